@@ -1,0 +1,29 @@
+package guard
+
+// Rule names the reason for a denial.
+type Rule string
+
+// The rules; package jail documents them.
+const (
+	Outside  Rule = "outside"
+	ReadOnly Rule = "read-only"
+	Hidden   Rule = "hidden"
+	Git      Rule = "git"
+	Sealed   Rule = "sealed"
+	Network  Rule = "network"
+	HostPort Rule = "host-port"
+	Socket   Rule = "socket"
+	Process  Rule = "process"
+	Unkept   Rule = "unkept"
+)
+
+// Denial is one thing that the jail refused.
+type Denial struct {
+	Rule Rule
+	// Target is the absolute path, the address or the process id.
+	Target string
+	// Write reports whether a change was refused, rather than a read.
+	Write bool
+	// Detail, if any, narrows the reason, such as the config key at fault.
+	Detail string
+}

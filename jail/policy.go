@@ -1,0 +1,93 @@
+package jail
+
+import (
+	"net"
+	"os"
+)
+
+// Config holds what is the same for every command of one jail.
+type Config struct {
+	// Workspace is the folder that commands work in. It may not be "/", the
+	// home folder, or an ancestor of the home folder.
+	Workspace string
+	// Private is the folder that holds the jail's own home, build caches and
+	// temp folders. It is created if missing and outlives the jail. When it is
+	// empty the jail makes one, and removes it on Close.
+	Private string
+	// Journal is the folder of the undo journal. Changes are recorded there
+	// once [Jail.BeginTurn] has been called.
+	Journal string
+	// Hide lists globs, relative to the workspace, that are hidden beside the
+	// built-in names. A glob without a slash matches a name at any depth.
+	Hide []string
+	// Secrets lists absolute paths of files that are hidden even if git
+	// tracks them.
+	Secrets []string
+	// Sealed lists absolute paths of folders that stay shut even when a policy
+	// opens a folder above them.
+	Sealed []string
+	// Environ is the host's environment; nil means os.Environ(). Commands get
+	// only its locale, terminal and toolchain settings, and its PATH decides
+	// which toolchains they can read.
+	Environ []string
+	// RequireNamespaces refuses to fall back to [ModeLandlock].
+	RequireNamespaces bool
+}
+
+// Policy is what one command may reach beyond the system folders, the
+// toolchains and the jail's private folders. The zero value gives a read-only
+// workspace and no way out.
+//
+// Paths are absolute and free of symbolic links. A path that has a link in it
+// when the command starts opens nothing, so a link that is swapped in after an
+// approval cannot redirect it.
+type Policy struct {
+	// WriteWorkspace makes the workspace writable.
+	WriteWorkspace bool
+	// Read lists further files and folders to open for reading.
+	Read []string
+	// Write lists further files and folders to open for reading and writing.
+	// They need not exist yet.
+	Write []string
+	// RevealRead and RevealWrite list hidden or protected files and folders
+	// that are treated as ordinary ones, for reading or for writing too. They
+	// open nothing that the fields above leave shut.
+	RevealRead, RevealWrite []string
+	// HostPorts lists ports of the host's loopback that TCP connections to the
+	// same port of the jail's loopback lead to.
+	HostPorts []uint16
+	// Env names host variables to pass through.
+	Env []string
+}
+
+// Command is a program to run in the jail.
+type Command struct {
+	// Args is the program, looked up in the jail's PATH, and its arguments.
+	Args []string
+	// Self runs this process's own executable, with Args as its argument list
+	// and only Env as its environment.
+	Self bool
+	// Dir is the working folder; empty means the workspace.
+	Dir string
+	// Env holds NAME=value entries to add to the jail's environment.
+	Env []string
+	// Policy is what the command may reach.
+	Policy Policy
+	// Stdin, Stdout and Stderr become descriptors 0 to 2; nil means /dev/null.
+	// The caller may close its copies once Start returns.
+	Stdin, Stdout, Stderr *os.File
+	// Terminal, the second result of [Jail.Terminal], becomes the command's
+	// controlling terminal. Without one it has none.
+	Terminal *os.File
+	// Proxy is given, each in a goroutine of its own, the connections that the
+	// command makes to the address in its HTTP_PROXY and HTTPS_PROXY, and must
+	// close them. When it is nil those connections are refused.
+	Proxy func(net.Conn)
+	// Unkept decides whether a change that the journal cannot keep goes ahead.
+	// The change waits for the answer, and a yes covers the rest of the
+	// command. When it is nil such changes are refused.
+	Unkept func(path, cause string) bool
+	// Unjournaled keeps the command's changes out of the journal and opens the
+	// journal's folder to it. It is for the command that applies an undo.
+	Unjournaled bool
+}

@@ -1,0 +1,67 @@
+package jail
+
+import (
+	"syscall"
+
+	"marex/jail/internal/guard"
+	"marex/jail/journal"
+)
+
+// Result tells how a command ended.
+type Result struct {
+	// Status is the exit status, or 128 plus the number of the fatal signal.
+	Status int
+	// Signal is the signal that ended the command, or 0.
+	Signal syscall.Signal
+	// Denials lists the first distinct things that the jail refused. Programs
+	// probe for much that they do not need, so a denial need not be a failure.
+	Denials []Denial
+	// Changes sums up what the command changed in journaled folders.
+	Changes journal.Summary
+}
+
+// Denial is one thing that the jail refused.
+type Denial = guard.Denial
+
+// Rule names the reason for a denial.
+type Rule = guard.Rule
+
+// The rules that a [Denial] can name.
+const (
+	RuleOutside  = guard.Outside  // a path outside the policy
+	RuleReadOnly = guard.ReadOnly // a change to a path that is open for reading only
+	RuleHidden   = guard.Hidden   // a hidden name, whether or not such a file exists
+	RuleGit      = guard.Git      // a change that would arm a git directory
+	RuleSealed   = guard.Sealed   // .marex or a sealed folder, which no policy opens
+	RuleNetwork  = guard.Network  // a direct connection to an address beyond the loopback
+	RuleHostPort = guard.HostPort // a port of the host's loopback
+	RuleSocket   = guard.Socket   // a Unix socket that the jail did not make
+	RuleProcess  = guard.Process  // a process outside the jail
+	RuleUnkept   = guard.Unkept   // a change that the journal could not keep
+)
+
+// Mode names the set of kernel features that a jail is built from.
+type Mode string
+
+// The modes, strongest first.
+const (
+	ModeNamespaces Mode = "namespaces"
+	ModeLandlock   Mode = "landlock"
+	ModeNone       Mode = "none" // nothing can run
+)
+
+// Status describes an open jail.
+type Status struct {
+	Mode        Mode
+	LandlockABI int
+	// Fallback says why namespaces were refused, in [ModeLandlock].
+	Fallback string
+	// Unsupervised says why no supervisor runs, and is empty when one does.
+	// Without one, git directories are read-only, nothing is journaled and
+	// results list no denials.
+	Unsupervised string
+	// Capped reports whether a cgroup caps the jail's processes and memory.
+	Capped bool
+	// Home and Temp are what commands see as HOME and TMPDIR.
+	Home, Temp string
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+)
+
+// AppendLine adds a line, which must not hold a newline, to a file from [Dir.Append]. The caller
+// must be the only writer, or hold the file's [Lock]. A last line that a crash left unfinished is
+// closed first, so that it cannot garble this one, and a write that fails is taken back.
+func AppendLine(file *os.File, line []byte) error {
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	text := make([]byte, 0, len(line)+2)
+	if size > 0 {
+		var last [1]byte
+		if _, err := file.ReadAt(last[:], size-1); err != nil {
+			return err
+		}
+		if last[0] != '\n' {
+			text = append(text, '\n')
+		}
+	}
+	return Extend(file, size, append(append(text, line...), '\n'))
+}
+
+// Extend appends all of text to a file of the given size, or none of it.
+func Extend(file *os.File, size int64, text []byte) error {
+	if _, err := file.Write(text); err != nil {
+		_ = file.Truncate(size) // If this fails too, readers skip the unfinished line.
+		return failure("write", file.Name(), err)
+	}
+	return nil
+}
+
+// Line is one line of a file.
+type Line struct {
+	// Text is the line without its newline, and is valid until the next line is read.
+	// It is nil for a line that is longer than the limit.
+	Text []byte
+	// Size counts the line's bytes in the file, with its newline.
+	Size int64
+	// Torn reports that the file ends in this line, without a newline.
+	Torn bool
+}
+
+// EachLine calls visit for each line of r until it returns an error. It holds
+// at most limit bytes in memory, however long a line is.
+func EachLine(r io.Reader, limit int, visit func(Line) error) error {
+	reader := bufio.NewReaderSize(r, limit+1)
+	for {
+		text, err := reader.ReadSlice('\n')
+		line := Line{Text: text, Size: int64(len(text))}
+		for errors.Is(err, bufio.ErrBufferFull) {
+			text, err = reader.ReadSlice('\n')
+			line = Line{Size: line.Size + int64(len(text))}
+		}
+		line.Torn = errors.Is(err, io.EOF)
+		switch {
+		case err != nil && !line.Torn:
+			return err
+		case line.Size == 0:
+			return nil
+		case line.Text != nil && !line.Torn:
+			line.Text = line.Text[:len(line.Text)-1]
+		}
+		if err := visit(line); err != nil || line.Torn {
+			return err
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package agent
+
+import (
+	"encoding/json"
+	"time"
+
+	"marex/internal/model"
+)
+
+// Kind says what an [Event] reports, and so which of its fields are set.
+type Kind string
+
+// A turn is a TurnStart, any number of other events, and a TurnEnd.
+const (
+	// TurnStart: Text is what the user typed, with a leading "!" for a shell command.
+	TurnStart Kind = "turn_start"
+	// UserMessage: Message joins the conversation. It is the prompt with its
+	// attached files, or a shell command with its output. Front ends need not show it.
+	UserMessage Kind = "user_message"
+	// TextDelta: Text is the next piece of the answer.
+	TextDelta Kind = "text_delta"
+	// ReasoningDelta: Text is the next piece of the model's thinking.
+	ReasoningDelta Kind = "reasoning_delta"
+	// Retry: the request failed and will be sent again. Text says why. The deltas since the last Reply are void.
+	Retry Kind = "retry"
+	// Reply: Message is the model's whole reply, which the deltas before it spelled out; Usage is what it cost.
+	Reply Kind = "reply"
+	// ToolStart: Call is about to take the runner's path. Calls run one at a time.
+	ToolStart Kind = "tool_start"
+	// ToolOutput: Text is the next piece of Call's live output.
+	ToolOutput Kind = "tool_output"
+	// ToolEnd: Result is how Call ended.
+	ToolEnd Kind = "tool_end"
+	// Notice: Text is something that the user should know.
+	Notice Kind = "notice"
+	// Compacted: History replaces the conversation. Text says what was done.
+	Compacted Kind = "compacted"
+	// Rewound: the conversation is back where it was before Turn. It stands outside any turn.
+	Rewound Kind = "rewound"
+	// TurnEnd: Summary says how the turn went.
+	TurnEnd Kind = "turn_end"
+)
+
+// Live reports whether events of this kind only preview what a later event holds in full.
+// The session log leaves them out.
+func (k Kind) Live() bool { return k == TextDelta || k == ReasoningDelta || k == ToolOutput }
+
+// Event is one step of a conversation. The session log, the terminal UI and --json all consume the same stream.
+// Text from models and tools is not yet safe for a terminal.
+type Event struct {
+	Kind Kind      `json:"type"`
+	Time time.Time `json:"time"`
+	// Turn names the turn, as the undo journal does.
+	Turn    string          `json:"turn,omitempty"`
+	Text    string          `json:"text,omitempty"`
+	Message *model.Message  `json:"message,omitempty"`
+	Usage   *model.Usage    `json:"usage,omitempty"`
+	Call    *Call           `json:"call,omitempty"`
+	Result  *Result         `json:"result,omitempty"`
+	History []model.Message `json:"history,omitempty"`
+	Summary *Summary        `json:"summary,omitempty"`
+}
+
+// Call is a tool call.
+type Call struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Args is a JSON object, or a JSON string of what the model wrote in place of one.
+	Args json.RawMessage `json:"args,omitempty"`
+	// ByUser marks a call made for !command or @file, not by the model.
+	ByUser bool `json:"byUser,omitempty"`
+}
+
+// Subject returns the argument that says most about the call: its command, pattern, path, URL or query.
+func (c Call) Subject() string {
+	var args struct {
+		Command, Pattern, Path, URL, Query string
+		File                               string `json:"file_path"`
+	}
+	_ = json.Unmarshal(c.Args, &args) // Broken arguments have no subject.
+	for _, s := range []string{args.Command, args.Pattern, args.File, args.Path, args.URL, args.Query} {
+		if s != "" {
+			return s
+		}
+	}
+	return ""
+}
+
+// Result is how a tool call ended.
+type Result struct {
+	// Output is what the model is told.
+	Output string `json:"output"`
+	// Failed marks an error of any kind, a refusal included.
+	Failed bool `json:"failed,omitempty"`
+	// Refused marks a call that was not allowed to run.
+	Refused bool `json:"refused,omitempty"`
+	// Diff is the unified diff of a Write or an Edit.
+	Diff   string `json:"diff,omitempty"`
+	Millis int64  `json:"millis"`
+}
+
+// Outcome says why a turn ended.
+type Outcome string
+
+// The outcomes of a turn.
+const (
+	Done        Outcome = "done"
+	Interrupted Outcome = "interrupted"
+	Failed      Outcome = "failed"
+)
+
+// Summary sums up a turn.
+type Summary struct {
+	Outcome Outcome `json:"outcome"`
+	// Error says what went wrong, and what to do, when the outcome is Failed.
+	Error string `json:"error,omitempty"`
+	// Answer is the text of the model's last reply.
+	Answer string `json:"answer,omitempty"`
+	Model  string `json:"model,omitempty"`
+	// Requests counts the model's replies, and Usage their tokens, compaction included.
+	Requests int         `json:"requests"`
+	Usage    model.Usage `json:"usage"`
+	// Context is about how many tokens the conversation now takes.
+	Context int `json:"contextTokens"`
+	// Calls counts tool calls, and Refused those that were not allowed to run.
+	Calls   int `json:"calls"`
+	Refused int `json:"refused"`
+	// ModelMillis is the time spent waiting for the model, and Millis that of the whole turn.
+	ModelMillis int64 `json:"modelMillis"`
+	Millis      int64 `json:"millis"`
+}

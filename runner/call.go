@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"encoding/json"
+	"time"
+
+	"marex/risk"
+)
+
+// Call is one use of a tool.
+type Call struct {
+	// ID is the caller's name for the call, which prompts and records repeat.
+	ID   string
+	Name string
+	// Args is a JSON object that fits the tool's schema.
+	Args json.RawMessage
+	// Origin is recorded, and earns no trust: every call takes the same path.
+	Origin Origin
+}
+
+// Origin says who made a call.
+type Origin string
+
+// The origins. A call without one is recorded as the model's.
+const (
+	FromModel Origin = "model"
+	FromUser  Origin = "user"  // !command, @file, marex run, undo
+	FromMarex Origin = "marex" // marex's own needs, such as AGENTS.md or a diff preview
+	FromMCP   Origin = "mcp"
+)
+
+// State says how a call ended.
+type State string
+
+// The states.
+const (
+	// Done is a call that did its work, or a command that exited with 0.
+	Done State = "done"
+	// Failed is a bad call, a tool's error or another exit status. A command
+	// that the kernel stops has failed; it was not refused.
+	Failed State = "failed"
+	// Refused is a call that was not allowed to run.
+	Refused   State = "refused"
+	TimedOut  State = "timeout"
+	Cancelled State = "cancelled"
+)
+
+// MaxResultBytes is the most that a result's content holds.
+const MaxResultBytes = 50_000
+
+// Result is the answer to a call. All its text is valid UTF-8 with keys
+// redacted, but may hold control characters.
+type Result struct {
+	// Content is what the model is told, whatever the state.
+	Content string
+	State   State
+	// Exit is a command's exit status.
+	Exit int
+	// Level is the call's rating; zero if it could not be decoded.
+	Level risk.Level
+	// Diff is the change that Write or Edit made, for showing to a person.
+	Diff    string
+	Changes Changes
+	// Duration is how long the call ran, not counting the prompts before it.
+	Duration time.Duration
+}
+
+// IsError reports whether the call ended in any state but [Done].
+func (r Result) IsError() bool { return r.State != Done }

@@ -1,0 +1,10 @@
+// Command marex is a terminal coding agent whose tools run in a kernel jail.
+package main
+
+import (
+	"os"
+
+	"marex/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

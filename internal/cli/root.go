@@ -1,0 +1,110 @@
+// Package cli is marex's command line. Each command is a kong struct in a file of its own. Its Run
+// method may ask for a context.Context and for the *globals, and its Help method gives examples.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+
+	"github.com/alecthomas/kong"
+
+	"marex/internal/store"
+	"marex/internal/version"
+	"marex/risk"
+)
+
+// root is the grammar. Help lists the commands in this order.
+type root struct {
+	Globals globals `embed:""`
+
+	Chat chatCmd `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
+}
+
+// globals holds the flags that every command takes.
+type globals struct {
+	Directory string               `short:"C" placeholder:"DIR" help:"Use DIR as the workspace, as if marex had been started there."`
+	Level     risk.PermissionLevel `placeholder:"LEVEL" help:"The permission level for this run: auto, ask or review."`
+	Version   versionFlag          `help:"Print the version and commit."`
+}
+
+// Validate is called by kong.
+func (r *root) Validate() error {
+	if r.Globals.Level == "" {
+		return nil
+	}
+	_, err := risk.ParsePermissionLevel(string(r.Globals.Level))
+	return err
+}
+
+// store locates the workspace's records. It creates nothing.
+func (g *globals) store() (*store.Store, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return nil, withHint(err, "set HOME to a folder where marex may keep its records")
+	}
+	return store.New(home, ".")
+}
+
+type versionFlag bool
+
+// BeforeReset is called by kong, ahead of any check of the other arguments.
+func (versionFlag) BeforeReset(parser *kong.Kong) error {
+	fmt.Fprintf(parser.Stdout, "marex %s (commit %s)\n", version.Number, version.Commit())
+	parser.Exit(0)
+	return nil
+}
+
+// Model returns the grammar, from which the man page and the completions are made.
+func Model() *kong.Application { return newParser(&root{}).Model }
+
+func newParser(grammar *root) *kong.Kong {
+	return kong.Must(grammar,
+		kong.Name("marex"),
+		kong.Description("A terminal coding agent whose every tool call is confined by the kernel."),
+		kong.Help(printHelp),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 100}),
+		kong.WithHyphenPrefixedParameters(true),
+		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
+	)
+}
+
+// exactString replaces kong's decoder, which goes through JSON and so alters bytes that are not UTF-8.
+func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(token.String())
+	}
+	return err
+}
+
+// Main runs the command that args name, and returns the process's exit status.
+func Main(args []string) int {
+	var grammar root
+	parsed, err := newParser(&grammar).Parse(args)
+	if err != nil {
+		var misuse *kong.ParseError
+		if errors.As(err, &misuse) {
+			parsed = misuse.Context
+		}
+		return report(os.Stderr, withHint(err, "see `"+helpCommand(parsed)+"`"), failureStatus(parsed, statusUsage))
+	}
+	if err = enter(grammar.Globals.Directory); err == nil {
+		parsed.BindTo(context.Background(), (*context.Context)(nil))
+		err = parsed.Run(&grammar.Globals)
+	}
+	return report(os.Stderr, err, failureStatus(parsed, statusError))
+}
+
+// enter makes dir the current folder, which from here on is the workspace.
+func enter(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.Chdir(dir); err != nil {
+		return fmt.Errorf("use %s as the workspace: %w", dir, errors.Unwrap(err))
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package styled
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Diff lays out a unified diff in colour, with line numbers in place of its
+// hunk headers. Lines that belong to no hunk, such as a note on a binary file,
+// are kept. The signs stay, so it reads the same without colour.
+func Diff(width int, diff string) []string {
+	var (
+		rows    []string
+		h       hunk
+		oldName string
+	)
+	for line := range strings.Lines(diff) {
+		line = strings.TrimSuffix(line, "\n")
+		switch {
+		case h.takes(line):
+			rows = append(rows, h.rows(width, line)...)
+		case strings.HasPrefix(line, "--- "):
+			oldName = line[4:]
+		case strings.HasPrefix(line, "+++ "):
+			if h != (hunk{}) {
+				rows = append(rows, "")
+			}
+			rows = append(rows, Break(width, Exact(Bold, heading(oldName, line[4:]))...)...)
+			h = hunk{}
+		default:
+			next, ok := parseHunk(line)
+			if !ok {
+				rows = append(rows, Wrap(width, Exact(Normal, line)...)...)
+				continue
+			}
+			if h != (hunk{}) {
+				rows = append(rows, Faint.Paint("   ⋮"))
+			}
+			h = next
+		}
+	}
+	return rows
+}
+
+func heading(oldName, newName string) string {
+	switch {
+	case oldName == "/dev/null":
+		return strings.TrimPrefix(newName, "b/") + " (new)"
+	case newName == "/dev/null":
+		return strings.TrimPrefix(oldName, "a/") + " (deleted)"
+	case strings.HasPrefix(oldName, "a/"):
+		return strings.TrimPrefix(newName, "b/")
+	}
+	return newName
+}
+
+// span is one side of a hunk: the number of its next line, and how many are left.
+type span struct{ line, left int }
+
+func (s *span) take() int {
+	s.line++
+	s.left--
+	return s.line - 1
+}
+
+// hunk counts its lines, so that a removed "-- x" is never taken for a file's header.
+type hunk struct{ old, new span }
+
+func parseHunk(line string) (hunk, bool) {
+	fields := strings.SplitN(line, " ", 4)
+	if len(fields) < 4 || fields[0] != "@@" {
+		return hunk{}, false
+	}
+	before, oldOK := parseSpan(strings.TrimPrefix(fields[1], "-"))
+	after, newOK := parseSpan(strings.TrimPrefix(fields[2], "+"))
+	return hunk{before, after}, oldOK && newOK
+}
+
+func parseSpan(field string) (span, bool) {
+	start, count, counted := strings.Cut(field, ",")
+	if !counted {
+		count = "1"
+	}
+	line, startErr := strconv.Atoi(start)
+	left, countErr := strconv.Atoi(count)
+	return span{line, left}, startErr == nil && countErr == nil
+}
+
+func (h *hunk) takes(line string) bool {
+	return (h.old.left > 0 || h.new.left > 0) && line != "" && strings.Contains("+- ", line[:1])
+}
+
+func (h *hunk) rows(width int, line string) []string {
+	var (
+		style  Style
+		number int
+	)
+	switch line[0] {
+	case '+':
+		style, number = Green, h.new.take()
+	case '-':
+		style, number = Red, h.old.take()
+	default:
+		h.old.take()
+		number = h.new.take()
+	}
+	gutter := Faint.Paint(fmt.Sprintf("%4d ", number)) + style.Paint(line[:1]+" ")
+	return Hang(gutter, Break(width-Width(gutter), Exact(style, line[1:])...))
+}

@@ -21,7 +21,7 @@ const (
 	TextDelta Kind = "text_delta"
 	// ReasoningDelta: Text is the next piece of the model's thinking.
 	ReasoningDelta Kind = "reasoning_delta"
-	// Retry: the request failed and will be sent again. Text says why. The deltas since the last Reply are void.
+	// Retry: the request failed and will be sent again. Text says why. No delta of it has been seen.
 	Retry Kind = "retry"
 	// Reply: Message is the model's whole reply, which the deltas before it spelled out; Usage is what it cost.
 	Reply Kind = "reply"

@@ -1,7 +1,11 @@
 // Package model talks to language models over the OpenAI chat completions and Anthropic messages APIs.
 package model
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+)
 
 // Role says who a message is from.
 type Role string
@@ -36,6 +40,30 @@ type Call struct {
 	Extra json.RawMessage `json:"extra,omitempty"`
 }
 
+// Check returns why the arguments are not a JSON object. No arguments at all stand for an empty one.
+func (c Call) Check() error {
+	args := strings.TrimSpace(c.Args)
+	if args == "" || args == "null" {
+		return nil
+	}
+	if err := json.Unmarshal([]byte(args), new(json.RawMessage)); err != nil {
+		return err
+	}
+	if args[0] != '{' {
+		return errors.New("they are another kind of value")
+	}
+	return nil
+}
+
+// Object returns the arguments if they are a JSON object, and otherwise an empty one:
+// endpoints refuse a conversation that holds broken arguments, even their own.
+func (c Call) Object() string {
+	if args := strings.TrimSpace(c.Args); strings.HasPrefix(args, "{") && json.Valid([]byte(args)) {
+		return args
+	}
+	return "{}"
+}
+
 // Reasoning is a reply's thinking, kept in the form that the endpoint wants it back.
 type Reasoning struct {
 	Text string `json:"text,omitempty"`
@@ -48,7 +76,7 @@ type Reasoning struct {
 	// Blocks is the whole content of an Anthropic reply that holds more than text and calls.
 	// The API checks the order of such blocks as well as their signatures.
 	Blocks []json.RawMessage `json:"blocks,omitempty"`
-	// Origin identifies the endpoint and model that wrote it, since no other accepts its signatures.
+	// Origin names the API and the model that wrote it, since no other accepts its signatures.
 	Origin string `json:"origin,omitempty"`
 }
 

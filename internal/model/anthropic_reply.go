@@ -1,0 +1,178 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"strings"
+)
+
+// callPlace stands in [Reasoning.Blocks] for the next of the message's calls.
+const callPlace = `{"type":"tool_use"}`
+
+// messagesEvent is an event of a stream, or a whole message.
+type messagesEvent struct {
+	Type       string
+	Index      int
+	Error      json.RawMessage
+	Message    *messagesEvent
+	Content    []object
+	StopReason string `json:"stop_reason"`
+	Usage      json.RawMessage
+	Block      object `json:"content_block"`
+	Delta      struct {
+		Text, Thinking, Signature string
+		PartialJSON               string `json:"partial_json"`
+		StopReason                string `json:"stop_reason"`
+	}
+}
+
+// partialBlock is a block of content: the members it started with, and what has been streamed into it.
+type partialBlock struct {
+	members                          object
+	text, thinking, signature, input strings.Builder
+}
+
+// messagesDecoder puts an Anthropic message together.
+type messagesDecoder struct {
+	*draft
+	origin  string
+	blocks  []*partialBlock
+	byIndex map[int]*partialBlock
+	// usage is decoded into again and again, since each report holds only some of the counts.
+	usage struct {
+		Input      float64 `json:"input_tokens"`
+		Output     float64 `json:"output_tokens"`
+		CacheRead  float64 `json:"cache_read_input_tokens"`
+		CacheWrite float64 `json:"cache_creation_input_tokens"`
+	}
+	finish   string
+	complete bool
+}
+
+func (a anthropic) decoder(d *draft) decoder {
+	return &messagesDecoder{draft: d, origin: a.origin(), byIndex: map[int]*partialBlock{}}
+}
+
+func (m *messagesDecoder) whole(data []byte) error {
+	if _, err := m.event(data); err != nil || m.complete {
+		return err
+	}
+	return reported(data)
+}
+
+func (m *messagesDecoder) event(data []byte) (bool, error) {
+	if string(data) == doneMark { // Gateways add it.
+		return true, nil
+	}
+	var event messagesEvent
+	if err := decode(data, &event); err != nil {
+		return false, err
+	}
+	if event.Type == "error" || present(event.Error) {
+		return false, reported(data)
+	}
+	switch event.Type {
+	case "message":
+		m.message(&event)
+		m.complete = true
+	case "message_start":
+		m.message(cmp.Or(event.Message, &event))
+	case "content_block_start":
+		m.start(event.Index, event.Block)
+	case "content_block_delta":
+		block := m.byIndex[event.Index]
+		if block == nil {
+			return false, errors.New("the endpoint continued a block of content that it had not started")
+		}
+		m.extend(block, event.Delta.Text, event.Delta.Thinking, event.Delta.Signature, event.Delta.PartialJSON)
+	case "message_delta":
+		m.finish = cmp.Or(event.Delta.StopReason, m.finish)
+		m.count(event.Usage)
+	case "message_stop":
+		m.complete = true
+	}
+	if len(m.blocks) > maxParts {
+		return false, errTooLong
+	}
+	return m.complete, nil
+}
+
+func (m *messagesDecoder) message(message *messagesEvent) {
+	for i, members := range message.Content {
+		m.start(i, members)
+	}
+	m.finish = message.StopReason
+	m.count(message.Usage)
+}
+
+func (m *messagesDecoder) count(data json.RawMessage) {
+	input := m.usage.Input
+	_ = json.Unmarshal(data, &m.usage) // An odd count is no reason to lose the reply.
+	m.usage.Input = cmp.Or(m.usage.Input, input)
+}
+
+func (m *messagesDecoder) start(index int, members object) {
+	if members == nil {
+		members = object{}
+	}
+	block := &partialBlock{members: members}
+	m.blocks, m.byIndex[index] = append(m.blocks, block), block
+	for name, value := range members {
+		m.size += len(name) + len(value)
+	}
+	m.extend(block, members.text("text"), members.text("thinking"), members.text("signature"), "")
+}
+
+func (m *messagesDecoder) extend(block *partialBlock, text, thinking, signature, input string) {
+	m.think(thinking)
+	m.say(text)
+	m.size += len(signature) + len(input)
+	block.text.WriteString(text)
+	block.thinking.WriteString(thinking)
+	block.signature.WriteString(signature)
+	block.input.WriteString(input)
+}
+
+func (m *messagesDecoder) reply() (Reply, error) {
+	if !m.complete {
+		return Reply{}, errCutShort
+	}
+	message := Message{Role: RoleAssistant, Text: m.text.String()}
+	var kept []json.RawMessage
+	plain := true
+	for _, block := range m.blocks {
+		members, input := block.members, block.input.String()
+		switch members.text("type") {
+		case "tool_use":
+			if present(members["input"]) {
+				input = cmp.Or(input, string(members["input"]))
+			}
+			message.Calls = append(message.Calls, Call{ID: members.text("id"), Name: members.text("name"), Args: input})
+			kept = append(kept, json.RawMessage(callPlace))
+			continue
+		case "text":
+			if strings.TrimSpace(block.text.String()) == "" {
+				continue // The API sends blank text, but does not take it back.
+			}
+			members = object{"type": members["type"]}
+			members.setText("text", block.text.String())
+		case "thinking":
+			members.setText("thinking", block.thinking.String())
+			members.setText("signature", block.signature.String())
+			plain = false
+		default: // Redacted thinking, or a tool that the endpoint ran itself.
+			if json.Valid([]byte(input)) {
+				members["input"] = json.RawMessage(input)
+			}
+			plain = false
+		}
+		kept = append(kept, members.raw())
+	}
+	if !plain {
+		message.Reasoning = Reasoning{Text: m.reasoning.String(), Blocks: kept, Origin: m.origin}
+	}
+	read, written := tokens(m.usage.CacheRead), tokens(m.usage.CacheWrite)
+	usage := Usage{Input: tokens(m.usage.Input) + read + written, Output: tokens(m.usage.Output), Cached: read, CacheWrite: written}
+	return Reply{Message: message, Usage: usage, Finish: m.finish}, nil
+}

@@ -1,0 +1,171 @@
+package model
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+)
+
+const (
+	// maxReply bounds both one event and all that is kept of a reply.
+	maxReply = 8 << 20
+	// maxParts bounds a reply's calls, and its blocks of content or reasoning.
+	maxParts = 512
+	doneMark = "[DONE]"
+)
+
+var (
+	errCutShort = errors.New("the reply was cut short, so none of its calls ran")
+	errTooLong  = errors.New("the reply is larger than 8 MiB, or has more than 512 calls or blocks")
+	errNotAPI   = errors.New("the response is not a model's reply (check provider and baseUrl, which usually ends in /v1)")
+)
+
+// decoder puts a reply together from one API's events.
+type decoder interface {
+	// event takes the data of the next event, and reports whether it was the last.
+	event(data []byte) (last bool, err error)
+	// whole takes a reply that was not streamed.
+	whole(data []byte) error
+	// reply returns the reply, or errCutShort if the events have not said that it is complete.
+	reply() (Reply, error)
+}
+
+// draft holds what both APIs' replies have in common, and keeps count of the reply's size.
+type draft struct {
+	observer        Observer
+	text, reasoning strings.Builder
+	size            int
+}
+
+func (d *draft) say(piece string)   { d.add(&d.text, piece, d.observer.Text) }
+func (d *draft) think(piece string) { d.add(&d.reasoning, piece, d.observer.Reasoning) }
+
+func (d *draft) add(to *strings.Builder, piece string, show func(string)) {
+	d.size += len(piece)
+	to.WriteString(piece)
+	if piece != "" && show != nil {
+		show(piece)
+	}
+}
+
+// read turns the body of a successful response into a reply. It goes by the bytes, since servers mislabel them.
+func read(body io.Reader, api dialect, observer Observer) (Reply, error) {
+	d := &draft{observer: observer}
+	decoder := api.decoder(d)
+	in := bufio.NewReader(body)
+	first, err := firstRune(in)
+	switch {
+	case err != nil:
+		err = errCutShort
+	case first == '<':
+		err = errNotAPI
+	case first == '{' || first == '[':
+		err = readWhole(in, decoder)
+	default:
+		err = readStream(in, decoder, d)
+	}
+	if failure, ok := errors.AsType[*Error](err); ok && d.size > 0 {
+		failure.transient = false // Part of the reply has been seen, and paid for.
+	}
+	if err != nil {
+		return Reply{}, err
+	}
+	return decoder.reply()
+}
+
+// firstRune skips blanks and a byte order mark, and peeks at what follows.
+func firstRune(in *bufio.Reader) (rune, error) {
+	for {
+		r, _, err := in.ReadRune()
+		if err != nil {
+			return 0, err
+		}
+		if r != '\ufeff' && !unicode.IsSpace(r) {
+			return r, in.UnreadRune()
+		}
+	}
+}
+
+func readWhole(in io.Reader, decoder decoder) error {
+	data, err := io.ReadAll(io.LimitReader(in, maxReply+1))
+	switch {
+	case len(data) > maxReply:
+		return errTooLong
+	case err != nil:
+		return fmt.Errorf("%w: %w", errCutShort, err)
+	case data[0] == '[':
+		return reported(data)
+	}
+	return decoder.whole(data)
+}
+
+func readStream(in io.Reader, decoder decoder, d *draft) error {
+	for event, err := range events(in) {
+		switch {
+		case err != nil:
+			return err
+		case event.name == "error":
+			return reported(event.data)
+		case event.name == "ping":
+			continue
+		}
+		last, err := decoder.event(event.data)
+		if d.size > maxReply {
+			return errTooLong
+		}
+		if last || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decode parses an event. One that cannot be read fails the reply, since it may have held part of a call.
+func decode(data []byte, into any) error {
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("the endpoint sent an event that cannot be read (%w): %s", err, data)
+	}
+	return nil
+}
+
+// loose is a string where a server may put another value. It then holds that value's JSON, or nothing for null.
+type loose string
+
+func (l *loose) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' || data[0] == 'n' {
+		return json.Unmarshal(data, (*string)(l))
+	}
+	*l = loose(data)
+	return nil
+}
+
+// present reports whether an optional member says anything.
+func present(value json.RawMessage) bool {
+	switch string(value) {
+	case "", "null", `""`, "{}", "[]", "false":
+		return false
+	}
+	return true
+}
+
+// object is a JSON object that must go back as it came, members unknown to marex included.
+type object map[string]json.RawMessage
+
+func (o object) text(name string) string {
+	var text string
+	_ = json.Unmarshal(o[name], &text) // A member that is missing or not a string has no text.
+	return text
+}
+
+func (o object) setText(name, text string) {
+	o[name], _ = marshal(text) // A string always encodes.
+}
+
+func (o object) raw() json.RawMessage {
+	data, _ := marshal(o) // Its members were decoded from JSON.
+	return data
+}

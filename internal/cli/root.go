@@ -21,6 +21,9 @@ type root struct {
 	Globals globals `embed:""`
 
 	Chat chatCmd `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
+
+	Audit auditCmd `cmd:"" help:"Show or verify the log of this workspace's tool calls."`
+	Usage usageCmd `cmd:"" help:"Show tokens, cost and tool metrics, here or in a browser."`
 }
 
 // globals holds the flags that every command takes.

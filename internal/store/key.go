@@ -31,21 +31,16 @@ func (k *Key) MAC(purpose string) hash.Hash {
 // Key returns the signing key. With [Create] it makes one if there is none; processes that
 // race to do so all get the same key.
 func (s *Store) Key(access Access) (*Key, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.key != nil {
-		return s.key, nil
-	}
 	dir, err := s.own(access)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	s.key, err = readKey(dir)
+	key, err := readKey(dir)
 	if access == Create && errors.Is(err, fs.ErrNotExist) {
-		s.key, err = makeKey(dir)
+		return makeKey(dir)
 	}
-	return s.key, err
+	return key, err
 }
 
 func readKey(dir *Dir) (*Key, error) {

@@ -37,6 +37,15 @@ func Extend(file *os.File, size int64, text []byte) error {
 	return nil
 }
 
+// Overwrite writes text over the start of a file from [Dir.Update]. Up to 4,096
+// bytes go in whole or not at all, even if the process is killed.
+func Overwrite(file *os.File, text []byte) error {
+	if _, err := file.WriteAt(text, 0); err != nil {
+		return failure("write", file.Name(), err)
+	}
+	return nil
+}
+
 // Line is one line of a file.
 type Line struct {
 	// Text is the line without its newline, and is valid until the next line is read.

@@ -2,7 +2,7 @@
 //
 //	~/.marex/                   the user's own
 //	  key                       the signing key
-//	  audit/<id>/               a workspace's audit log
+//	  audit/<id>.jsonl          a workspace's audit log
 //	  workspaces/<id>/          its private home, undo journal and metrics
 //	<workspace>/.marex/         untrusted, since a repository may ship one
 //	  .gitignore, sessions/, usage.jsonl, usage.db
@@ -19,7 +19,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 )
 
 const (
@@ -40,12 +39,7 @@ const (
 )
 
 // Store locates what is kept for one workspace. It holds no descriptor, and is safe for concurrent use.
-type Store struct {
-	root, workspace, id string
-
-	mu  sync.Mutex
-	key *Key
-}
+type Store struct{ root, workspace, id string }
 
 // New returns the store of the workspace for the user whose home folder is given. Both folders must exist.
 func New(home, workspace string) (*Store, error) {
@@ -82,17 +76,21 @@ func (s *Store) Root() string { return s.root }
 // Workspace returns the link-free path of the workspace.
 func (s *Store) Workspace() string { return s.workspace }
 
-// ID returns the name of the workspace's folders under ~/.marex, which is a hash of its path.
+// ID returns the workspace's name under ~/.marex, which is a hash of its path.
 func (s *Store) ID() string { return s.id }
 
+// StatePath returns the path of the folder that [Store.State] opens. It holds the audit
+// log's head, so it must not be cleared as a whole.
+func (s *Store) StatePath() string { return filepath.Join(s.root, "workspaces", s.id) }
+
 // PrivatePath returns the path of the jail's home and build caches. [Store.State] creates its parent.
-func (s *Store) PrivatePath() string { return filepath.Join(s.root, "workspaces", s.id, "private") }
+func (s *Store) PrivatePath() string { return filepath.Join(s.StatePath(), "private") }
 
 // UndoPath returns the path of the undo journal. [Store.State] creates its parent.
-func (s *Store) UndoPath() string { return filepath.Join(s.root, "workspaces", s.id, "undo") }
+func (s *Store) UndoPath() string { return filepath.Join(s.StatePath(), "undo") }
 
-// Audit opens ~/.marex/audit/<id>.
-func (s *Store) Audit(access Access) (*Dir, error) { return s.own(access, "audit", s.id) }
+// Audit opens ~/.marex/audit, which all workspaces share.
+func (s *Store) Audit(access Access) (*Dir, error) { return s.own(access, "audit") }
 
 // label says which workspace a state folder belongs to.
 type label struct {

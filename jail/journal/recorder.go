@@ -1,7 +1,17 @@
 // Package journal keeps what a jailed command is about to change, so that it can be taken back.
+//
+// A turn is a set of paths, each with the state in which the turn first found it and the state in
+// which it last left it. The first is logged before the change happens, and a file's bytes are kept
+// once, just before they would be lost. A [Recorder] writes turns; [Last] and [Load] read them.
 package journal
 
-import "errors"
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
 
 // Op is a kind of change.
 type Op uint8
@@ -23,36 +33,127 @@ type Change struct {
 	Path, Dest string
 }
 
-// Summary counts what one command changed.
-type Summary struct {
-	Created, Modified, Deleted int
-	// Paths holds the first of the changed paths.
-	Paths []string
-}
+// heartbeat is how often a recorder shows that it is alive while commands can still change a turn.
+const heartbeat = 200 * time.Millisecond
 
 // Recorder writes the journal. It is safe for concurrent use.
-type Recorder struct{}
+type Recorder struct {
+	dir string
+
+	mutex sync.Mutex
+	tree  *Tree
+	begun bool
+	name  string
+	quota int64
+	epoch int
+	// draft is nil until the turn's first change.
+	draft *draft
+	// running counts the commands that have changed something and not ended.
+	running int
+	beating bool
+}
 
 // NewRecorder returns a recorder for the journal in the folder dir. It reaches
 // every path, dir included, relative to root, a descriptor of the host's "/".
-func NewRecorder(root int, dir string) *Recorder { return &Recorder{} }
+func NewRecorder(root int, dir string) *Recorder { return &Recorder{dir: dir, tree: NewTree(root)} }
 
-// Begin files the changes that follow under the named turn. openForWriting
-// lists the files that running commands can still write to without announcing it.
-func (r *Recorder) Begin(turn string, quota int64, openForWriting []string) error { return nil }
+// Begin files the changes that follow under the named turn. openForWriting lists the files that
+// running commands can still write to without announcing it: they are kept now, unless the name is
+// empty. With the name of the current turn, Begin only brings that turn's record up to date.
+func (r *Recorder) Begin(turn string, quota int64, openForWriting []string) error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	defer r.tree.Forget()
+	var err error
+	if d := r.current(); d != nil {
+		unsettled := slices.DeleteFunc(slices.Collect(maps.Values(d.paths)), func(t *tracked) bool {
+			return len(t.users) == 0 && !t.held
+		})
+		for _, t := range unsettled {
+			t.users, t.held = nil, false
+		}
+		d.held, d.quota = nil, quota
+		err = d.settle(unsettled)
+		if turn != r.name {
+			d.close()
+			r.draft = nil
+		}
+	}
+	r.begun, r.name, r.quota = true, turn, quota
+	r.epoch++
+	if turn == "" || len(openForWriting) == 0 {
+		return err
+	}
+	return errors.Join(err, r.hold(openForWriting))
+}
+
+// hold keeps files that are open for writing. No write to them can be refused any more, so one
+// that cannot be kept is not an error: undo names it.
+func (r *Recorder) hold(paths []string) error {
+	d, err := r.open()
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		now, err := r.tree.Look(path)
+		if err != nil || now.Kind != File {
+			continue
+		}
+		t := d.paths[path]
+		if t == nil {
+			t = d.track(path, now)
+			d.log.add(record{verb: verbAfter, subject: path, state: t.Before})
+		}
+		if !t.held {
+			t.held = true
+			d.held = append(d.held, t)
+			d.log.add(record{verb: verbHold, subject: path})
+		}
+		if now.Mode&0o400 != 0 { // commands are running, so this is no time to lift a mode
+			_, _ = d.keep(path, now, false)
+		}
+		if o := d.originals[now.Inode]; o != nil {
+			o.spoiled = true
+		}
+	}
+	return d.log.flush()
+}
 
 // Call starts the record of one command.
-func (r *Recorder) Call() *Call { return &Call{} }
+func (r *Recorder) Call() *Call {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return &Call{recorder: r, epoch: r.epoch}
+}
 
-// Call records the changes of one command.
-type Call struct{}
+// current returns the draft of the turn, or nil if it has none that may still be written.
+func (r *Recorder) current() *draft {
+	if r.draft != nil && r.draft.takenOver() {
+		r.draft.close()
+		r.draft = nil
+	}
+	return r.draft
+}
 
-// Before keeps what the change would lose. An error means that it could not.
-// The change may still fail, or be refused, afterwards.
-func (c *Call) Before(Change) error { return nil }
+// open returns the draft of the turn, which it starts if need be.
+func (r *Recorder) open() (_ *draft, err error) {
+	if r.current() == nil {
+		if r.draft, err = newDraft(r.tree, r.dir, r.name, r.quota); err != nil {
+			return nil, err
+		}
+	}
+	if !r.beating {
+		r.beating = true
+		time.AfterFunc(heartbeat, r.beat)
+	}
+	return r.draft, nil
+}
 
-// Unkept notes that the change goes ahead although Before failed.
-func (c *Call) Unkept(Change) {}
-
-// End notes the state in which the command left what it changed.
-func (c *Call) End() (Summary, error) { return Summary{}, errors.ErrUnsupported }
+func (r *Recorder) beat() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.beating = r.draft != nil && (r.running > 0 || len(r.draft.held) > 0); r.beating {
+		r.draft.beat()
+		time.AfterFunc(heartbeat, r.beat)
+	}
+}

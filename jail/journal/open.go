@@ -1,0 +1,138 @@
+package journal
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrBusy is returned when another process is restoring a turn of the same journal.
+var ErrBusy = errors.New("another undo or redo is under way in this workspace")
+
+// OpenTurn is a turn that is open for restoring. It is safe from eviction, and only one of a journal is open at a time.
+// What its methods note is written by [OpenTurn.Flush].
+type OpenTurn struct {
+	*Turn
+	Shelf Shelf
+
+	journal     *os.File
+	file        *os.File
+	log         logWriter
+	lastContent Content
+}
+
+// Open opens the turn in the folder dir.
+func Open(dir string) (*OpenTurn, error) {
+	t := &OpenTurn{Shelf: Shelf{-1}}
+	if err := t.open(dir); err != nil {
+		t.Close()
+		return nil, err
+	}
+	for _, entry := range t.Entries {
+		t.lastContent = max(t.lastContent, entry.Before.Content, entry.After.Content)
+		if entry.After.Kind == Unknown { // its deadline comes from the log's time, which writing moves
+			t.SetAfter(entry, entry.After)
+		}
+	}
+	return t, nil
+}
+
+func (t *OpenTurn) open(dir string) (err error) {
+	if t.journal, err = os.Open(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	// The process of an undo that was just killed may take a moment to go.
+	for try := 0; lock(int(t.journal.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; try++ {
+		if try == 100 {
+			return ErrBusy
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	if t.file, err = os.OpenFile(filepath.Join(dir, logName), os.O_RDWR|os.O_APPEND, 0); err != nil {
+		return err
+	}
+	fd := int(t.file.Fd())
+	alive := lock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil
+	if err = lock(fd, unix.LOCK_SH); err != nil {
+		return pathError("lock", t.file.Name(), err)
+	}
+	if t.Shelf.fd, err = openFD(unix.AT_FDCWD, dir, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
+		return pathError("open", dir, err)
+	}
+	if t.Turn, err = load(dir, t.file, alive); err != nil {
+		return err
+	}
+	t.log = logWriter{fd: fd, size: t.logSize}
+	if info, err := t.file.Stat(); err == nil && info.Size() > t.logSize && !alive {
+		return t.file.Truncate(t.logSize) // a torn line
+	}
+	return nil
+}
+
+// Close releases the turn, and drops what was not flushed.
+func (t *OpenTurn) Close() {
+	if t.Shelf.fd >= 0 {
+		unix.Close(t.Shelf.fd)
+	}
+	t.file.Close()
+	t.journal.Close()
+}
+
+// Flush writes what has been noted.
+func (t *OpenTurn) Flush() error { return t.log.flush() }
+
+// NewContent returns a number that no content of the turn has.
+func (t *OpenTurn) NewContent() Content {
+	t.lastContent++
+	return t.lastContent
+}
+
+// Add notes paths that the turn changed without touching them.
+func (t *OpenTurn) Add(entries []*Entry) {
+	for _, entry := range entries {
+		t.log.add(record{verb: verbBefore, subject: entry.Path, state: entry.Before})
+		t.SetAfter(entry, entry.After)
+	}
+	t.Entries = append(t.Entries, entries...)
+	t.sort()
+}
+
+// SetAfter notes the state in which the turn left a path.
+func (t *OpenTurn) SetAfter(entry *Entry, after State) {
+	entry.After = after
+	t.log.add(record{verb: verbAfter, subject: entry.Path, state: after})
+}
+
+// SetPosition notes the position of a git directory.
+func (t *OpenTurn) SetPosition(dir string, position uint64) {
+	t.Positions[dir] = position
+	t.log.add(record{verb: verbGit, subject: dir, number: position})
+}
+
+// SetMode notes the mode that a folder must have when the restore is over.
+func (t *OpenTurn) SetMode(path string, mode uint32) {
+	t.Modes[path] = mode
+	t.log.add(record{verb: verbMode, subject: path, number: uint64(mode)})
+}
+
+// SetPhase notes the turn's phase.
+func (t *OpenTurn) SetPhase(phase Phase) {
+	t.Phase = phase
+	t.log.add(record{verb: verbPhase, subject: string(phase), number: uint64(time.Now().UnixNano())})
+}
+
+// Charge counts bytes that a restore shelves against the quota. It is the next turn that evicts to make up for them.
+func (t *OpenTurn) Charge(size int64) error {
+	ledger, err := lockLedger(int(t.journal.Fd()))
+	if err != nil {
+		return err
+	}
+	defer ledger.unlock()
+	if used := ledger.read(fieldUsed); used >= 0 {
+		return ledger.write(fieldUsed, used+size)
+	}
+	return nil
+}

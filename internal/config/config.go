@@ -1,0 +1,190 @@
+// Package config gathers marex's settings and finds the API key.
+//
+// Later sources win: the defaults, the user's config file, MAREX_* variables, the --level flag, and
+// the administrator's policy. The workspace is not among them. Its .env can supply a key, and nothing else.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"marex/risk"
+)
+
+// Sources says where to look.
+type Sources struct {
+	// Getenv reads the environment.
+	Getenv func(name string) string
+	// Workspace is the absolute path of the folder whose .env may hold a key.
+	Workspace string
+	// Level is the value of --level, or "".
+	Level risk.PermissionLevel
+	// Policy comes from [LoadPolicy].
+	Policy Policy
+}
+
+// Config is the settings in force.
+type Config struct {
+	Settings
+	Sources Sources
+	File    File
+
+	saved  contents
+	dotenv dotenv
+	// origins names the source of each setting that does not come from the file.
+	origins map[string]string
+	// overruled says what the policy changed.
+	overruled []string
+	// keyWithheld is set when the policy has replaced the endpoint that the key was meant for.
+	keyWithheld bool
+}
+
+// Locate returns the user's config file.
+func Locate(getenv func(string) string) (File, error) {
+	// A relative path would lead into the workspace. The XDG specification, too, has it ignored.
+	base := getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(base) {
+		base = filepath.Join(getenv("HOME"), ".config")
+	}
+	if !filepath.IsAbs(base) {
+		return "", errors.New("find the config: HOME is not set to an absolute path")
+	}
+	return File(filepath.Join(base, "marex-code", "config.json")), nil
+}
+
+// Load reads all the sources. It creates nothing.
+func Load(sources Sources) (*Config, error) {
+	file, err := Locate(sources.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := file.read()
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Settings: saved.settings, Sources: sources, File: file, saved: saved, origins: map[string]string{}}
+	if err := c.applyVariables(); err != nil {
+		return nil, err
+	}
+	if sources.Level != "" {
+		c.PermissionLevel, c.origins[PermissionLevel] = sources.Level, "--level"
+	}
+	c.dotenv = readDotenv(filepath.Join(sources.Workspace, ".env"), c.keyVariables())
+	c.applyPolicy(sources.Policy)
+	if c.Provider == "" && vendorVariable(c.BaseURL) == anthropicVariable {
+		c.Provider, c.origins[Provider] = "anthropic", BaseURL
+	}
+	return c, nil
+}
+
+func (c *Config) applyVariables() error {
+	for _, setting := range All {
+		variable := setting.Variable()
+		typed := c.Sources.Getenv(variable)
+		if typed == "" {
+			continue
+		}
+		value, err := setting.Parse(typed)
+		if err == nil {
+			err = setting.bind(&c.Settings).decode(value)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %w", variable, err)
+		}
+		c.origins[setting.Name] = variable
+	}
+	return nil
+}
+
+func (c *Config) applyPolicy(p Policy) {
+	// A key that the user set up for another endpoint must not follow them to the pinned one.
+	if p.BaseURL != "" && c.BaseURL != "" && !SameServer(c.BaseURL, p.BaseURL) {
+		if c.APIKey != "" || c.APIKeyEnv != "" {
+			c.overruled = append(c.overruled, "your key is for another endpoint and is not sent: unset baseUrl to use it with "+p.BaseURL)
+		}
+		c.keyWithheld = true
+	}
+	fix := func(name string, value *string, fixed string) {
+		if *value != "" && *value != fixed {
+			c.overruled = append(c.overruled, fmt.Sprintf("%s is %s, not %s, because of %s", name, fixed, *value, PolicyPath))
+		}
+		if *value != fixed {
+			*value, c.origins[name] = fixed, PolicyPath
+		}
+	}
+	fix(PermissionLevel, (*string)(&c.PermissionLevel), string(p.Cap(c.PermissionLevel)))
+	fix(Provider, &c.Provider, cmp.Or(p.Provider, c.Provider))
+	fix(BaseURL, &c.BaseURL, cmp.Or(p.BaseURL, c.BaseURL))
+	fix(Model, &c.Model, cmp.Or(p.Model, c.Model))
+	if len(p.Hide) > 0 {
+		c.Hide, c.origins["hide"] = slices.Concat(c.Hide, p.Hide), "with "+PolicyPath
+	}
+}
+
+// Overridden returns the variable, flag or policy that decides a setting in place of the file, or "".
+func (c *Config) Overridden(name string) string { return c.origins[name] }
+
+// Saved reports whether the file has the setting.
+func (c *Config) Saved(name string) bool { return c.saved.document.has(name) }
+
+// Folders returns the real paths of the folders that hold the config and the policy, which a jail must keep shut.
+func (c *Config) Folders() []string {
+	return []string{realPath(filepath.Dir(string(c.File))), realPath(filepath.Dir(PolicyPath))}
+}
+
+// SecretFiles returns the real paths of files that a jail must hide even if git tracks them: the
+// config, which a link may have put in a repository of dotfiles, and a .env with a key for marex.
+func (c *Config) SecretFiles() []string {
+	var paths []string
+	if c.saved.info != nil {
+		paths = append(paths, realPath(string(c.File)))
+	}
+	if c.dotenv.holdsKey() {
+		paths = append(paths, realPath(c.dotenv.path))
+	}
+	return paths
+}
+
+// Notices says what the user should know or fix, in a sentence each.
+func (c *Config) Notices() []string {
+	notices := slices.Clone(c.overruled)
+	if c.saved.info != nil {
+		path := string(c.File)
+		if !c.Saved(PermissionLevel) && c.Overridden(PermissionLevel) == "" {
+			notices = append(notices, path+" has no permissionLevel, so the level is auto; to choose one: marex config set permissionLevel ask")
+		}
+		for _, m := range c.saved.document.members {
+			if _, err := Find(m.name); err != nil && m.name != "$schema" {
+				notices = append(notices, fmt.Sprintf("%s, line %d: %q is not a setting, and has no effect", path, m.line, m.name))
+			}
+		}
+		notices = append(notices, exposure(path, c.saved.info, c.saved.settings.APIKey != "")...)
+	}
+	if c.dotenv.holdsKey() {
+		notices = append(notices, exposure(c.dotenv.path, c.dotenv.info, true)...)
+	}
+	return append(notices, c.keyNotices()...)
+}
+
+// exposure says who else can get at a file, and how to stop that.
+func exposure(path string, info fs.FileInfo, holdsKey bool) []string {
+	var notices []string
+	if mode := info.Mode().Perm(); mode&0o066 != 0 {
+		notices = append(notices, fmt.Sprintf("other users can read or change %s (mode %04o); to fix it: chmod 600 %s", path, mode, shellWord(path)))
+	}
+	_ = holdsKey
+	return notices
+}
+
+func shellWord(text string) string {
+	if quoted, err := syntax.Quote(text, syntax.LangPOSIX); err == nil {
+		return quoted
+	}
+	return text
+}

@@ -1,0 +1,145 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"marex/internal/store"
+	"marex/risk"
+)
+
+// File is the path of a config file, which need not exist.
+type File string
+
+// Draft is a config file's content while it is being changed.
+type Draft struct {
+	// Saved is what the file held before the change.
+	Saved    Settings
+	document *document
+}
+
+// Set gives a setting a value in the form that [Setting.Parse] takes.
+func (d *Draft) Set(name, typed string) error {
+	setting, err := Find(name)
+	if err != nil {
+		return err
+	}
+	value, err := setting.Parse(typed)
+	if err != nil {
+		return fmt.Errorf("%s %w", name, err)
+	}
+	d.document.set(name, value)
+	return nil
+}
+
+// Unset returns a setting to its default.
+func (d *Draft) Unset(name string) {
+	var value json.RawMessage
+	if name == PermissionLevel {
+		// Leaving it out would mean auto.
+		value = marshal(string(risk.Ask))
+	}
+	d.document.set(name, value)
+}
+
+// contents is a config file as it was read.
+type contents struct {
+	settings Settings
+	document *document
+	// info is nil if there is no file.
+	info fs.FileInfo
+}
+
+func (f File) read() (contents, error) {
+	text, info, err := readText(string(f))
+	if absent(string(f), err) {
+		return contents{settings: Settings{PermissionLevel: risk.Ask}, document: &document{path: string(f)}}, nil
+	}
+	if err != nil {
+		return contents{}, fmt.Errorf("read the config: %w", err)
+	}
+	c, err := f.parse(text)
+	c.info = info
+	return c, err
+}
+
+func (f File) parse(text []byte) (contents, error) {
+	d, err := parseDocument(string(f), text)
+	if err != nil {
+		return contents{}, err
+	}
+	c := contents{settings: Settings{PermissionLevel: risk.Auto}, document: d}
+	for _, m := range d.members {
+		if setting, err := Find(m.name); err == nil {
+			if err := setting.bind(&c.settings).decode(m.value); err != nil {
+				return contents{}, d.mistake(m.line, "%s %v", m.name, err)
+			}
+		} else if meant, ok := misspelled(m.name); ok && !d.has(meant) {
+			// To pass over "permission_level": "review" would be to run at auto.
+			return contents{}, d.mistake(m.line, "%q must be spelled %q", m.name, meant)
+		}
+	}
+	return c, nil
+}
+
+// Update applies change to the file as it is now, and saves the result in one step. Other processes
+// wait their turn. Keys that marex does not know are kept, and a malformed file is left alone.
+func (f File) Update(change func(*Draft) error) error {
+	// A dotfile manager may have left a link, which the save must go through and not replace.
+	target := realPath(string(f))
+	unlock, err := lockFolder(filepath.Dir(target))
+	if err != nil {
+		return fmt.Errorf("save the config: %w", err)
+	}
+	defer unlock()
+
+	c, err := f.read()
+	if err != nil {
+		return err
+	}
+	c.document.set(PermissionLevel, marshal(string(c.settings.PermissionLevel)))
+	if err := change(&Draft{Saved: c.settings, document: c.document}); err != nil {
+		return err
+	}
+	text, err := c.document.format()
+	if err == nil && len(text) > maxFileBytes {
+		err = tooLarge("the result")
+	}
+	if err == nil {
+		err = renameio.WriteFile(target, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(target)))
+	}
+	if err != nil {
+		return fmt.Errorf("save the config: %w", err)
+	}
+	return nil
+}
+
+// lockFolder locks the folder, since each save replaces the file.
+func lockFolder(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	release, err := store.Lock(folder)
+	if err != nil {
+		folder.Close()
+		return nil, err
+	}
+	return func() { release(); folder.Close() }, nil
+}
+
+// realPath resolves the links in as much of an absolute path as exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
+		return resolved
+	}
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+}

@@ -1,0 +1,170 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"marex/approvals"
+	"marex/risk"
+)
+
+// PolicyPath is the administrator's policy. No flag or variable moves it.
+const PolicyPath = "/etc/marex-code/policy.json"
+
+// Policy is what an administrator has fixed for every user. It only ever tightens, and its zero value fixes nothing.
+type Policy struct {
+	approvals.Bounds
+	// Provider, BaseURL and Model replace the user's, where they are set.
+	Provider, BaseURL, Model string
+	RequireNamespaces        bool
+	// Hide adds to the user's globs.
+	Hide []string
+}
+
+// PolicyError is why the policy cannot be used, which stops marex.
+type PolicyError struct{ error }
+
+func (e PolicyError) Error() string { return "the administrator's policy: " + e.error.Error() }
+func (e PolicyError) Unwrap() error { return e.error }
+
+// Hint says what to do.
+func (PolicyError) Hint() string {
+	return "marex does not run until root corrects or removes " + PolicyPath
+}
+
+// LoadPolicy reads [PolicyPath], if there is such a file.
+func LoadPolicy() (Policy, error) {
+	text, info, err := readText(PolicyPath)
+	if absent(PolicyPath, err) {
+		return Policy{}, nil
+	}
+	var policy Policy
+	if err == nil {
+		err = onlyRootWrites(info)
+	}
+	if err == nil {
+		policy, err = parsePolicy(text)
+	}
+	if err != nil {
+		return Policy{}, PolicyError{err}
+	}
+	return policy, nil
+}
+
+// onlyRootWrites checks the policy file, and the folder in which it could be replaced.
+func onlyRootWrites(file fs.FileInfo) error {
+	folder, err := os.Stat(filepath.Dir(PolicyPath))
+	if err != nil {
+		return err
+	}
+	for _, info := range []fs.FileInfo{file, folder} {
+		if info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
+			return fmt.Errorf("%s and its folder must belong to root, and be writable by nobody else", PolicyPath)
+		}
+	}
+	return nil
+}
+
+// parsePolicy refuses a key that it does not know, which would otherwise be a restriction that does not hold.
+func parsePolicy(content []byte) (Policy, error) {
+	d, err := parseDocument(PolicyPath, content)
+	if err != nil {
+		return Policy{}, err
+	}
+	var p Policy
+	for _, m := range d.members {
+		decode, known := p.decoder(m.name)
+		switch {
+		case !known:
+			err = errors.New("is not one of maxPermissionLevel, provider, baseUrl, model, requireNamespaces, hide, allowedPaths and allowedHosts")
+		case string(m.value) == "null":
+			err = errors.New("must not be null")
+		default:
+			if err = decode(m.value); err == nil {
+				err = p.Validate()
+			}
+		}
+		if err != nil {
+			return Policy{}, d.mistake(m.line, "%s: %v", m.name, err)
+		}
+	}
+	return p, nil
+}
+
+func (p *Policy) decoder(name string) (decode func(json.RawMessage) error, known bool) {
+	switch name {
+	case "maxPermissionLevel":
+		return text((*string)(&p.MaxLevel), oneOf("auto", "ask", "review")).decode, true
+	case Provider:
+		return text(&p.Provider, oneOf("openai", "anthropic")).decode, true
+	case BaseURL:
+		return text(&p.BaseURL, webURL).decode, true
+	case Model:
+		return text(&p.Model, anyText).decode, true
+	case "hide":
+		return list(&p.Hide, glob).decode, true
+	case "allowedPaths":
+		return list(&p.Paths, anyText).decode, true
+	case "allowedHosts":
+		return list(&p.Hosts, anyText).decode, true
+	case "requireNamespaces":
+		return func(value json.RawMessage) error {
+			if json.Unmarshal(value, &p.RequireNamespaces) != nil {
+				return errors.New("must be true or false")
+			}
+			return nil
+		}, true
+	}
+	return nil, false
+}
+
+// pin returns the value that the policy gives a setting, or "".
+func (p Policy) pin(name string) string {
+	switch name {
+	case Provider:
+		return p.Provider
+	case BaseURL:
+		return p.BaseURL
+	case Model:
+		return p.Model
+	}
+	return ""
+}
+
+// Permits returns an error if the policy would override that value of a setting.
+func (p Policy) Permits(name, value string) error {
+	if pinned := p.pin(name); pinned != "" && pinned != value {
+		return fmt.Errorf("%s fixes %s at %s", PolicyPath, name, pinned)
+	}
+	if level, err := risk.ParsePermissionLevel(value); name == PermissionLevel && err == nil && p.Cap(level) != level {
+		return fmt.Errorf("%s allows no level above %s", PolicyPath, p.MaxLevel)
+	}
+	return nil
+}
+
+// Describe says what the policy has fixed, in a sentence each.
+func (p Policy) Describe() []string {
+	var lines []string
+	add := func(fixed bool, format string, args ...any) {
+		if fixed {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	add(p.MaxLevel != "", "The permission level is at most %s.", p.MaxLevel)
+	add(p.BaseURL != "", "The endpoint is %s.", p.BaseURL)
+	add(p.Provider != "", "The provider is %s.", p.Provider)
+	add(p.Model != "", "The model is %s.", p.Model)
+	add(p.RequireNamespaces, "The jail must run in namespaces mode.")
+	add(len(p.Hide) > 0, "These are always hidden: %s.", strings.Join(p.Hide, ", "))
+	add(len(p.Paths) > 0, "Outside paths can be approved only within %s.", strings.Join(p.Paths, ", "))
+	add(p.Paths != nil && len(p.Paths) == 0, "No outside path can be approved.")
+	add(len(p.Hosts) > 0, "Only these hosts can be approved: %s.", strings.Join(p.Hosts, ", "))
+	add(p.Hosts != nil && len(p.Hosts) == 0, "No host can be approved.")
+	return lines
+}

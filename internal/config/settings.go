@@ -1,0 +1,198 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"marex/internal/usage"
+	"marex/risk"
+)
+
+// Settings holds a value for each [Setting]. A zero value stands for the default.
+type Settings struct {
+	PermissionLevel        risk.PermissionLevel
+	DangerousCommands      risk.DangerousCommands
+	ApprovalTimeoutSeconds float64
+	ExternalDirAllow       []string
+	ExternalDirReadOnly    []string
+	NetworkAllow           []string
+	EnvAllow               []string
+	Hide                   []string
+	UndoQuotaMiB           float64
+	Provider               string
+	BaseURL                string
+	Model                  string
+	APIKey                 string
+	APIKeyEnv              string
+	SearchURL              string
+	ContextTokens          int
+	MaxOutputTokens        int
+	MaxSteps               int
+	ModelIdleSeconds       float64
+	Prices                 map[string]usage.Price
+}
+
+// Setting is one key of the config file.
+type Setting struct {
+	Name string
+	// Default is the value in force when it is not set, if one value says it.
+	Default string
+	bind    func(*Settings) field
+}
+
+// The names that code refers to.
+const (
+	PermissionLevel     = "permissionLevel"
+	ExternalDirAllow    = "externalDirAllow"
+	ExternalDirReadOnly = "externalDirReadOnly"
+	NetworkAllow        = "networkAllow"
+	Provider            = "provider"
+	BaseURL             = "baseUrl"
+	Model               = "model"
+	APIKey              = "apiKey"
+	APIKeyEnv           = "apiKeyEnv"
+)
+
+const (
+	day        = 24 * 60 * 60
+	mostTokens = 100_000_000
+)
+
+// All lists the settings. docs/config.schema.json and docs/configuration.md describe them, and a test holds both to this list.
+var All = []Setting{
+	{PermissionLevel, "ask", func(s *Settings) field { return text((*string)(&s.PermissionLevel), oneOf("auto", "ask", "review")) }},
+	{"dangerousCommands", "confirm", func(s *Settings) field { return text((*string)(&s.DangerousCommands), oneOf("confirm", "sandbox")) }},
+	{"approvalTimeoutSeconds", "60", func(s *Settings) field { return number(&s.ApprovalTimeoutSeconds, day) }},
+	// A grant that is malformed or too wide does not stop marex. Package approvals ignores it, and says why.
+	{ExternalDirAllow, "", func(s *Settings) field { return list(&s.ExternalDirAllow, anyText) }},
+	{ExternalDirReadOnly, "", func(s *Settings) field { return list(&s.ExternalDirReadOnly, anyText) }},
+	{NetworkAllow, "", func(s *Settings) field { return list(&s.NetworkAllow, anyText) }},
+	{"envAllow", "", func(s *Settings) field { return list(&s.EnvAllow, variableName) }},
+	{"hide", "", func(s *Settings) field { return list(&s.Hide, glob) }},
+	{"undoQuotaMiB", "2048", func(s *Settings) field { return number(&s.UndoQuotaMiB, 1<<30) }},
+	{Provider, "openai", func(s *Settings) field { return text(&s.Provider, optional(oneOf("openai", "anthropic"))) }},
+	{BaseURL, "", func(s *Settings) field { return text(&s.BaseURL, optional(webURL)) }},
+	{Model, "", func(s *Settings) field { return text(&s.Model, anyText) }},
+	{APIKey, "", func(s *Settings) field { return text(&s.APIKey, keyText) }},
+	{APIKeyEnv, "", func(s *Settings) field { return text(&s.APIKeyEnv, optional(variableName)) }},
+	{"searchUrl", "", func(s *Settings) field { return text(&s.SearchURL, optional(webURL)) }},
+	{"contextTokens", "", func(s *Settings) field { return number(&s.ContextTokens, mostTokens) }},
+	{"maxOutputTokens", "", func(s *Settings) field { return number(&s.MaxOutputTokens, mostTokens) }},
+	{"maxSteps", "", func(s *Settings) field { return number(&s.MaxSteps, 1_000_000) }},
+	{"modelIdleSeconds", "300", func(s *Settings) field { return number(&s.ModelIdleSeconds, day) }},
+	{"prices", "", func(s *Settings) field { return prices(&s.Prices) }},
+}
+
+// Find returns the setting with exactly that name.
+func Find(name string) (Setting, error) {
+	if i := slices.IndexFunc(All, func(s Setting) bool { return s.Name == name }); i >= 0 {
+		return All[i], nil
+	}
+	if meant, ok := misspelled(name); ok {
+		return Setting{}, fmt.Errorf("there is no setting %q: did you mean %s?", name, meant)
+	}
+	return Setting{}, fmt.Errorf("there is no setting %q: `marex config` lists them", name)
+}
+
+// misspelled finds the setting whose name differs only in case and punctuation.
+func misspelled(name string) (meant string, ok bool) {
+	letters := strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }), "")
+	for _, setting := range All {
+		if strings.EqualFold(setting.Name, letters) {
+			return setting.Name, true
+		}
+	}
+	return "", false
+}
+
+// Variable returns the name of the environment variable that overrides the setting.
+func (s Setting) Variable() string {
+	name := []byte("MAREX_")
+	for _, r := range strings.Replace(s.Name, "MiB", "Mib", 1) {
+		if unicode.IsUpper(r) {
+			name = append(name, '_')
+		}
+		name = append(name, byte(unicode.ToUpper(r)))
+	}
+	return string(name)
+}
+
+// Parse checks a value as it is typed in a shell or a variable, and returns it as JSON.
+func (s Setting) Parse(typed string) (json.RawMessage, error) {
+	f := s.bind(&Settings{})
+	value := f.encode(strings.TrimSpace(typed))
+	return value, f.decode(value)
+}
+
+// Show returns the setting's value in the form that [Setting.Parse] takes, or "" if it is not set.
+// It never shows the key.
+func (s Setting) Show(settings *Settings) string {
+	shown := s.bind(settings).show()
+	if s.Name == APIKey && shown != "" {
+		return "(set, not shown)"
+	}
+	return shown
+}
+
+func anyText(string) error { return nil }
+
+func optional(check func(string) error) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return nil
+		}
+		return check(value)
+	}
+}
+
+func oneOf(choices ...string) func(string) error {
+	return func(value string) error {
+		if slices.Contains(choices, value) {
+			return nil
+		}
+		last := len(choices) - 1
+		return fmt.Errorf("must be %s or %s, not %s", strings.Join(choices[:last], ", "), choices[last], strconv.Quote(value))
+	}
+}
+
+// variableName does not quote the value, which may be a key that was put in the wrong place.
+func variableName(name string) error {
+	foreign := func(r rune) bool { return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	if name == "" || strings.ContainsFunc(name, foreign) {
+		return errors.New("must name an environment variable, in letters, digits and _")
+	}
+	return nil
+}
+
+func glob(pattern string) error {
+	if pattern == "" || !doublestar.ValidatePattern(pattern) {
+		return fmt.Errorf("has %q, which is not a glob", pattern)
+	}
+	return nil
+}
+
+func webURL(text string) error {
+	parsed, err := url.Parse(text)
+	switch {
+	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
+		return errors.New("must be a URL that starts with http:// or https://")
+	case parsed.User != nil:
+		return errors.New("must not hold a user name or password, since it is shown and logged")
+	}
+	return nil
+}
+
+func keyText(key string) error {
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("holds a space, a curly quote or another character that no key has: paste the key again")
+	}
+	return nil
+}

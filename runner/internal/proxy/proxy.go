@@ -1,0 +1,285 @@
+// Package proxy is the jail's only way out: an HTTP and CONNECT proxy that
+// asks about each destination before it resolves or dials it.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	maxConnections = 1024
+	maxContacts    = 1024
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 30 * time.Second
+	dialTimeout    = 30 * time.Second
+)
+
+// ErrorHeader marks a response that the proxy made itself. Its body is a sentence that says why.
+const ErrorHeader = "Marex-Proxy-Error"
+
+// Options configures a [Proxy].
+type Options struct {
+	// Decide allows a target by returning nil; an error's text is shown to the
+	// client. It may wait for a prompt. It is called for every request and
+	// tunnel, concurrently, so it must remember the answers that should last.
+	// When it is nil everything is refused.
+	Decide func(context.Context, Target) error
+	// Environ is the host's environment, which may name an upstream proxy.
+	Environ []string
+	// Resolve and Dial replace the system's resolver and dialer when they are
+	// not nil. Dial is given a name only for the upstream proxy itself.
+	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Contact is a target that was asked for, and the answer.
+type Contact struct {
+	Target
+	Allowed bool
+}
+
+// Proxy serves the connections of one call. It is safe for concurrent use.
+type Proxy struct {
+	options  Options
+	upstream func() (upstreamFunc, error)
+	ctx      context.Context
+	cancel   context.CancelFunc
+	slots    chan struct{}
+	clock    stopwatch
+
+	mu       sync.Mutex
+	contacts []Contact
+}
+
+// New returns a proxy. It holds no resource until it serves a connection.
+func New(options Options) *Proxy {
+	if options.Resolve == nil {
+		options.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		}
+	}
+	if options.Dial == nil {
+		options.Dial = new(net.Dialer).DialContext
+	}
+	p := &Proxy{options: options, slots: make(chan struct{}, maxConnections)}
+	p.upstream = sync.OnceValues(func() (upstreamFunc, error) { return upstreamFrom(options.Environ) })
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p
+}
+
+// Close ends every connection, and cancels the decisions that are pending.
+func (p *Proxy) Close() { p.cancel() }
+
+// Contacts returns each distinct target and answer so far, in order.
+func (p *Proxy) Contacts() []Contact {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.contacts)
+}
+
+// Serve answers the requests on conn until either side ends it, and closes it.
+func (p *Proxy) Serve(conn net.Conn) {
+	defer conn.Close()
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+	default:
+		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
+		_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+
+			"marex: this command already has %d connections open\n", maxConnections)
+		return
+	}
+
+	ctx, done := context.WithCancel(p.ctx)
+	defer done()
+	hijacked := false // only the connection's own goroutine touches it
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer func() {
+				if hijacked {
+					done()
+				}
+			}()
+			p.handle(w, r)
+		}),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			hijacked = state == http.StateHijacked
+			if state == http.StateClosed {
+				done()
+			}
+		},
+		BaseContext:                  func(net.Listener) context.Context { return ctx },
+		MaxHeaderBytes:               maxHeaderBytes,
+		ReadHeaderTimeout:            headerTimeout,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     silent(),
+	}
+	_ = server.Serve(&oneConn{conn: conn}) // returns at the second Accept, leaving conn served
+	<-ctx.Done()
+}
+
+// oneConn is a listener that yields a single connection.
+type oneConn struct {
+	conn  net.Conn
+	taken bool
+}
+
+func (l *oneConn) Accept() (net.Conn, error) {
+	if l.taken {
+		return nil, net.ErrClosed
+	}
+	l.taken = true
+	return l.conn, nil
+}
+
+func (l *oneConn) Close() error   { return nil }
+func (l *oneConn) Addr() net.Addr { return l.conn.LocalAddr() }
+
+// silent keeps net/http from writing over the terminal UI.
+func silent() *log.Logger { return log.New(io.Discard, "", 0) }
+
+func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
+	target, err := targetOf(r)
+	if err != nil {
+		fail(w, http.StatusBadRequest, err)
+		return
+	}
+	route, err := p.route(r.Context(), target, r.URL.Scheme)
+	switch {
+	case errors.As(err, new(refusal)):
+		fail(w, http.StatusForbidden, err)
+	case err != nil:
+		unreachable(w, target, err)
+	case r.Method == http.MethodConnect:
+		p.tunnel(w, r, route)
+	default:
+		p.forward(w, r, route)
+	}
+}
+
+func fail(w http.ResponseWriter, status int, err error) {
+	w.Header().Set(ErrorHeader, "1")
+	// Whatever the client sent after a CONNECT is not a request.
+	w.Header().Set("Connection", "close")
+	http.Error(w, "marex: "+err.Error(), status)
+}
+
+func unreachable(w http.ResponseWriter, target Target, err error) {
+	fail(w, http.StatusBadGateway, fmt.Errorf("cannot reach %s: %w", target, err))
+}
+
+// forward relays one request, on a connection of its own, so that it goes to the address just checked.
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route route) {
+	transport := &http.Transport{
+		Proxy: http.ProxyURL(route.upstream),
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(r.Context(), dialTimeout)
+			defer cancel()
+			if route.upstream != nil {
+				return p.options.Dial(ctx, "tcp", address)
+			}
+			return p.dialAny(ctx, route)
+		},
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
+		TLSHandshakeTimeout:    dialTimeout,
+		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+	}
+	w.Header()["Content-Type"] = nil // no guess is added when the server gives none
+	relay := httputil.ReverseProxy{
+		Rewrite: func(request *httputil.ProxyRequest) {
+			request.Out.URL.RawQuery = r.URL.RawQuery
+			request.Out.URL.Host = route.target.authority(r.URL)
+			request.Out.Host = request.Out.URL.Host
+		},
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      silent(),
+		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { unreachable(w, route.target, err) },
+	}
+	relay.ServeHTTP(w, r)
+}
+
+// route is a checked way to a target: by the upstream proxy, or else to one of the addresses.
+type route struct {
+	target    Target
+	upstream  *url.URL
+	addresses []netip.Addr
+}
+
+// route asks about the target, and only then resolves it.
+func (p *Proxy) route(ctx context.Context, target Target, scheme string) (route, error) {
+	if err := p.decide(ctx, target); err != nil {
+		return route{}, err
+	}
+	upstreamFor, err := p.upstream()
+	if err != nil {
+		return route{}, err
+	}
+	found := route{target: target}
+	if found.upstream, err = upstreamFor(scheme, target); err != nil || found.upstream != nil {
+		return found, err
+	}
+	found.addresses, err = p.addresses(ctx, target)
+	return found, err
+}
+
+// refusal is the error for a target that is not allowed.
+type refusal struct {
+	target Target
+	cause  error
+}
+
+func (r refusal) Error() string {
+	if r.target.Name != "" {
+		return fmt.Sprintf("the connection to %s was refused, since it resolves to %s, which is not a public address and needs a grant of its own: %v",
+			r.target.Name, r.target, r.cause)
+	}
+	return fmt.Sprintf("the connection to %s was refused: %v", r.target, r.cause)
+}
+
+func (p *Proxy) decide(ctx context.Context, target Target) error {
+	var err error
+	switch {
+	case p.options.Decide == nil:
+		err = errors.New("this call has no network")
+	case !p.hasRoom(target):
+		return refusal{target, fmt.Errorf("this command has already asked for %d hosts", maxContacts)}
+	default:
+		p.clock.pause()
+		err = p.options.Decide(ctx, target)
+		p.clock.resume()
+	}
+	p.record(Contact{target, err == nil})
+	if err != nil {
+		return refusal{target, err}
+	}
+	return nil
+}
+
+// hasRoom reports whether the target can be recorded: none is contacted that is not.
+func (p *Proxy) hasRoom(target Target) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.contacts) < maxContacts || slices.Contains(p.contacts, Contact{target, true})
+}
+
+func (p *Proxy) record(contact Contact) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.contacts, contact) {
+		p.contacts = append(p.contacts, contact)
+	}
+}

@@ -1,11 +1,14 @@
-// Package runner takes each tool call down one path, into the jail.
 package runner
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 
 	"marex/approvals"
 	"marex/jail"
@@ -54,96 +57,152 @@ type Options struct {
 const DefaultUndoQuota = 2 << 30
 
 // Runner runs tool calls. It is safe for concurrent use.
-type Runner struct{}
+type Runner struct {
+	options   Options
+	workspace string
+	home      string // the user's, not the jail's
+	warm      warmJail
+	jobs      jobTable
+	files     fileTools
 
-// New returns a runner. It opens the jail only when something needs it.
-func New(Options) (*Runner, error) { return &Runner{}, nil }
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	flights sync.WaitGroup
 
-// Spec describes a tool to a model.
-type Spec struct {
-	Name, Description string
-	// Schema is the JSON Schema of the arguments.
-	Schema json.RawMessage
-	// ReadOnly tools change nothing, Destructive ones can overwrite or delete,
-	// and OpenWorld ones can reach the network.
-	ReadOnly, Destructive, OpenWorld bool
+	mu    sync.Mutex
+	level risk.PermissionLevel
+	keys  keyring
 }
 
-// Tools returns the tools on offer.
-func (r *Runner) Tools() []Spec { return nil }
+// New returns a runner. It opens the jail only when something needs it.
+func New(options Options) (*Runner, error) {
+	workspace, err := realFolder(options.Workspace)
+	if err != nil {
+		return nil, fmt.Errorf("open the workspace: %w", err)
+	}
+	if options.Environ == nil {
+		options.Environ = os.Environ()
+	}
+	r := &Runner{options: options, workspace: workspace}
+	r.home, _ = realFolder(r.getenv("HOME")) // without a home, "~" is an ordinary name
+	if options.Queue == nil {
+		r.options.Queue = approvals.NewQueue(0)
+	}
+	if options.Grants == nil {
+		places := approvals.Places{Home: r.home, Own: options.Sealed}
+		r.options.Grants = approvals.NewGrants(&approvals.MemoryStore{}, places, approvals.Bounds{})
+	}
+	r.level = r.options.Grants.Bounds().Cap(options.Level)
+	for _, key := range options.Keys {
+		r.AddKey(key)
+	}
+	r.warm.config = jail.Config{
+		Workspace:         workspace,
+		Private:           options.Private,
+		Journal:           options.Journal,
+		Hide:              options.Hide,
+		Secrets:           options.Secrets,
+		Sealed:            options.Sealed,
+		Environ:           options.Environ,
+		RequireNamespaces: options.RequireNamespaces,
+	}
+	r.warm.quota = cmp.Or(options.UndoQuota, DefaultUndoQuota)
+	r.warm.turn = newID()
+	r.life, r.end = context.WithCancel(context.Background())
+	return r, nil
+}
 
-// Call runs a tool call to its end. Whatever goes wrong is in the result, in
-// words for the model. A command's output is also given to live, if that is
-// not nil, as it appears: in order, as valid UTF-8 with keys redacted, and
-// never after Call has returned.
-func (r *Runner) Call(ctx context.Context, call Call, live func(chunk string)) Result {
-	return Result{State: Failed, Content: jail.ErrUnavailable.Error()}
+func realFolder(path string) (string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	if !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder", path)
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (r *Runner) getenv(name string) string {
+	for _, entry := range slices.Backward(r.options.Environ) {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value
+		}
+	}
+	return ""
 }
 
 // BeginTurn files the changes that follow under a new turn, which undo takes
-// back as one. Until it is called, all calls share a turn.
-func (r *Runner) BeginTurn(name string) {}
+// back as one. An empty name is replaced by a random one. Until it is called,
+// all calls share a turn.
+func (r *Runner) BeginTurn(name string) {
+	r.warm.setTurn(cmp.Or(name, newID()))
+	if r.jobs.running() > 0 {
+		_ = r.warm.journal() // the next call that can write tries again, and reports the error
+	}
+}
 
 // Level returns the permission level in force.
-func (r *Runner) Level() risk.PermissionLevel { return "" }
+func (r *Runner) Level() risk.PermissionLevel {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.level
+}
 
 // SetLevel changes the permission level, unless the administrator's bounds forbid it.
-func (r *Runner) SetLevel(risk.PermissionLevel) error { return errors.ErrUnsupported }
+func (r *Runner) SetLevel(level risk.PermissionLevel) error {
+	if _, err := risk.ParsePermissionLevel(string(level)); err != nil {
+		return err
+	}
+	if most := r.options.Grants.Bounds().Cap(level); most != level {
+		return fmt.Errorf("the level cannot be %s: %w (the most is %s)", level, approvals.ErrBounds, most)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.level = level
+	return nil
+}
 
-// AddKey adds a secret to those that are redacted.
-func (r *Runner) AddKey(key string) {}
+// AddKey adds a secret to those that are redacted. One of fewer than 8 bytes is taken for a stand-in, and ignored.
+func (r *Runner) AddKey(key string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keys = r.keys.with(key)
+}
 
 // Redact returns text with every key replaced.
-func (r *Runner) Redact(text string) string { return text }
+func (r *Runner) Redact(text string) string { return r.keyring().redact(text) }
+
+func (r *Runner) keyring() keyring {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.keys
+}
 
 // Workspace returns the workspace's real path.
-func (r *Runner) Workspace() string { return "" }
+func (r *Runner) Workspace() string { return r.workspace }
 
 // Status opens the jail if need be, and describes it. The error says why nothing can run.
-func (r *Runner) Status() (Status, error) { return Status{Mode: ModeNone}, ErrUnavailable }
-
-// Close ends every call and background job.
-func (r *Runner) Close() error { return nil }
-
-// Command is a program that the user runs in the jail, with no model and no prompt.
-type Command struct {
-	// Args is the program and its arguments.
-	Args []string
-	// ReadOnly keeps the workspace, and the folders in externalDirAllow, from being changed.
-	ReadOnly bool
-	// Read and Write list paths to open, relative to the workspace. They also open hidden and protected files.
-	Read, Write []string
-	// Hosts adds to networkAllow, and Env to envAllow.
-	Hosts, Env []string
-	// Publish lists ports of the jail to show on the host's loopback.
-	Publish []uint16
-	// Stdin, Stdout and Stderr are handed over as they are; nil means /dev/null.
-	Stdin, Stdout, Stderr *os.File
-	// Terminal, the second result of [Runner.Terminal], becomes the controlling terminal.
-	Terminal *os.File
-	// Signals carries signals to pass on to the command's process group.
-	Signals <-chan os.Signal
-	// Notice, if not nil, is told what the user should know before the command starts.
-	Notice func(string)
+func (r *Runner) Status() (Status, error) {
+	open, err := r.warm.get()
+	if err != nil {
+		return Status{Mode: ModeNone}, err
+	}
+	return open.Status(), nil
 }
 
-// Exit tells how a [Command] ended.
-type Exit struct {
-	// Status is the exit status, or 128 plus the number of the fatal signal.
-	Status int
-	// Notes explains what the jail refused, a sentence each, with the flag that would allow it.
-	Notes   []string
-	Changes Changes
+// Close ends every call and background job, and returns once their outcomes are recorded.
+func (r *Runner) Close() error {
+	r.mu.Lock()
+	r.end()
+	r.mu.Unlock()
+	r.flights.Wait()
+	r.files.close()
+	return r.warm.close()
 }
-
-// Exec runs a command as a turn of its own and waits for it. The error, if
-// it could not start, wraps [ErrNotFound], [ErrNotExecutable] or another cause.
-func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
-	return Exit{}, ErrUnavailable
-}
-
-// Terminal makes a pseudo-terminal that belongs to the jail.
-func (r *Runner) Terminal() (master, slave *os.File, err error) { return nil, nil, ErrUnavailable }
 
 // What front ends need of package jail.
 type (

@@ -1,0 +1,113 @@
+package runner
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	// A command's complaints are searched for the jail's doing only so far.
+	maxComplaints = 40
+	maxCandidates = 40
+)
+
+// evidence is what is known of a command that has ended.
+type evidence struct {
+	command string
+	// args is set, and output is not, when the output went straight to the user.
+	args    []string
+	output  string
+	watched bool // whether output is what the command printed
+	failed  bool
+}
+
+// complaints returns the last lines of output that sound like a path or an address out of reach.
+func (e evidence) complaints() []string {
+	phrases := []string{
+		"permission denied", "not permitted", "read-only file system", "no such file", "not found", "cannot find",
+		"does not exist", "can't cd", "can't open", "cannot open", "cannot create", "directory nonexistent",
+		"eacces", "eperm", "erofs", "enoent",
+		"unreachable", "connection refused", "econnrefused", "could not connect", "couldn't connect", "failed to connect",
+		"could not resolve", "name resolution",
+	}
+	// Most output has none, and searching all of it at once is the quick way to find that out.
+	lower := strings.ToLower(e.output)
+	phrases = slices.DeleteFunc(phrases, func(phrase string) bool { return !strings.Contains(lower, phrase) })
+	if len(phrases) == 0 {
+		return nil
+	}
+	var lines []string
+	for line := range strings.Lines(e.output) {
+		if containsAny(strings.ToLower(line), phrases...) {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	return lines[max(0, len(lines)-maxComplaints):]
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+// mentions reports whether text has the last component of path as a word of its own.
+func mentions(text, path string) bool {
+	name := filepath.Base(path)
+	inName := func(b byte) bool {
+		return b >= 0x80 || b == '_' || b == '-' || b == '.' || b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z'
+	}
+	for from := 0; ; {
+		at := strings.Index(text[from:], name)
+		if at < 0 {
+			return false
+		}
+		start, end := from+at, from+at+len(name)
+		if (start == 0 || !inName(text[start-1])) && (end == len(text) || !inName(text[end]) || text[end:] == ".") {
+			return true
+		}
+		from = start + 1
+	}
+}
+
+// namedPaths returns what may be paths in complaints such as
+//
+//	bash: line 1: cd: /srv/data: No such file or directory
+//	ls: cannot access '../my notes': No such file or directory
+//	open /srv/data/x.txt: no such file or directory
+func namedPaths(complaints []string) []string {
+	var paths []string
+	add := func(path string) {
+		if path != "" && len(paths) < maxCandidates && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	for _, line := range slices.Backward(complaints) {
+		for _, quotes := range [][2]string{{"'", "'"}, {`"`, `"`}, {"‘", "’"}, {"`", "`"}} {
+			// The space tells a quote from the apostrophe in "can't".
+			for _, rest := range strings.Split(" "+line, " "+quotes[0])[1:] {
+				if path, _, closed := strings.Cut(rest, quotes[1]); closed {
+					add(path)
+				}
+			}
+		}
+		for part := range strings.SplitSeq(line, ": ") {
+			if strings.ContainsAny(part, "'\"‘`") && !strings.HasPrefix(part, "can't ") {
+				continue
+			}
+			if at := max(strings.Index(" "+part, " /"), strings.Index(" "+part, " ../")); at >= 0 {
+				add(cutProse(part[at:]))
+			} else if !strings.Contains(part, " ") {
+				add(part)
+			}
+		}
+	}
+	return paths
+}
+
+// cutProse drops the words that follow an unquoted path.
+func cutProse(text string) string {
+	for _, prose := range []string{" (", " does not", " not found", " is ", " failed", ", "} {
+		text, _, _ = strings.Cut(text, prose)
+	}
+	return text
+}

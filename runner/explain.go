@@ -1,0 +1,226 @@
+package runner
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"marex/approvals"
+	"marex/jail"
+	"marex/risk"
+)
+
+const (
+	maxDenialNotes = 6
+	quotaSetting   = "undoQuotaBytes"
+	rerunAsMedium  = `run it again with write_paths: ["."]`
+)
+
+// reader is who a note is for, which decides the way to ask that it names.
+type reader int
+
+const (
+	model reader = iota
+	commandLine
+)
+
+// Two more causes, which no denial reports: the path is simply not there in the jail.
+const (
+	ruleHostTemp jail.Rule = "host-temp"
+	ruleHostHome jail.Rule = "host-home"
+)
+
+// explain returns notes on what the jail did to a command, where that seems to have mattered.
+func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
+	complaints := seen.complaints()
+	causes := relevant(denials, seen, complaints)
+	if seen.failed || len(complaints) > 0 {
+		causes = append(causes, f.unreported(seen, complaints)...)
+	}
+	var notes []string
+	var explained []string
+	for _, cause := range causes {
+		if slices.Contains(explained, cause.Target) {
+			continue
+		}
+		if explained = append(explained, cause.Target); len(explained) <= maxDenialNotes {
+			notes = append(notes, f.denialNote(cause))
+		}
+	}
+	if more := len(explained) - maxDenialNotes; more > 0 {
+		notes = append(notes, fmt.Sprintf("The jail refused %d more, which marex audit lists.", more))
+	}
+	if troubled := seen.failed || len(complaints) > 0; troubled && f.reach.tightest {
+		notes = append(notes, "This command is rated dangerous, so it ran with the workspace only: no outside paths, "+
+			"no hidden files and no network. Run any part that needs those as a command of its own.")
+	} else if f.reader == model && f.assessment.Level == risk.Low && wantedNetwork(complaints) {
+		notes = append(notes, "This command was rated as only reading, so it had no network. If it needs that, "+rerunAsMedium+".")
+	}
+	if seen.failed || seen.watched {
+		notes = append(notes, f.assessment.Instead()...)
+	}
+	return f.keys.redactAll(notes)
+}
+
+func wantedNetwork(complaints []string) bool {
+	return containsAny(strings.ToLower(strings.Join(complaints, "\n")), "unreachable", "resolve", "resolution", "proxy")
+}
+
+// relevant picks the denials that a command seems to have minded, most telling
+// first. Programs probe for much that they do not need, and those probes are
+// left out unless nothing else accounts for a failure.
+func relevant(denials []jail.Denial, seen evidence, complaints []string) []jail.Denial {
+	complained := strings.Join(complaints, "\n")
+	var named, likely, probes []jail.Denial
+	for _, denial := range denials {
+		isPath := filepath.IsAbs(denial.Target) && denial.Rule != jail.RuleSocket
+		switch {
+		case denial.Rule == jail.RuleUnkept,
+			isPath && mentions(complained, denial.Target),
+			seen.failed && isPath && mentions(seen.command, denial.Target):
+			named = append(named, denial)
+		case !seen.failed:
+			if !isPath && complainsOf(complained, denial) {
+				likely = append(likely, denial)
+			}
+		case denial.Write, denial.Rule == jail.RuleNetwork, denial.Rule == jail.RuleHostPort, denial.Rule == jail.RuleHidden,
+			mentions(seen.output, denial.Target), !isPath && mentions(seen.command, denial.Target):
+			likely = append(likely, denial)
+		default:
+			probes = append(probes, denial)
+		}
+	}
+	if found := append(named, likely...); len(found) > 0 || seen.watched && len(complaints) == 0 {
+		return found
+	}
+	return probes
+}
+
+// complainsOf reports whether complaints may be about an address, a socket or a process.
+func complainsOf(complaints string, denial jail.Denial) bool {
+	if denial.Rule == jail.RuleNetwork || denial.Rule == jail.RuleHostPort {
+		return containsAny(strings.ToLower(complaints), "connect", "unreachable", "econn", "resol")
+	}
+	return mentions(complaints, denial.Target)
+}
+
+// unreported finds the paths that a command missed because the jail does not
+// show them, which it learns from stat, cd or exec with no denial. It looks at
+// nothing outside the workspace, so its findings cannot tell what exists there.
+func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
+	workspace, status := f.runner.workspace, f.jail.Status()
+	names := seen.args[:min(len(seen.args), maxCandidates)]
+	var found []jail.Denial
+	for _, name := range slices.Concat(names, namedPaths(complaints)) {
+		path, err := resolve(workspace, name, func(link string) bool { return approvals.Within(link, workspace) })
+		opened := func(folder string) bool { return approvals.Within(path, folder) }
+		switch {
+		case err != nil, opened(workspace), slices.ContainsFunc(slices.Concat(f.policy.Read, f.policy.Write), opened):
+		case opened(status.Home):
+			if rest := strings.TrimPrefix(path, status.Home); f.runner.home != "" && strings.Contains(seen.command, rest) {
+				found = append(found, jail.Denial{Rule: ruleHostHome, Target: f.runner.home + rest})
+			}
+		case opened("/tmp") && path != "/tmp" && status.Temp == "/tmp":
+			found = append(found, jail.Denial{Rule: ruleHostTemp, Target: path})
+		default:
+			if denial := f.jail.Check(f.policy, path, false); denial != nil && denial.Rule != "" {
+				found = append(found, *denial)
+			}
+		}
+	}
+	if status.Unsupervised != "" && !f.policy.WriteWorkspace &&
+		containsAny(strings.ToLower(strings.Join(complaints, "\n")), "denied", "read-only") {
+		found = append(found, jail.Denial{Rule: jail.RuleReadOnly, Target: workspace, Write: true})
+	}
+	return found
+}
+
+// denialNote names the path or address, the rule and the way to ask. Its words
+// are the same whether or not the path exists.
+func (f *flight) denialNote(denial jail.Denial) string {
+	target, detail := denial.Target, ""
+	if denial.Detail != "" {
+		detail = " (" + denial.Detail + ")"
+	}
+	refused := "The jail refused to read " + target
+	if denial.Write {
+		refused = "The jail refused to change " + target
+	}
+	switch denial.Rule {
+	case jail.RuleOutside:
+		return refused + ": it is outside the workspace. " + f.wayToAsk(denial)
+	case ruleHostTemp:
+		return "The jail has a /tmp of its own, and the host's is outside the workspace. If you mean the host's " +
+			target + ": " + f.wayToAsk(denial)
+	case ruleHostHome:
+		return "The jail has a home folder of its own, and the real one is outside the workspace. If you mean " +
+			target + ": " + f.wayToAsk(denial)
+	case jail.RuleReadOnly:
+		return refused + ": " + f.whyReadOnly(denial)
+	case jail.RuleHidden:
+		return refused + ": that name is hidden, whether or not such a file exists. " + f.wayToAsk(denial)
+	case jail.RuleGit:
+		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + f.wayToAsk(denial)
+	case jail.RuleSealed:
+		return refused + ": it belongs to marex's own records and settings, which no approval opens."
+	case jail.RuleNetwork:
+		return "The jail refused a direct connection to " + target + detail + ": the only way out is the proxy in " +
+			"HTTP_PROXY and HTTPS_PROXY, to approved hosts. Use an HTTP(S) URL, or a program that honours those variables."
+	case jail.RuleHostPort:
+		return "The jail refused a connection to " + target + ": it has a loopback of its own. " + f.wayToPort(target)
+	case jail.RuleSocket:
+		return "The jail refused the Unix socket " + target + ": the host's sockets cannot be reached, even with approval. " +
+			"The user can run the command outside marex."
+	case jail.RuleProcess:
+		return "The jail refused access to process " + target + ": a call can reach only its own processes. " +
+			"A background job is stopped with " + toolJob + "."
+	case jail.RuleUnkept:
+		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, or raise " +
+			quotaSetting + " in the configuration."
+	default:
+		return refused + detail + "."
+	}
+}
+
+func (f *flight) whyReadOnly(denial jail.Denial) string {
+	switch inside := approvals.Within(denial.Target, f.runner.workspace); {
+	case inside && f.reader == commandLine:
+		return "the workspace is read-only. To allow it, leave out --read-only."
+	case inside && !f.reach.write:
+		return "the command was rated as only reading, so the workspace was read-only. To let it write, " + rerunAsMedium + "."
+	case inside:
+		return "it is read-only in this jail."
+	default:
+		return "it is outside the workspace, and open for reading only. " + f.wayToAsk(denial)
+	}
+}
+
+func (f *flight) wayToAsk(denial jail.Denial) string {
+	path, inside := denial.Target, approvals.Within(denial.Target, f.runner.workspace)
+	if !inside && f.grants().CheckPath(path) != nil {
+		return "The administrator's policy does not let it be opened."
+	}
+	switch {
+	case f.reader == commandLine && denial.Write:
+		return "To allow it, add --allow-write " + shellWord(path)
+	case f.reader == commandLine:
+		return "To allow it, add --allow-read " + shellWord(path) + " (or --allow-write)"
+	case denial.Write:
+		return fmt.Sprintf("To ask the user, run the command again with write_paths: [%q].", path)
+	default:
+		return fmt.Sprintf("To ask the user, run the command again with read_paths: [%q] (or write_paths, to change it).", path)
+	}
+}
+
+func (f *flight) wayToPort(address string) string {
+	host := "localhost:" + address[strings.LastIndexByte(address, ':')+1:]
+	switch {
+	case f.reader == commandLine:
+		return "To reach a server on the host, add --allow-host " + host
+	case f.assessment.Level == risk.Low:
+		return fmt.Sprintf("To reach a server on the host, the user must have %q in networkAllow; then %s.", host, rerunAsMedium)
+	default:
+		return fmt.Sprintf("To reach a server on the host, ask the user to add %q to networkAllow.", host)
+	}
+}

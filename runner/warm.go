@@ -1,0 +1,102 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"marex/jail"
+)
+
+var errClosed = errors.New("the runner is closed")
+
+// warmJail keeps one jail open between calls, and replaces it when it dies.
+type warmJail struct {
+	config jail.Config
+	quota  int64
+	// replaced is set from the death of a jail until the model has been told.
+	replaced atomic.Bool
+
+	mu     sync.Mutex
+	jail   *jail.Jail
+	closed bool
+	turn   string
+	begun  bool // whether jail has heard of turn
+}
+
+// get returns a live jail.
+func (w *warmJail) get() (*jail.Jail, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil, errClosed
+	}
+	if w.jail != nil {
+		select {
+		case <-w.jail.Done():
+			w.drop()
+		default:
+			return w.jail, nil
+		}
+	}
+	opened, err := jail.Open(w.config)
+	if err != nil {
+		return nil, err
+	}
+	w.jail, w.begun = opened, false
+	return opened, nil
+}
+
+// lose drops a jail that has given [jail.ErrDied], which it can before Done is closed.
+func (w *warmJail) lose(dead *jail.Jail) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.jail == dead {
+		w.drop()
+	}
+}
+
+func (w *warmJail) drop() {
+	_ = w.jail.Close() // it is dead already
+	w.jail = nil
+	w.replaced.Store(true)
+}
+
+func (w *warmJail) currentTurn() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.turn
+}
+
+func (w *warmJail) setTurn(name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.turn, w.begun = name, false
+}
+
+// journal has the jail file changes under the current turn. It is put off
+// until something can write, so that a turn that only reads costs nothing.
+func (w *warmJail) journal() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.begun || w.jail == nil || w.config.Journal == "" || w.jail.Status().Unsupervised != "" {
+		return nil
+	}
+	if err := w.jail.BeginTurn(w.turn, w.quota); err != nil {
+		return fmt.Errorf("start the undo journal: %w", err)
+	}
+	w.begun = true
+	return nil
+}
+
+func (w *warmJail) close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	open := w.jail
+	w.jail, w.closed = nil, true
+	if open == nil {
+		return nil
+	}
+	return open.Close()
+}

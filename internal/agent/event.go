@@ -23,7 +23,8 @@ const (
 	ReasoningDelta Kind = "reasoning_delta"
 	// Retry: the request failed and will be sent again. Text says why. No delta of it has been seen.
 	Retry Kind = "retry"
-	// Reply: Message is the model's whole reply, which the deltas before it spelled out; Usage is what it cost.
+	// Reply: Message is the model's whole reply, which the deltas before it spelled out, and Usage is what it cost.
+	// After an interruption or an error it is the text so far, with no Usage.
 	Reply Kind = "reply"
 	// ToolStart: Call is about to take the runner's path. Calls run one at a time.
 	ToolStart Kind = "tool_start"
@@ -65,7 +66,7 @@ type Event struct {
 type Call struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Args is a JSON object, or a JSON string of what the model wrote in place of one.
+	// Args is a JSON object, or a JSON string of what the model wrote in place of one. Only ToolStart has it.
 	Args json.RawMessage `json:"args,omitempty"`
 	// ByUser marks a call made for !command or @file, not by the model.
 	ByUser bool `json:"byUser,omitempty"`

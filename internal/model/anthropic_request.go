@@ -108,13 +108,13 @@ func (a anthropic) encode(request Request) ([]byte, error) {
 func (a anthropic) message(m Message) blockMessage {
 	switch m.Role {
 	case RoleTool:
-		return blockMessage{RoleUser, []block{{Type: "tool_result", ToolUseID: blockID(m.CallID), Content: m.Text, IsError: m.Failed}}}
+		return blockMessage{RoleUser, []block{{Type: "tool_result", ToolUseID: Identifier(m.CallID), Content: m.Text, IsError: m.Failed}}}
 	case RoleUser:
 		return blockMessage{RoleUser, []block{{Type: "text", Text: m.Text}}}
 	}
 	var calls, content []block
 	for _, call := range m.Calls {
-		calls = append(calls, block{Type: "tool_use", ID: blockID(call.ID), Name: call.Name, Input: json.RawMessage(call.Object())})
+		calls = append(calls, block{Type: "tool_use", ID: Identifier(call.ID), Name: call.Name, Input: json.RawMessage(call.sendableArgs())})
 	}
 	if m.Reasoning.Origin == a.origin() {
 		for _, kept := range m.Reasoning.Blocks {
@@ -129,14 +129,4 @@ func (a anthropic) message(m Message) blockMessage {
 		content = []block{{Type: "text", Text: m.Text}}
 	}
 	return blockMessage{RoleAssistant, append(content, calls...)}
-}
-
-// blockID fits the id of a call that another endpoint made to this API's alphabet.
-func blockID(id string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
-			return r
-		}
-		return '_'
-	}, id)
 }

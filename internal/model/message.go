@@ -3,7 +3,7 @@ package model
 
 import (
 	"encoding/json"
-	"errors"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +30,24 @@ type Message struct {
 	Failed bool   `json:"failed,omitempty"`
 }
 
+// Rewrite returns a copy of the message with edit applied to each of its texts.
+func (m Message) Rewrite(edit func(string) string) Message {
+	editAll := func(values []json.RawMessage) []json.RawMessage {
+		values = slices.Clone(values)
+		for i, value := range values {
+			values[i] = json.RawMessage(edit(string(value)))
+		}
+		return values
+	}
+	m.Text, m.Reasoning.Text = edit(m.Text), edit(m.Reasoning.Text)
+	m.Reasoning.Details, m.Reasoning.Blocks = editAll(m.Reasoning.Details), editAll(m.Reasoning.Blocks)
+	m.Calls = slices.Clone(m.Calls)
+	for i, call := range m.Calls {
+		m.Calls[i].Name, m.Calls[i].Args = edit(call.Name), edit(call.Args)
+	}
+	return m
+}
+
 // Call is a model's request for a tool.
 type Call struct {
 	ID   string `json:"id"`
@@ -40,28 +58,31 @@ type Call struct {
 	Extra json.RawMessage `json:"extra,omitempty"`
 }
 
-// Check returns why the arguments are not a JSON object. No arguments at all stand for an empty one.
-func (c Call) Check() error {
+// Object returns the arguments, and whether they are a JSON object. No arguments at all stand for an empty one.
+func (c Call) Object() (string, bool) {
 	args := strings.TrimSpace(c.Args)
 	if args == "" || args == "null" {
-		return nil
+		return "{}", true
 	}
-	if err := json.Unmarshal([]byte(args), new(json.RawMessage)); err != nil {
-		return err
-	}
-	if args[0] != '{' {
-		return errors.New("they are another kind of value")
-	}
-	return nil
+	return args, args[0] == '{' && json.Valid([]byte(args))
 }
 
-// Object returns the arguments if they are a JSON object, and otherwise an empty one:
-// endpoints refuse a conversation that holds broken arguments, even their own.
-func (c Call) Object() string {
-	if args := strings.TrimSpace(c.Args); strings.HasPrefix(args, "{") && json.Valid([]byte(args)) {
+// sendableArgs leaves broken arguments out: endpoints refuse a conversation that holds them, even their own.
+func (c Call) sendableArgs() string {
+	if args, ok := c.Object(); ok {
 		return args
 	}
 	return "{}"
+}
+
+// Identifier fits a tool's name or a call's id to the alphabet that the APIs allow.
+func Identifier(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '_'
+	}, name)
 }
 
 // Reasoning is a reply's thinking, kept in the form that the endpoint wants it back.

@@ -154,7 +154,7 @@ func (o *openAI) message(m Message) chatMessage {
 	out := chatMessage{Role: m.Role, Content: chatContent{text: m.Text}, ToolCallID: m.CallID}
 	own := m.Reasoning.Origin == o.origin()
 	for _, call := range m.Calls {
-		wire := chatTool{ID: call.ID, Type: "function", Function: chatFunction{Name: call.Name, Arguments: call.Object()}}
+		wire := chatTool{ID: call.ID, Type: "function", Function: chatFunction{Name: call.Name, Arguments: call.sendableArgs()}}
 		if own {
 			wire.ExtraContent = call.Extra
 		}

@@ -1,0 +1,171 @@
+// Package agent holds a conversation with a model, and sends each tool call that it makes down the runner's path.
+//
+// All that happens is an [Event]. The conversation is nothing but the sum of the events so far, so a
+// session that is read back from its log is in the same state as the one that wrote it.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"marex/internal/model"
+	"marex/runner"
+)
+
+const (
+	// MaxPromptBytes is the size of the longest prompt.
+	MaxPromptBytes = 4 << 20
+
+	defaultMaxSteps      = 200
+	defaultContextTokens = 200_000
+)
+
+// Log keeps events. An event is appended before anything that it announces is done.
+type Log interface {
+	Append(Event) error
+}
+
+// Options configures an [Agent]. Only Runner is required.
+type Options struct {
+	Runner *runner.Runner
+	Model  *model.Client
+	// Log is given every event that is not [Kind.Live].
+	Log Log
+	// Past holds the events of the session that is being resumed. None of their calls runs again.
+	Past []Event
+	// MaxSteps is the most replies that one prompt gets; 0 means 200.
+	MaxSteps int
+	// ContextTokens is the size of the model's context; 0 means 200,000, until the endpoint says that it is less.
+	ContextTokens int
+}
+
+// Agent is one conversation. Its methods must not be called concurrently; to interrupt one, cancel its context.
+type Agent struct {
+	runner   *runner.Runner
+	model    *model.Client
+	log      Log
+	maxSteps int
+	// configured is the size of the context as the user set it, and window as far as it is known.
+	configured, window int
+
+	conversation conversation
+	guidance     guidance
+	// unsaved is set while the log is failing, so that the user is told once.
+	unsaved bool
+}
+
+// New returns an agent. It makes no request and no call.
+func New(options Options) *Agent {
+	a := &Agent{
+		runner:     options.Runner,
+		log:        options.Log,
+		maxSteps:   cmp.Or(options.MaxSteps, defaultMaxSteps),
+		configured: cmp.Or(options.ContextTokens, defaultContextTokens),
+	}
+	a.SetModel(options.Model)
+	for _, event := range options.Past {
+		a.conversation.apply(event)
+	}
+	return a
+}
+
+// SetModel carries the conversation on with another model.
+func (a *Agent) SetModel(client *model.Client) { a.model, a.window = client, a.configured }
+
+// Prompt runs one turn: the model is asked, and its calls are run, until it answers without any.
+// Each @path in the text that names a file or folder is attached. emit gets the turn's events, one at a time.
+func (a *Agent) Prompt(ctx context.Context, text string, emit func(Event)) Summary {
+	if err := CheckPrompt(text); err != nil {
+		return a.run(ctx, "", emit, func(*turn) error { return err })
+	}
+	text = a.runner.Redact(strings.ToValidUTF8(text, "\ufffd"))
+	return a.run(ctx, text, emit, func(t *turn) error {
+		if a.model == nil {
+			return model.ErrNoEndpoint
+		}
+		a.runner.BeginTurn(t.id)
+		t.readGuidance(ctx)
+		t.tell(text + t.attachments(ctx, text))
+		return t.converse(ctx)
+	})
+}
+
+// CheckPrompt returns why a text cannot be a prompt.
+func CheckPrompt(text string) error {
+	switch {
+	case len(text) > MaxPromptBytes:
+		return errors.New("the prompt is larger than 4 MiB: put it in a file, and name the file")
+	case isBlank(text):
+		return errors.New("the prompt is empty")
+	}
+	return nil
+}
+
+// Shell runs the user's own command as a turn. The model is not asked, but sees the output with the next prompt.
+func (a *Agent) Shell(ctx context.Context, command string, emit func(Event)) Summary {
+	command = a.runner.Redact(command)
+	return a.run(ctx, "!"+command, emit, func(t *turn) error {
+		a.runner.BeginTurn(t.id)
+		result := t.use(ctx, ownCall("Bash", "command", command))
+		t.tell(fmt.Sprintf("I ran a command myself.\n<command>\n%s\n</command>\n<output>\n%s\n</output>", command, result.Output))
+		return ctx.Err()
+	})
+}
+
+// Compact replaces the conversation with a summary of it.
+func (a *Agent) Compact(ctx context.Context, emit func(Event)) Summary {
+	return a.run(ctx, "/compact", emit, func(t *turn) error {
+		if len(a.conversation.messages) == 0 {
+			t.notice("There is nothing to compact.")
+			return nil
+		}
+		return t.compact(ctx, len(a.conversation.messages), a.window/keptShare)
+	})
+}
+
+// Rewind takes the conversation back to where it was before the named turn.
+// It reports false, and does nothing, if that is not one of this conversation's turns.
+func (a *Agent) Rewind(turn string) bool {
+	if a.conversation.find(turn) < 0 {
+		return false
+	}
+	_ = a.record(Event{Kind: Rewound, Time: time.Now(), Turn: turn}) // The log's next failure is reported.
+	return true
+}
+
+// record makes an event part of the conversation and of its log.
+func (a *Agent) record(event Event) error {
+	a.conversation.apply(event)
+	if a.log == nil {
+		return nil
+	}
+	return a.log.Append(event)
+}
+
+// run brackets a turn's work with its first and last events.
+func (a *Agent) run(ctx context.Context, typed string, emit func(Event), work func(*turn) error) Summary {
+	began := time.Now()
+	t := &turn{Agent: a, id: began.UTC().Format("20060102-150405-") + newID(), sink: emit}
+	t.emit(Event{Kind: TurnStart, Text: typed})
+	err := work(t)
+	summary := t.summary
+	switch {
+	case err == nil:
+		summary.Outcome = Done
+	case ctx.Err() != nil:
+		summary.Outcome = Interrupted
+	default:
+		summary.Outcome, summary.Error = Failed, a.runner.Redact(err.Error())
+	}
+	summary.Context, summary.Millis = a.contextTokens(), time.Since(began).Milliseconds()
+	t.emit(Event{Kind: TurnEnd, Summary: &summary})
+	return summary
+}
+
+// newID returns nine random letters and digits, the only form of call id that Mistral accepts.
+func newID() string { return strings.ToLower(rand.Text()[:9]) }

@@ -1,0 +1,156 @@
+package agent
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"marex/internal/model"
+)
+
+// What the model is told where the record has a gap.
+const (
+	resultUnknown = "marex stopped before this call had ended. It may have run in part, and was not run again. Check its effects before you repeat it."
+	resultNotRun  = "This call was not run: the turn was interrupted."
+	resultEmpty   = "(no output)"
+	replyMissing  = "(interrupted)"
+	promptMissing = "(This message was lost.)"
+)
+
+// conversation is the sum of a session's events. The events may come from a damaged or foreign
+// log, so messages may be in any state; [sendable] puts them right.
+type conversation struct {
+	messages []model.Message
+	// marks holds the messages as they were before each turn. They share memory, since messages only grows or is replaced.
+	marks []mark
+	// counted is the endpoint's own count of the tokens up to messages[countedUpTo], or 0.
+	counted, countedUpTo int
+}
+
+type mark struct {
+	turn     string
+	messages []model.Message
+}
+
+func (c *conversation) apply(event Event) {
+	byModel := event.Call != nil && !event.Call.ByUser
+	switch {
+	case event.Kind == TurnStart:
+		c.marks = append(c.marks, mark{event.Turn, c.messages})
+	case (event.Kind == UserMessage || event.Kind == Reply) && event.Message != nil:
+		c.messages = append(c.messages, *event.Message)
+		if event.Usage != nil && event.Usage.Input > 0 {
+			c.counted, c.countedUpTo = event.Usage.Input+event.Usage.Output, len(c.messages)
+		}
+	case event.Kind == ToolStart && byModel:
+		// This stands if marex is killed before the call ends.
+		c.messages = append(c.messages, toolMessage(event.Call.ID, resultUnknown, true))
+	case event.Kind == ToolEnd && byModel && event.Result != nil:
+		if n := len(c.messages); n > 0 && c.messages[n-1].CallID == event.Call.ID {
+			c.messages[n-1] = toolMessage(event.Call.ID, event.Result.Output, event.Result.Failed)
+		}
+	case event.Kind == Compacted:
+		c.replace(slices.Clone(event.History))
+	case event.Kind == Rewound:
+		if i := c.find(event.Turn); i >= 0 {
+			c.replace(c.marks[i].messages)
+			c.marks = c.marks[:i]
+		}
+	}
+}
+
+func (c *conversation) replace(messages []model.Message) {
+	c.messages, c.counted, c.countedUpTo = messages, 0, 0
+}
+
+// find returns the index of a turn's mark, or -1.
+func (c *conversation) find(turn string) int {
+	return slices.IndexFunc(c.marks, func(m mark) bool { return m.turn == turn })
+}
+
+// label gives a new id to each call that has none, or one that is taken. Some servers number every reply's calls from 0.
+func (c *conversation) label(calls []model.Call) {
+	taken := map[string]bool{"": true}
+	for _, message := range c.messages {
+		for _, call := range message.Calls {
+			taken[call.ID] = true
+		}
+	}
+	for i := range calls {
+		if taken[calls[i].ID] {
+			calls[i].ID = newID()
+		}
+		taken[calls[i].ID] = true
+	}
+}
+
+func toolMessage(callID, text string, failed bool) model.Message {
+	return model.Message{Role: model.RoleTool, CallID: callID, Text: text, Failed: failed}
+}
+
+// sendable returns the messages in the form that the strictest endpoint demands: the user speaks first, the
+// two sides take turns, nothing is blank, and each call has a plain name, an id of its own and one result.
+func sendable(messages []model.Message) []model.Message {
+	var out []model.Message
+	taken := map[string]bool{"": true}
+	for i, message := range messages {
+		previous := model.RoleAssistant
+		if len(out) > 0 {
+			previous = out[len(out)-1].Role
+		}
+		if message.Role == model.RoleAssistant {
+			message.Calls = sendableCalls(message.Calls, taken)
+		} else {
+			message = model.Message{Role: message.Role, Text: message.Text}
+		}
+		switch {
+		case isBlank(message.Text) && len(message.Calls) == 0:
+		case message.Role == model.RoleUser && previous == model.RoleUser:
+			out[len(out)-1].Text += "\n\n" + message.Text
+		case message.Role == model.RoleUser && previous == model.RoleTool:
+			out = append(out, model.Message{Role: model.RoleAssistant, Text: replyMissing}, message)
+		case message.Role == model.RoleUser:
+			out = append(out, message)
+		case message.Role == model.RoleAssistant:
+			if previous == model.RoleAssistant {
+				out = append(out, model.Message{Role: model.RoleUser, Text: promptMissing})
+			}
+			out = append(out, message)
+			for _, call := range message.Calls {
+				out = append(out, resultOf(call.ID, messages[i+1:]))
+			}
+		}
+	}
+	return out
+}
+
+func sendableCalls(calls []model.Call, taken map[string]bool) []model.Call {
+	var kept []model.Call
+	for _, call := range calls {
+		if !taken[call.ID] {
+			taken[call.ID] = true
+			name := model.Identifier(call.Name)
+			call.Name = cmp.Or(name[:min(len(name), 64)], "unnamed")
+			kept = append(kept, call)
+		}
+	}
+	return kept
+}
+
+// resultOf finds a call's result among the tool messages that follow it, or makes one up.
+func resultOf(callID string, following []model.Message) model.Message {
+	for _, message := range following {
+		switch {
+		case message.Role != model.RoleTool:
+			return toolMessage(callID, resultNotRun, true)
+		case message.CallID != callID:
+		case isBlank(message.Text):
+			return toolMessage(callID, resultEmpty, message.Failed)
+		default:
+			return toolMessage(callID, message.Text, message.Failed)
+		}
+	}
+	return toolMessage(callID, resultNotRun, true)
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,0 +1,72 @@
+package headless
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"marex/internal/agent"
+	"marex/internal/plain"
+)
+
+const (
+	maxSubjectRunes = 200
+	maxFailureLines = 4
+)
+
+// progress returns what a person watching stderr is told of an event, which may be nothing.
+func progress(event agent.Event) string {
+	switch event.Kind {
+	case agent.Reply:
+		// A whole reply without calls is the answer, which belongs on stdout.
+		if text := strings.TrimSpace(event.Message.Text); text != "" && (len(event.Message.Calls) > 0 || event.Usage == nil) {
+			return plain.Text(text) + "\n"
+		}
+	case agent.ToolStart:
+		return strings.TrimSpace("→ "+brief(event.Call.Name)+" "+brief(event.Call.Subject())) + "\n"
+	case agent.ToolEnd:
+		if event.Result.Failed {
+			return failure(event.Result)
+		}
+	case agent.Notice, agent.Retry, agent.Compacted:
+		return "marex: " + plain.Text(event.Text) + "\n"
+	}
+	return ""
+}
+
+// failure shows the end of a failed call's output, where the cause usually is.
+func failure(result *agent.Result) string {
+	lines := strings.Split(strings.TrimSpace(result.Output), "\n")
+	var text strings.Builder
+	for _, line := range lines[max(0, len(lines)-maxFailureLines):] {
+		if !result.Refused {
+			line = cut(line)
+		}
+		text.WriteString("  " + plain.Text(line) + "\n")
+	}
+	return text.String()
+}
+
+func brief(text string) string { return plain.Line(cut(text)) }
+
+func cut(text string) string {
+	if runes := []rune(text); len(runes) > maxSubjectRunes {
+		return string(runes[:maxSubjectRunes]) + "…"
+	}
+	return text
+}
+
+// jsonLine encodes an event. It also escapes the controls that JSON allows, since the line may reach a terminal.
+func jsonLine(event agent.Event) string {
+	data, _ := json.Marshal(event) // The agent puts only valid JSON in an event's raw members.
+	var line strings.Builder
+	for _, r := range string(data) {
+		if unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r) {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return line.String() + "\n"
+}

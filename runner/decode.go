@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+
+	"marex/runner/internal/tools"
 )
 
 // MaxArgsBytes is the size of the largest arguments that are decoded.
@@ -19,6 +21,28 @@ func (r *Runner) decode(call Call) (*action, error) {
 		return decodeWith(call, r.decodeBash)
 	case toolJob:
 		return decodeWith(call, r.decodeJob)
+	case toolRead:
+		return decodeWith(call, func(a tools.ReadArgs) (*action, error) { return r.fileAction(toolRead, a, a.FilePath) })
+	case toolListDir:
+		return decodeWith(call, func(a tools.ListDirArgs) (*action, error) { return r.fileAction(toolListDir, a, a.Path) })
+	case toolGrep:
+		return decodeWith(call, func(a tools.GrepArgs) (*action, error) { return r.fileAction(toolGrep, a, a.Path) })
+	case toolGlob:
+		return decodeWith(call, r.decodeGlob)
+	case toolWrite:
+		return decodeWith(call, func(a tools.WriteArgs) (*action, error) {
+			return r.changeAction(toolWrite, a, a.FilePath, func() (string, string) { return "", *a.Content })
+		})
+	case toolEdit:
+		return decodeWith(call, func(a tools.EditArgs) (*action, error) {
+			return r.changeAction(toolEdit, a, a.FilePath, func() (string, string) { return a.OldString + "\n", *a.NewString + "\n" })
+		})
+	case toolWebFetch:
+		return decodeWith(call, func(a tools.WebFetchArgs) (*action, error) { return r.webAction(toolWebFetch, a, a.URL) })
+	case toolWebSearch:
+		if r.options.SearchURL != "" {
+			return decodeWith(call, r.decodeSearch)
+		}
 	}
 	var names []string
 	for _, spec := range r.Tools() {

@@ -1,111 +1,142 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 
 	"marex/approvals"
+	"marex/runner/internal/proxy"
 )
 
 const (
-	// MaxHosts is the most hosts that one call may ask the proxy for.
-	MaxHosts = 1024
+	// MaxHostPrompts is the most hosts that one call may raise a request for.
+	MaxHostPrompts = 256
 	// maxHostNotes is how many refused hosts a result explains.
 	maxHostNotes = 8
 )
 
 // egress holds one call's dealings with the proxy.
 type egress struct {
+	proxy    *proxy.Proxy     // nil for a call with no network
 	approved []approvals.Host // for this call alone
 
-	mu       sync.Mutex
-	answers  map[approvals.Host]func() error
-	contacts []Contact
-	refused  int
+	mu      sync.Mutex
+	answers map[approvals.Host]func() error
+	refused []approvals.Host // the first few
 }
 
-// allowHost decides whether the call may connect to "host:port", asking if
-// need be. The error is for the program that is connecting.
-func (f *flight) allowHost(address string) error {
+// allowHost decides whether the call may make a connection, asking if need be.
+// The error is for the program that is connecting.
+func (f *flight) allowHost(_ context.Context, target proxy.Target) error {
 	if !f.callbacks.enter() {
 		return errors.New("the call has ended")
 	}
 	defer f.callbacks.leave()
-	host, err := approvals.ParseHost(address)
+	host, err := approvals.ParseHost(target.String())
 	if err != nil {
-		return err
-	}
-	if strings.Contains(address, "*") || f.keys.redact(address) != address {
-		return errors.New("that is not a host name that marex will look up")
-	}
-	answer, err := f.egress.answer(host, f.askHost)
-	if err != nil {
-		f.note("%v.", err)
 		return err
 	}
 	// Grants are looked at afresh, so that a long job follows the user's changes to them.
-	if err = f.grants().CheckHost(host); err == nil && !f.reaches(host) {
-		err = answer()
+	switch err = f.grants().CheckHost(host); {
+	case f.resolvedAsMeant(target, host):
+		return nil
+	case err != nil:
+		err = refuse(ByAdministrator, "Refused: %w.", err)
+	case f.egress.approves(host), f.grants().Standing().Reaches(host):
+		return nil
+	default:
+		err = f.egress.askOnce(host, func() error { return f.askHost(host, target.Name) })
 	}
-	if f.egress.record(Contact{Host: host.String(), Allowed: err == nil}) {
+	if err != nil && f.egress.refuse(host) {
 		f.note("%v", err)
 	}
 	return err
 }
 
-func (f *flight) reaches(host approvals.Host) bool {
-	return approvals.Standing{Hosts: f.egress.approved}.Reaches(host) || f.grants().Standing().Reaches(host)
+// resolvedAsMeant reports whether an approved name has led to a private address
+// that needs no grant of its own: localhost to the loopback, or searchUrl to anywhere.
+func (f *flight) resolvedAsMeant(target proxy.Target, address approvals.Host) bool {
+	name, err := approvals.ParseHost(net.JoinHostPort(target.Name, strconv.Itoa(int(target.Port))))
+	return err == nil && (name.Covers(address) ||
+		f.intent.Tool == toolWebSearch && f.egress.approves(name) && f.grants().CheckHost(address) == nil)
 }
 
-func (f *flight) askHost(host approvals.Host) error {
+func (f *flight) askHost(host approvals.Host, name string) error {
 	request := approvals.Request{
 		Kind:  approvals.KindHost,
 		Host:  host.String(),
 		Opens: []string{"connections to " + host.String() + ", until this call ends"},
 		Grant: f.grants().OfferHost(host),
 	}
-	verdict := f.ask(request)
-	switch {
+	why := ""
+	if name != "" {
+		why = name + " resolves to this address, which is not a public one and needs a grant of its own."
+		request.Warnings = []string{why}
+		why = " " + why
+	}
+	switch verdict := f.ask(request); {
 	case verdict.Allowed():
 		return nil
 	case f.reader == commandLine:
-		return fmt.Errorf("the jail refused a connection to %s, which is not in networkAllow; to allow it, add --allow-host %s",
-			host, request.Grant.Host)
+		return refuse(ByNoInterface, "The jail refused a connection to %s: it is not in networkAllow.%s To allow it, add --allow-host %s",
+			host, why, request.Grant.Host)
 	default:
-		return refuse(deciderFor(verdict.Ending), "%s", f.whyRefused(request, verdict))
+		return refuse(deciderFor(verdict.Ending), "%s%s", f.whyRefused(request, verdict), why)
 	}
 }
 
-// answer returns a function that asks about the host once, however many connections call it.
-func (e *egress) answer(host approvals.Host, ask func(approvals.Host) error) (func() error, error) {
+func (e *egress) approves(host approvals.Host) bool {
+	return approvals.Standing{Hosts: e.approved}.Reaches(host)
+}
+
+// askOnce gives all of a call's connections to a host one answer.
+func (e *egress) askOnce(host approvals.Host, ask func() error) error {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.answers[host] == nil {
-		if len(e.answers) == MaxHosts {
-			return nil, fmt.Errorf("one call may ask for at most %d hosts", MaxHosts)
-		}
+	answer := e.answers[host]
+	if answer == nil && len(e.answers) < MaxHostPrompts {
 		if e.answers == nil {
 			e.answers = map[approvals.Host]func() error{}
 		}
-		e.answers[host] = sync.OnceValue(func() error { return ask(host) })
+		answer = sync.OnceValue(ask)
+		e.answers[host] = answer
 	}
-	return e.answers[host], nil
+	e.mu.Unlock()
+	if answer == nil {
+		return fmt.Errorf("one call may ask about at most %d hosts", MaxHostPrompts)
+	}
+	return answer()
 }
 
-// record adds a contact, and reports whether it is a refusal that needs explaining.
-func (e *egress) record(contact Contact) (explain bool) {
+// refuse notes a refusal, and reports whether it needs explaining.
+func (e *egress) refuse(host approvals.Host) (explain bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if slices.Contains(e.contacts, contact) {
+	if len(e.refused) == maxHostNotes || slices.Contains(e.refused, host) {
 		return false
 	}
-	e.contacts = append(e.contacts, contact)
-	if contact.Allowed {
-		return false
+	e.refused = append(e.refused, host)
+	return true
+}
+
+func (e *egress) refusedAny() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.refused) > 0
+}
+
+// closeProxy ends the call's connections, and returns the hosts that it asked for.
+func (f *flight) closeProxy() (contacts []Contact) {
+	if f.egress.proxy == nil {
+		return nil
 	}
-	e.refused++
-	return e.refused <= maxHostNotes
+	f.egress.proxy.Close()
+	for _, contact := range f.egress.proxy.Contacts() {
+		contacts = append(contacts, Contact{Host: f.keys.redact(contact.String()), Allowed: contact.Allowed})
+	}
+	return contacts
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxDenialNotes = 6
-	quotaSetting   = "undoQuotaBytes"
+	quotaSetting   = "undoQuotaMiB"
 	rerunAsMedium  = `run it again with write_paths: ["."]`
 )
 

@@ -208,7 +208,7 @@ func (f *flight) land(outcome Outcome) {
 	f.cancel(nil)
 	outcome.ID, outcome.Tool, outcome.Duration = f.intent.ID, f.intent.Tool, time.Since(f.started)
 	f.callbacks.close()
-	f.state, outcome.Hosts = outcome.State, f.egress.contacts
+	f.state, outcome.Hosts = outcome.State, f.closeProxy()
 	outcome.Approvals = f.takeApprovals()
 	if audit := f.runner.options.Audit; audit != nil {
 		if err := audit.Outcome(outcome); err != nil {

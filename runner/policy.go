@@ -8,6 +8,7 @@ import (
 
 	"marex/approvals"
 	"marex/jail"
+	"marex/runner/internal/proxy"
 )
 
 // MaxPaths is the most paths that one command may ask for.
@@ -162,6 +163,9 @@ func (f *flight) setPolicy(act *action) {
 	}
 	if f.reach.network {
 		f.egress.approved = act.hosts
+		f.egress.proxy = proxy.New(proxy.Options{Decide: f.allowHost, Environ: f.runner.options.Environ})
+	}
+	if f.reach.network && act.shell {
 		for _, host := range slices.Concat(f.standing().Hosts, act.hosts) {
 			if port, ok := host.LoopbackPort(); ok && !slices.Contains(policy.HostPorts, port) {
 				policy.HostPorts = append(policy.HostPorts, port)
@@ -192,7 +196,7 @@ func (f *flight) environment() []string {
 func (f *flight) command(args ...string) jail.Command {
 	command := jail.Command{Args: args, Policy: f.policy, Unkept: f.askUnkept}
 	if f.reach.network {
-		command.Proxy = f.serveProxy
+		command.Proxy = f.egress.proxy.Serve
 	}
 	return command
 }

@@ -41,6 +41,9 @@ func (f *flight) illustrate(act *action, request *approvals.Request) error {
 			return err
 		}
 		request.Diff = diff
+		if request.Kind != approvals.KindTool && f.intent.Tool == toolWrite {
+			request.Warnings = []string{"This replaces whatever the file holds now, which has not been read."}
+		}
 	}
 	if request.Kind == approvals.KindTool && f.assessment.Level == risk.Dangerous {
 		request.Warnings = f.runner.stakes(f.ctx, f.assessment)

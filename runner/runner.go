@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -175,6 +176,10 @@ func (r *Runner) AddKey(key string) {
 
 // Redact returns text with every key replaced.
 func (r *Runner) Redact(text string) string { return r.keyring().redact(text) }
+
+// RedactStream returns a writer that passes text on to next with every key
+// replaced, wherever the writes are split. Closing it closes next.
+func (r *Runner) RedactStream(next io.WriteCloser) io.WriteCloser { return r.keyring().filter(next) }
 
 func (r *Runner) keyring() keyring {
 	r.mu.Lock()

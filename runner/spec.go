@@ -43,6 +43,39 @@ func specs() []Spec {
 		return json.RawMessage(`{"type":"object","properties":{` + properties + `}` + required + `}`)
 	}
 	return []Spec{{
+		Name: toolRead, ReadOnly: true,
+		Description: "Read a text file, with line numbers. Paths are relative to the workspace, or absolute.",
+		Schema: schema(`"file_path"`, `"file_path":{"type":"string"},`+
+			`"offset":{"type":"integer","description":"First line, from 1"},`+
+			`"limit":{"type":"integer","description":"Number of lines"}`),
+	}, {
+		Name: toolWrite, Destructive: true,
+		Description: "Create a file and its folders, or replace all of one.",
+		Schema:      schema(`"file_path","content"`, `"file_path":{"type":"string"},"content":{"type":"string"}`),
+	}, {
+		Name: toolEdit, Destructive: true,
+		Description: "Replace exact text in a file. old_string must match once, unless replace_all; leave out Read's line numbers.",
+		Schema: schema(`"file_path","old_string","new_string"`,
+			`"file_path":{"type":"string"},"old_string":{"type":"string"},"new_string":{"type":"string"},"replace_all":{"type":"boolean"}`),
+	}, {
+		Name: toolListDir, ReadOnly: true,
+		Description: "List a folder, by default the workspace.",
+		Schema:      schema("", `"path":{"type":"string"}`),
+	}, {
+		Name: toolGlob, ReadOnly: true,
+		Description: "Find workspace files by a pattern such as **/*.go. Honours .gitignore.",
+		Schema:      schema(`"pattern"`, `"pattern":{"type":"string"},"path":{"type":"string"}`),
+	}, {
+		Name: toolGrep, ReadOnly: true,
+		Description: "Search workspace files for a regular expression (RE2). Honours .gitignore.",
+		Schema: schema(`"pattern"`, `"pattern":{"type":"string"},"path":{"type":"string"},`+
+			`"glob":{"type":"string","description":"Only such files, as *.go"},`+
+			`"output_mode":{"type":"string","enum":["content","files_with_matches","count"]},`+
+			`"-i":{"type":"boolean","description":"Ignore case"},`+
+			`"-C":{"type":"integer","description":"Lines of context; also -A and -B"},`+
+			`"-A":{"type":"integer"},"-B":{"type":"integer"},`+
+			`"head_limit":{"type":"integer"},"offset":{"type":"integer"},"multiline":{"type":"boolean"}`),
+	}, {
 		Name: toolBash, Destructive: true, OpenWorld: true,
 		Description: "Run a bash command in the workspace, in a jail. Each call is a new shell with no stdin. " +
 			"Paths outside the workspace and hidden files such as .env are shut unless asked for. " +
@@ -58,5 +91,13 @@ func specs() []Spec {
 		Schema: schema("", `"id":{"type":"integer"},`+
 			`"wait":{"type":"number","description":"Seconds to wait for it to end"},`+
 			`"stop":{"type":"boolean"}`),
+	}, {
+		Name: toolWebFetch, ReadOnly: true, OpenWorld: true,
+		Description: "Fetch a web page as Markdown.",
+		Schema:      schema(`"url"`, `"url":{"type":"string"}`),
+	}, {
+		Name: toolWebSearch, ReadOnly: true, OpenWorld: true,
+		Description: "Search the web.",
+		Schema:      schema(`"query"`, `"query":{"type":"string"}`),
 	}}
 }

@@ -66,11 +66,13 @@ func (m *messagesDecoder) event(data []byte) (bool, error) {
 		return true, nil
 	}
 	var event messagesEvent
-	if err := decode(data, &event); err != nil {
-		return false, err
-	}
+	err := decode(data, &event)
 	if event.Type == "error" || present(event.Error) {
 		return false, reported(data)
+	}
+	// The API may add events, whose members can be of any type.
+	if err != nil && (event.Type == "" || strings.HasPrefix(event.Type, "message") || strings.HasPrefix(event.Type, "content_block")) {
+		return false, err
 	}
 	switch event.Type {
 	case "message":

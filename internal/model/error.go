@@ -129,7 +129,7 @@ func explain(body []byte) string {
 	if _, rest, ok := strings.Cut(text, "<title>"); ok && strings.HasPrefix(strings.TrimSpace(text), "<") {
 		text, _, _ = strings.Cut(rest, "</title>")
 	}
-	return cmp.Or(words(body, 4), text)
+	return cmp.Or(words(body, 6), text)
 }
 
 // words looks, to the given depth, wherever endpoints put their message.

@@ -21,6 +21,8 @@ type partialCall struct {
 	index, id, name string
 	args            strings.Builder
 	extra           json.RawMessage
+	// renamed is set when the name has come again after whole arguments. More arguments then belong to another call.
+	renamed bool
 }
 
 // closed reports whether the arguments so far are a whole object.
@@ -41,9 +43,11 @@ func (l *callList) add(delta callDelta) {
 	call := l.find(index, id)
 	reopens := call != nil && strings.HasPrefix(strings.TrimSpace(args), "{") && call.closed()
 	switch {
-	case call == nil || call.endedBy(id, name):
+	case call == nil || call.endedBy(id, name, args):
 		call = nil
 	case !reopens:
+	case call.renamed:
+		id, name, call = cmp.Or(id, call.id), call.name, nil
 	case call.args.String() == "{}" && (name == "" || id != ""):
 		call.args.Reset() // A placeholder came first.
 	case call.args.String() == args && (name == "" || id != ""):
@@ -60,6 +64,7 @@ func (l *callList) add(delta callDelta) {
 		call.name += name
 	}
 	call.name = cmp.Or(call.name, name)
+	call.renamed = name != "" && args == "" && call.args.Len() > len("{}")
 	call.args.WriteString(args)
 	if present(delta.ExtraContent) {
 		call.extra = delta.ExtraContent
@@ -81,11 +86,11 @@ func (l callList) find(index, id string) *partialCall {
 	return latest
 }
 
-// endedBy reports whether a fragment with this id and name starts another call, whatever its index says.
-func (p *partialCall) endedBy(id, name string) bool {
+// endedBy reports whether a fragment starts another call, whatever its index says.
+func (p *partialCall) endedBy(id, name, args string) bool {
 	if id != "" && p.id != "" && id != p.id {
 		// Some servers make up an id for every fragment, but name the tool in the first alone.
-		return name != "" || p.closed()
+		return name != "" || args != "" && p.closed()
 	}
 	// Before the arguments of a call with an id, another name is the rest of its name.
 	return name != "" && p.name != "" && name != p.name && (p.args.Len() > 0 || p.id == "")

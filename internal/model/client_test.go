@@ -1,0 +1,191 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"marex/internal/scripted"
+)
+
+const testKey = "sk-test-0123456789"
+
+var hello = Request{System: "sys", Messages: []Message{{Role: RoleUser, Text: "hello"}}}
+
+func connect(t *testing.T, config Config, steps ...scripted.Step) (*Client, *scripted.Server) {
+	t.Helper()
+	server := scripted.Serve(t, steps...)
+	config.BaseURL, config.Model, config.Key = server.URL+"/", "m", testKey
+	client, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	client.backoff = time.Millisecond
+	return client, server
+}
+
+func TestBothAPIs(t *testing.T) {
+	for provider, want := range map[string]struct{ path, header string }{
+		"openai":    {"/v1/chat/completions", "Authorization"},
+		"anthropic": {"/v1/messages", "X-Api-Key"},
+	} {
+		step := scripted.Step{Text: "on it", Calls: []scripted.Call{{Name: "A", Args: `{"é":1}`}}, Input: 9, Cached: 4}
+		client, server := connect(t, Config{Provider: provider}, step)
+		reply, err := client.Complete(t.Context(), hello, Observer{})
+		if m := reply.Message; err != nil || m.Text != "on it" || m.Calls[0].Args != `{"é":1}` || reply.Usage != (Usage{9, 10, 4, 0}) {
+			t.Errorf("%s: got %+v, %v", provider, reply, err)
+		}
+		got := server.Last()
+		if got.Path != want.path || !strings.HasSuffix(got.Header.Get(want.header), testKey) || got.Header.Get("User-Agent") != "marex" {
+			t.Errorf("%s: sent %s %v", provider, got.Path, got.Header)
+		}
+	}
+}
+
+func TestBadConfigurations(t *testing.T) {
+	for want, config := range map[string]Config{
+		"MAREX_BASE_URL": {},
+		"http or https":  {BaseURL: "localhost:11434", Model: "m"},
+		"no model":       {BaseURL: "http://localhost"},
+		"provider":       {BaseURL: "http://localhost", Model: "m", Provider: "other"},
+	} {
+		if _, err := New(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v", config, err)
+		}
+	}
+}
+
+func TestWhatIsRetried(t *testing.T) {
+	const overloaded = `{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`
+	for name, c := range map[string]struct {
+		step     scripted.Step
+		requests int
+	}{
+		"429":              {scripted.Step{Status: 429}, 5},
+		"500":              {scripted.Step{Status: 500}, 5},
+		"529":              {scripted.Step{Status: 529}, 5},
+		"overloaded":       {scripted.Step{Body: sse(messageStart, overloaded)}, 5},
+		"overloaded later": {scripted.Step{Body: sse(messageStart, callStart, overloaded)}, 1},
+		"400":              {scripted.Step{Status: 400}, 1},
+		"401":              {scripted.Step{Status: 401}, 1},
+		"no credit":        {scripted.Step{Status: 429, Body: `{"error":{"code":"insufficient_quota"}}`}, 1},
+		"come back later":  {scripted.Step{Status: 429, Header: http.Header{"Retry-After": {"121"}}}, 1},
+		"context full":     {scripted.Step{Status: 500, Body: "the request exceeds the available context size"}, 1},
+		"cut":              {scripted.Step{Text: "so far", Cut: true}, 1},
+	} {
+		client, server := connect(t, Config{Provider: "anthropic"}, slices.Repeat([]scripted.Step{c.step}, 5)...)
+		var waits []time.Duration
+		_, err := client.Complete(t.Context(), hello, Observer{Retry: func(_ error, wait time.Duration) { waits = append(waits, wait) }})
+		failure, ok := errors.AsType[*Error](err)
+		if !ok || len(server.Requests()) != c.requests || len(waits) != c.requests-1 || !slices.IsSorted(waits) {
+			t.Fatalf("%s: %v after %d requests and waits of %v", name, err, len(server.Requests()), waits)
+		}
+		if failure.ContextFull != (name == "context full") {
+			t.Errorf("%s: ContextFull is %v", name, failure.ContextFull)
+		}
+	}
+}
+
+func TestRetryAfterIsWaitedFor(t *testing.T) {
+	client, _ := connect(t, Config{}, scripted.Step{Status: 429, Header: http.Header{"Retry-After": {"0.2"}}}, scripted.Say("hi"))
+	began := time.Now()
+	reply, err := client.Complete(t.Context(), hello, Observer{})
+	if took := time.Since(began); err != nil || reply.Message.Text != "hi" || took < 200*time.Millisecond {
+		t.Errorf("got %+v, %v after %v", reply, err, took)
+	}
+	date := time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)
+	for value, want := range map[string]time.Duration{date: time.Hour, "3600": time.Hour, "soon": 0, "-1": 0, "NaN": 0} {
+		if got := retryAfter(http.Header{"Retry-After": {value}}).Round(10 * time.Minute); got != want {
+			t.Errorf("Retry-After: %s gives %v", value, got)
+		}
+	}
+}
+
+func TestRedirectsStayOnTheHost(t *testing.T) {
+	elsewhere := scripted.Serve(t)
+	for _, status := range []int{301, 302, 303, 307, 308} {
+		client, _ := connect(t, Config{}, scripted.Step{Status: status, Header: http.Header{"Location": {elsewhere.URL + "/chat/completions"}}})
+		if _, err := client.Complete(t.Context(), hello, Observer{}); err == nil || !strings.Contains(err.Error(), "redirect to "+elsewhere.URL) {
+			t.Errorf("%d: %v", status, err)
+		}
+	}
+	if len(elsewhere.Requests()) > 0 {
+		t.Error("the prompt went to another server")
+	}
+	client, server := connect(t, Config{}, scripted.Step{Status: 307, Header: http.Header{"Location": {"/v2/chat/completions"}}}, scripted.Say("hi"))
+	if _, err := client.Complete(t.Context(), hello, Observer{}); err != nil || server.Last().Path != "/v2/chat/completions" {
+		t.Errorf("on the same host: %v", err)
+	}
+}
+
+func TestErrorsHoldNoKey(t *testing.T) {
+	for _, step := range []scripted.Step{
+		{Status: 401, Body: `{"error":{"message":"bad key ` + testKey + `"}}`},
+		{Status: 400, Body: strings.Repeat("x", maxErrorText-10) + testKey + strings.Repeat("x", 1<<20)},
+		{Body: sse(`{"error":"` + testKey + `"}`)},
+		{Body: sse(testKey)},
+	} {
+		client, _ := connect(t, Config{}, step)
+		_, err := client.Complete(t.Context(), hello, Observer{})
+		if err == nil || strings.Contains(err.Error(), testKey[:8]) || len(err.Error()) > 2*maxErrorText {
+			t.Errorf("got %v", err)
+		}
+	}
+	server := scripted.Serve(t)
+	client, err := New(Config{BaseURL: server.URL + "?token=" + testKey, Model: "m"})
+	if err := errors.Join(err, server.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err = client.Complete(t.Context(), hello, Observer{}); err == nil || strings.Contains(err.Error(), testKey) || !strings.Contains(err.Error(), "is running") {
+		t.Errorf("with the server gone: %v", err)
+	}
+}
+
+func TestErrorBodies(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"error":"no such model"}`:                                                             "no such model",
+		`{"errors":[{"message":"a"},{"message":"b"}]}`:                                          "a; b",
+		`{"detail":[{"loc":["body",0],"msg":"missing"}]}`:                                       "body.0: missing",
+		`{"message":{"detail":[{"msg":"missing"}]}}`:                                            "missing",
+		`{"error":{"message":"upstream","metadata":{"raw":"{\"error\":{\"message\":\"why\"}}"}}}`: "upstream: why",
+		"<html><title>Bad Gateway</title><body>…":                                               "Bad Gateway",
+		`{"code":7}`: `{"code":7}`,
+	} {
+		if got := explain([]byte(body)); got != want {
+			t.Errorf("%s gives %q, want %q", body, got, want)
+		}
+	}
+}
+
+func TestRefusedOptionsAreDropped(t *testing.T) {
+	client, server := connect(t, Config{MaxOutput: 50},
+		scripted.Step{Status: 422, Body: `{"detail":[{"loc":["body","stream_options"],"msg":"Extra inputs are not permitted"}]}`},
+		scripted.Step{Status: 400, Body: `{"error":{"message":"Use 'max_completion_tokens' instead."}}`},
+		scripted.Say("hi"))
+	_, err := client.Complete(t.Context(), hello, Observer{})
+	if body := server.Last().Body; err != nil || !strings.HasSuffix(body, `"stream":true,"max_completion_tokens":50}`) {
+		t.Errorf("%v, with %s", err, body)
+	}
+}
+
+func TestSilenceEndsTheRequest(t *testing.T) {
+	client, _ := connect(t, Config{Idle: 100 * time.Millisecond}, scripted.Step{Text: "so far", Hang: true})
+	if _, err := client.Complete(t.Context(), hello, Observer{}); err == nil || !strings.Contains(err.Error(), "sent nothing for 100ms") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCancelling(t *testing.T) {
+	for _, step := range []scripted.Step{{Text: "so far", Hang: true}, {Status: 429, Header: http.Header{"Retry-After": {"100"}}}} {
+		client, _ := connect(t, Config{}, step)
+		ctx, cancel := context.WithCancel(t.Context())
+		_, err := client.Complete(ctx, hello, Observer{Text: func(string) { cancel() }, Retry: func(error, time.Duration) { cancel() }})
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+type recording struct {
+	API, Text, Reasoning, Error string
+	Calls                       []struct {
+		ID, Name string
+		Args     string `json:"arguments_raw"`
+	} `json:"tool_calls"`
+	Input  int    `json:"input_tokens"`
+	Output int    `json:"output_tokens"`
+	Cached int    `json:"cache_read_input_tokens"`
+	Finish string `json:"finish_reason"`
+	Quirks []string
+}
+
+func sharedFile(t *testing.T, name string) []byte {
+	t.Helper()
+	dir := os.Getenv("MAREX_TEST_DATA")
+	if dir == "" {
+		t.Skip("MAREX_TEST_DATA is not set")
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "streams", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func eachRecording(t *testing.T, check func(t *testing.T, stream []byte, want recording)) {
+	var all map[string]recording
+	if err := json.Unmarshal(sharedFile(t, "expected.json"), &all); err != nil || len(all) == 0 {
+		t.Fatalf("%d recordings: %v", len(all), err)
+	}
+	for name, want := range all {
+		t.Run(name, func(t *testing.T) { check(t, sharedFile(t, name), want) })
+	}
+}
+
+func dialectOf(api string) dialect {
+	if api == "anthropic" {
+		return anthropic{model: "m", maxOutput: 1}
+	}
+	return &openAI{model: "m"}
+}
+
+// pieces reads a few bytes at a time.
+type pieces struct {
+	io.Reader
+	random *rand.Rand
+}
+
+func (p pieces) Read(to []byte) (int, error) {
+	return p.Reader.Read(to[:min(len(to), 1+p.random.IntN(40))])
+}
+
+func TestRecordingsParseHoweverTheyAreSplit(t *testing.T) {
+	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
+		unix := bytes.ReplaceAll(stream, []byte("\r\n"), []byte("\n"))
+		for form, body := range map[string]io.Reader{
+			"whole":    bytes.NewReader(stream),
+			"bytewise": iotest.OneByteReader(bytes.NewReader(stream)),
+			"random":   pieces{bytes.NewReader(stream), rand.New(rand.NewPCG(1, 2))},
+			"CRLF":     iotest.OneByteReader(bytes.NewReader(bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n")))),
+			"BOM, CR":  strings.NewReader("\ufeff" + strings.ReplaceAll(string(unix), "\n", "\r")),
+		} {
+			var text, reasoning string
+			reply, err := read(body, dialectOf(want.API), Observer{
+				Text:      func(s string) { text += s },
+				Reasoning: func(s string) { reasoning += s },
+			})
+			if text != want.Text || reasoning != want.Reasoning {
+				t.Errorf("%s: streamed %q and %q, want %q and %q", form, text, reasoning, want.Text, want.Reasoning)
+			}
+			if want.Error != "" {
+				if err == nil || !strings.Contains(err.Error(), want.Error) || len(reply.Message.Calls) > 0 {
+					t.Errorf("%s: error %v, want %q", form, err, want.Error)
+				}
+			} else if err != nil {
+				t.Errorf("%s: %v", form, err)
+			} else {
+				checkReply(t, reply, want)
+			}
+		}
+	})
+}
+
+func checkReply(t *testing.T, got Reply, want recording) {
+	t.Helper()
+	var calls []Call
+	for _, call := range want.Calls {
+		calls = append(calls, Call{ID: call.ID, Name: call.Name, Args: call.Args})
+	}
+	if m := got.Message; m.Text != want.Text || m.Reasoning.Text != want.Reasoning || !reflect.DeepEqual(m.Calls, calls) || got.Finish != want.Finish {
+		t.Errorf("got %+v\nwant %+v", got, want)
+	}
+	// The expected counts are the endpoint's own, which leave these two out.
+	if got.Usage.Input != want.Input+want.Cached {
+		t.Errorf("%d tokens in, want %d and %d cached", got.Usage.Input, want.Input, want.Cached)
+	}
+	apart := slices.Contains(want.Quirks, "reasoning tokens not in completion_tokens")
+	if apart && got.Usage.Output <= want.Output || !apart && got.Usage.Output != want.Output {
+		t.Errorf("%d tokens out; the endpoint's count is %d", got.Usage.Output, want.Output)
+	}
+}
+
+func TestRecordingsCutAnywhereGiveNoPartialReply(t *testing.T) {
+	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
+		whole, _ := read(bytes.NewReader(stream), dialectOf(want.API), Observer{})
+		for end := range stream {
+			if stream[end] != '\n' && end%211 != 0 {
+				continue
+			}
+			got, err := read(bytes.NewReader(stream[:end]), dialectOf(want.API), Observer{})
+			if err == nil && want.Error == "" && !reflect.DeepEqual(got.Message, whole.Message) {
+				t.Fatalf("cut at byte %d, it gives %+v", end, got.Message)
+			}
+		}
+	})
+}
+
+func TestRecordedSignaturesGoBack(t *testing.T) {
+	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
+		api := dialectOf(want.API)
+		reply, err := read(bytes.NewReader(stream), api, Observer{})
+		if err != nil {
+			return
+		}
+		body, err := api.encode(Request{Messages: []Message{reply.Message}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		reasoning, _ := marshal(want.Reasoning)
+		needed := []string{strings.Trim(string(reasoning), `"`)}
+		for _, member := range []string{`"signature":"`, `"data":"`} {
+			for _, rest := range strings.Split(string(stream), member)[1:] {
+				value, _, _ := strings.Cut(rest, `"`)
+				needed = append(needed, value)
+			}
+		}
+		for _, value := range needed {
+			if !strings.Contains(string(body), value) {
+				t.Errorf("%q is not in %s", value, body)
+			}
+		}
+	})
+}
+
+func TestRecordedErrorsAreExplained(t *testing.T) {
+	var bodies []struct {
+		Status int
+		Body   string
+	}
+	if err := json.Unmarshal(sharedFile(t, "http-errors.json"), &bodies); err != nil || len(bodies) == 0 {
+		t.Fatalf("%d bodies: %v", len(bodies), err)
+	}
+	for _, recorded := range bodies {
+		var body struct {
+			Message string
+			Error   struct{ Message string }
+			Detail  json.RawMessage
+		}
+		if err := json.Unmarshal([]byte(recorded.Body), &body); err != nil {
+			t.Fatal(err)
+		}
+		var list []struct{ Msg string }
+		want := cmp.Or(body.Message, body.Error.Message)
+		if want == "" && json.Unmarshal(body.Detail, &want) != nil {
+			if err := json.Unmarshal(body.Detail, &list); err != nil {
+				t.Fatal(err)
+			}
+			want = list[0].Msg
+		}
+		got := refusal(&http.Response{StatusCode: recorded.Status, Body: io.NopCloser(strings.NewReader(recorded.Body))})
+		text := got.Error()
+		if want == "" || !strings.Contains(text, want) || !strings.Contains(text, http.StatusText(recorded.Status)) || strings.Contains(text, `{"`) || got.ContextFull {
+			t.Errorf("%s\ngives %q", recorded.Body, text)
+		}
+	}
+}

@@ -77,6 +77,9 @@ func EachLine(r io.Reader, limit int, visit func(Line) error) error {
 		case line.Text != nil && !line.Torn:
 			line.Text = line.Text[:len(line.Text)-1]
 		}
+		if len(line.Text) > limit {
+			line.Text = nil // bufio rounds a tiny buffer up.
+		}
 		if err := visit(line); err != nil || line.Torn {
 			return err
 		}

@@ -5,6 +5,7 @@
 package usage
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -107,9 +108,9 @@ func (t *Turn) check() error {
 func readTurns(r io.Reader, visit func(*Turn)) (skipped int64, err error) {
 	err = store.EachLine(r, maxLine, func(raw store.Line) error {
 		var l line
-		if json.Unmarshal(raw.Text, &l) == nil && l.Version == version && l.check() == nil {
+		if json.Unmarshal(bytes.TrimPrefix(raw.Text, []byte("\uFEFF")), &l) == nil && l.Version == version && l.check() == nil {
 			visit(&l.Turn)
-		} else {
+		} else if raw.Text == nil || len(bytes.TrimSpace(raw.Text)) > 0 {
 			skipped++
 		}
 		return nil

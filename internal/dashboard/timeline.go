@@ -1,11 +1,11 @@
 package dashboard
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,14 +62,19 @@ func (e entry) Facts() []audit.Fact {
 	return facts
 }
 
-// Arguments returns the call's arguments as indented JSON.
-func (e entry) Arguments() string {
-	// Indenting deeply nested JSON takes space that grows with the square of its length.
-	var text bytes.Buffer
-	if len(e.Args) > 2<<10 || json.Indent(&text, e.Args, "", "  ") != nil {
-		return string(e.Args)
+// Arguments returns each argument by name, with strings as the tool got them.
+func (e entry) Arguments() []audit.Fact {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(e.Args, &fields) != nil || len(fields) > shownFacts {
+		return []audit.Fact{{Label: "arguments", Text: string(e.Args)}}
 	}
-	return text.String()
+	var facts []audit.Fact
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		text := string(fields[name])
+		_ = json.Unmarshal(fields[name], &text) // Any other value stays JSON.
+		facts = append(facts, audit.Fact{Label: name, Text: text})
+	}
+	return facts
 }
 
 func (s *Server) auditPage(query url.Values) (*timeline, error) {

@@ -95,7 +95,7 @@ func (t Totals) CostText() string {
 		return "-"
 	}
 	text := fmt.Sprintf("%.2f", t.Cost)
-	if t.Cost < 1 {
+	if t.Cost < 0.1 {
 		text = fmt.Sprintf("%.4f", t.Cost)
 	}
 	if t.PricedTurns < t.Turns {

@@ -74,14 +74,14 @@ func TestReport(t *testing.T) {
 	check(Record(s, second))
 
 	report := must(Load(s))
-	want := `Day                Turns  Input  Cached  Output  Wait/turn     Cost
-2026-03-01             1    100      40      10       1.5s        -
-2026-03-02             1    100      40   2,000       1.5s   0.2500
+	want := `Day                Turns  Input  Cached  Output  Wait/turn   Cost
+2026-03-01             1    100      40      10       1.5s      -
+2026-03-02             1    100      40   2,000       1.5s   0.25
 
-Model              Turns  Input  Cached  Output  Wait/turn     Cost
-模型'); --\x1b[2J      1    100      40   2,000       1.5s   0.2500
-m                      1    100      40      10       1.5s        -
-Total                  2    200      80   2,010       1.5s  0.2500+
+Model              Turns  Input  Cached  Output  Wait/turn   Cost
+模型'); --\x1b[2J      1    100      40   2,000       1.5s   0.25
+m                      1    100      40      10       1.5s      -
+Total                  2    200      80   2,010       1.5s  0.25+
 A cost with + leaves out turns whose model had no price.
 `
 	if got := report.Text(); got != want {

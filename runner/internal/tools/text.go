@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -48,6 +49,8 @@ func decode(data []byte) []byte {
 	text, _ := io.ReadAll(decoding(bytes.NewReader(data))) // the decoder replaces what it cannot read
 	return text
 }
+
+var errBinary = errors.New("it is a binary file, or UTF-16 without a byte order mark")
 
 // isBinary is given the start of a file, decoded.
 func isBinary(text []byte) bool { return bytes.IndexByte(text[:min(len(text), sniffBytes)], 0) >= 0 }

@@ -1,0 +1,193 @@
+package tools
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	defaultGrepLines = 500
+	// maxGrepLines is more than fit in a page.
+	maxGrepLines = pageBytes / 4
+	maxSearchers = 8
+	// batchesAhead is how far the walk may run ahead of the output, which keeps its order.
+	batchesAhead = 32
+	maxProblems  = 5
+)
+
+// search is one run of Grep.
+type search struct {
+	*matcher
+	mode          OutputMode
+	numbered      bool
+	before, after int
+	// skip and limit choose the lines of output that are shown.
+	skip, limit int
+	stopped     atomic.Bool
+}
+
+// findings is what the search of some files gave.
+type findings struct {
+	lines []string
+	// problems names the files that could not be searched to their end.
+	problems []string
+	err      error
+}
+
+func grep(at place, args GrepArgs) (string, error) {
+	m, err := newMatcher(args)
+	if err != nil {
+		return "", err
+	}
+	filter, err := newFileFilter(at, args)
+	if err != nil {
+		return "", err
+	}
+	around := cmp.Or(args.Around, args.Context)
+	s := &search{
+		matcher: m, mode: cmp.Or(args.OutputMode, ShowContent), numbered: args.LineNumbers == nil || *args.LineNumbers,
+		before: cmp.Or(args.Before, around), after: cmp.Or(args.After, around),
+		skip: args.Offset, limit: defaultGrepLines,
+	}
+	if args.HeadLimit != nil {
+		s.limit = min(cmp.Or(*args.HeadLimit, maxGrepLines), maxGrepLines)
+	}
+	r := &report{search: s}
+	if info, statErr := os.Lstat(at.path); statErr == nil && info.IsDir() {
+		err = s.searchFolder(at, filter, r)
+	} else {
+		err = s.searchFile(at, r)
+	}
+	return r.String(), err
+}
+
+func (s *search) newScanner() *scanner { return &scanner{search: s, buffer: make([]byte, scanBytes)} }
+
+func (s *search) searchFile(at place, r *report) error {
+	f, err := at.open()
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	scanner := s.newScanner()
+	if err := scanner.scan(f, func() place { return at }); err != nil && len(scanner.found) == 0 {
+		return at.failed("search", err)
+	} else if err != nil {
+		r.problems = []string{fmt.Sprintf("%s (%v)", at, err)}
+	}
+	r.add(scanner.found)
+	return nil
+}
+
+// searchFolder walks in one goroutine, searches batches in several, and reports in the order of the walk.
+func (s *search) searchFolder(at place, filter fileFilter, r *report) error {
+	type task struct {
+		batch
+		done chan findings
+	}
+	tasks, inOrder := make(chan task, batchesAhead), make(chan task, batchesAhead)
+	var group sync.WaitGroup
+	var walkErr, searchErr error
+	group.Go(func() {
+		defer close(tasks)
+		defer close(inOrder)
+		walkErr = walker{enter: filter.enter, want: filter.want, visit: func(b batch) bool {
+			t := task{b, make(chan findings, 1)}
+			inOrder <- t
+			tasks <- t
+			return !s.stopped.Load()
+		}}.walk(at)
+	})
+	for range min(runtime.GOMAXPROCS(0), maxSearchers) {
+		group.Go(func() {
+			scanner := s.newScanner()
+			for t := range tasks {
+				t.done <- scanner.scanBatch(t.batch)
+			}
+		})
+	}
+	for t := range inOrder {
+		if found := <-t.done; !s.stopped.Load() {
+			r.add(found.lines)
+			r.problems = append(r.problems, found.problems...)
+			searchErr = found.err
+			s.stopped.Store(r.full || searchErr != nil)
+		}
+	}
+	group.Wait()
+	return errors.Join(walkErr, searchErr)
+}
+
+func (s *scanner) scanBatch(b batch) findings {
+	if s.stopped.Load() {
+		return findings{}
+	}
+	names := b.regularNames()
+	descriptors, err := b.open(names)
+	found := findings{err: err}
+	s.found = nil
+	for i, fd := range descriptors {
+		if fd < 0 {
+			continue
+		}
+		if file := func() place { return b.folder.join(names[i]) }; !s.isFull() {
+			if err := s.scan(descriptor(fd), file); err != nil && !errors.Is(err, errBinary) {
+				found.problems = append(found.problems, fmt.Sprintf("%s (%v)", file(), err))
+			}
+		}
+		descriptor(fd).close()
+	}
+	found.lines = s.found
+	return found
+}
+
+// report is the page of output that was asked for.
+type report struct {
+	*search
+	text strings.Builder
+	// seen counts the lines so far, those skipped included.
+	seen     int
+	full     bool
+	problems []string
+}
+
+func (r *report) add(lines []string) {
+	for _, line := range lines {
+		switch {
+		case r.seen == 0 && line == groupSeparator && r.mode == ShowContent:
+			continue
+		case r.seen < r.skip:
+		case r.seen == r.skip+r.limit, r.text.Len()+len(line) >= pageBytes:
+			r.full = true
+			return
+		default:
+			r.text.WriteString(line + "\n")
+		}
+		r.seen++
+	}
+}
+
+func (r *report) String() string {
+	text := r.text.String()
+	switch {
+	case r.full && r.seen <= maxGrepOffset:
+		text += fmt.Sprintf("[More results follow: narrow the search, or continue with offset %d.]\n", r.seen)
+	case r.full:
+		text += "[More results follow: narrow the search.]\n"
+	case r.seen == 0:
+		text = "No matches. " + skippedNote + "\n"
+	case text == "":
+		text = fmt.Sprintf("No results past offset %d: there are %d.\n", r.skip, r.seen)
+	}
+	if len(r.problems) > 0 {
+		text += fmt.Sprintf("[%s not searched to the end: %s]\n",
+			plural(len(r.problems), "file"), cut(strings.Join(r.problems[:min(len(r.problems), maxProblems)], "; "), 1000))
+	}
+	return text
+}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"marex/internal/app"
+	"marex/internal/config"
 	"marex/internal/store"
 	"marex/internal/version"
 	"marex/risk"
@@ -21,6 +23,11 @@ type root struct {
 	Globals globals `embed:""`
 
 	Chat chatCmd `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
+	Run  runCmd  `cmd:"" help:"Run any command in the jail."`
+
+	Config      configCmd      `cmd:"" help:"Show and change settings."`
+	Permissions permissionsCmd `cmd:"" help:"Show the permission level, and list, add and revoke grants."`
+	Cache       cacheCmd       `cmd:"" help:"List and clear the jail's private caches."`
 
 	Audit auditCmd `cmd:"" help:"Show or verify the log of this workspace's tool calls."`
 	Usage usageCmd `cmd:"" help:"Show tokens, cost and tool metrics, here or in a browser."`
@@ -49,6 +56,32 @@ func (g *globals) store() (*store.Store, error) {
 		return nil, withHint(err, "set HOME to a folder where marex may keep its records")
 	}
 	return store.New(home, ".")
+}
+
+// config loads the settings. A mistake in any source, the administrator's policy included, is an error.
+func (g *globals) config() (*config.Config, error) {
+	policy, err := config.LoadPolicy()
+	if err != nil {
+		return nil, err
+	}
+	workspace, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("find the workspace: %w", err)
+	}
+	return config.Load(config.Sources{Getenv: os.Getenv, Workspace: workspace, Level: g.Level, Policy: policy})
+}
+
+// host returns what runs calls in the workspace. The caller closes it.
+func (g *globals) host() (*app.Host, error) {
+	cfg, err := g.config()
+	if err != nil {
+		return nil, err
+	}
+	records, err := g.store()
+	if err != nil {
+		return nil, err
+	}
+	return app.OpenHost(cfg, records)
 }
 
 type versionFlag bool

@@ -17,6 +17,8 @@ import (
 	"marex/risk"
 )
 
+const folderName = "marex-code"
+
 // Sources says where to look.
 type Sources struct {
 	// Getenv reads the environment.
@@ -27,6 +29,18 @@ type Sources struct {
 	Level risk.PermissionLevel
 	// Policy comes from [LoadPolicy].
 	Policy Policy
+}
+
+// Without returns the sources less the variables of the named settings.
+func (s Sources) Without(names ...string) Sources {
+	getenv := s.Getenv
+	s.Getenv = func(variable string) string {
+		if slices.ContainsFunc(names, func(name string) bool { return Setting{Name: name}.Variable() == variable }) {
+			return ""
+		}
+		return getenv(variable)
+	}
+	return s
 }
 
 // Config is the settings in force.
@@ -47,15 +61,16 @@ type Config struct {
 
 // Locate returns the user's config file.
 func Locate(getenv func(string) string) (File, error) {
+	home := getenv("HOME")
+	if !filepath.IsAbs(home) {
+		return "", errors.New("HOME must be set to the absolute path of a folder where marex may keep its settings and records")
+	}
 	// A relative path would lead into the workspace. The XDG specification, too, has it ignored.
 	base := getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(base) {
-		base = filepath.Join(getenv("HOME"), ".config")
+		base = filepath.Join(home, ".config")
 	}
-	if !filepath.IsAbs(base) {
-		return "", errors.New("find the config: HOME is not set to an absolute path")
-	}
-	return File(filepath.Join(base, "marex-code", "config.json")), nil
+	return File(filepath.Join(base, folderName, "config.json")), nil
 }
 
 // Load reads all the sources. It creates nothing.
@@ -90,12 +105,8 @@ func (c *Config) applyVariables() error {
 		if typed == "" {
 			continue
 		}
-		value, err := setting.Parse(typed)
-		if err == nil {
-			err = setting.bind(&c.Settings).decode(value)
-		}
-		if err != nil {
-			return fmt.Errorf("%s %w", variable, err)
+		if err := c.Set(setting.Name, typed); err != nil {
+			return fmt.Errorf("%s: %w", variable, err)
 		}
 		c.origins[setting.Name] = variable
 	}
@@ -123,7 +134,7 @@ func (c *Config) applyPolicy(p Policy) {
 	fix(BaseURL, &c.BaseURL, cmp.Or(p.BaseURL, c.BaseURL))
 	fix(Model, &c.Model, cmp.Or(p.Model, c.Model))
 	if len(p.Hide) > 0 {
-		c.Hide, c.origins["hide"] = slices.Concat(c.Hide, p.Hide), "with "+PolicyPath
+		c.Hide, c.origins["hide"] = slices.Concat(c.Hide, p.Hide), cmp.Or(c.origins["hide"], "the file")+" and "+PolicyPath
 	}
 }
 
@@ -133,9 +144,17 @@ func (c *Config) Overridden(name string) string { return c.origins[name] }
 // Saved reports whether the file has the setting.
 func (c *Config) Saved(name string) bool { return c.saved.document.has(name) }
 
-// Folders returns the real paths of the folders that hold the config and the policy, which a jail must keep shut.
+// Home returns the real path of the user's home folder.
+func (c *Config) Home() string { return realPath(c.Sources.Getenv("HOME")) }
+
+// Folders returns the real paths of the folders that hold the config and the policy, which a jail must
+// keep shut. The usual one is among them, since a later run may not have this one's XDG_CONFIG_HOME.
 func (c *Config) Folders() []string {
-	return []string{realPath(filepath.Dir(string(c.File))), realPath(filepath.Dir(PolicyPath))}
+	return slices.Compact([]string{
+		realPath(filepath.Dir(string(c.File))),
+		realPath(filepath.Join(c.Home(), ".config", folderName)),
+		realPath(filepath.Dir(PolicyPath)),
+	})
 }
 
 // SecretFiles returns the real paths of files that a jail must hide even if git tracks them: the

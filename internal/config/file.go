@@ -23,18 +23,13 @@ type Draft struct {
 	document *document
 }
 
-// Set gives a setting a value in the form that [Setting.Parse] takes.
+// Set gives a setting a value in the form that [Settings.Set] takes.
 func (d *Draft) Set(name, typed string) error {
-	setting, err := Find(name)
-	if err != nil {
-		return err
+	value, err := new(Settings).set(name, typed)
+	if err == nil {
+		d.document.set(name, value)
 	}
-	value, err := setting.Parse(typed)
-	if err != nil {
-		return fmt.Errorf("%s %w", name, err)
-	}
-	d.document.set(name, value)
-	return nil
+	return err
 }
 
 // Unset returns a setting to its default.
@@ -45,6 +40,12 @@ func (d *Draft) Unset(name string) {
 		value = marshal(string(risk.Ask))
 	}
 	d.document.set(name, value)
+}
+
+// KeyIsForAnother reports whether the file sets a key up for a server other than that of baseURL.
+func (d *Draft) KeyIsForAnother(baseURL string) bool {
+	saved := d.Saved
+	return (saved.APIKey != "" || saved.APIKeyEnv != "") && saved.BaseURL != "" && !SameServer(saved.BaseURL, baseURL)
 }
 
 // contents is a config file as it was read.

@@ -32,8 +32,8 @@ var grantLists = []grantList{
 	{NetworkAllow, func(s *approvals.Saved) *[]string { return &s.NetworkAllow }},
 }
 
-// grants returns a copy of the three lists.
-func (s *Settings) grants() approvals.Saved {
+// Grants returns a copy of the three lists of grants.
+func (s *Settings) Grants() approvals.Saved {
 	return approvals.Saved{
 		ExternalDirAllow:    slices.Clone(s.ExternalDirAllow),
 		ExternalDirReadOnly: slices.Clone(s.ExternalDirReadOnly),
@@ -44,7 +44,7 @@ func (s *Settings) grants() approvals.Saved {
 // GrantStore returns the store of the config's file.
 func (c *Config) GrantStore() *GrantStore {
 	g := &GrantStore{file: c.File}
-	inForce := c.grants()
+	inForce := c.Grants()
 	for _, list := range grantLists {
 		if c.Overridden(list.name) != "" {
 			*list.in(&g.replaced) = append([]string{}, *list.in(&inForce)...)
@@ -68,7 +68,7 @@ func (g *GrantStore) Load() (approvals.Saved, error) {
 		if err != nil {
 			return approvals.Saved{}, err
 		}
-		g.text, g.saved = text, c.settings.grants()
+		g.text, g.saved = text, c.settings.Grants()
 	}
 	return g.overlay(g.saved), nil
 }
@@ -91,7 +91,7 @@ func (g *GrantStore) Update(change func(*approvals.Saved)) error {
 	defer g.mu.Unlock()
 	var inForce approvals.Saved
 	err := g.file.Update(func(draft *Draft) error {
-		before, after := draft.Saved.grants(), draft.Saved.grants()
+		before, after := draft.Saved.Grants(), draft.Saved.Grants()
 		inForce = g.overlay(before)
 		change(&inForce)
 		change(&after)

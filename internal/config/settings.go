@@ -1,6 +1,7 @@
 package config
 
 import (
+	_ "embed" // for the schema
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,6 +41,11 @@ type Settings struct {
 	Prices                 map[string]usage.Price
 }
 
+// Schema is the config file's JSON Schema.
+//
+//go:embed config.schema.json
+var Schema string
+
 // Setting is one key of the config file.
 type Setting struct {
 	Name string
@@ -66,7 +72,7 @@ const (
 	mostTokens = 100_000_000
 )
 
-// All lists the settings. docs/config.schema.json and docs/configuration.md describe them, and a test holds both to this list.
+// All lists the settings. [Schema] and docs/configuration.md describe them, and a test holds both to this list.
 var All = []Setting{
 	{PermissionLevel, "ask", func(s *Settings) field { return text((*string)(&s.PermissionLevel), oneOf("auto", "ask", "review")) }},
 	{"dangerousCommands", "confirm", func(s *Settings) field { return text((*string)(&s.DangerousCommands), oneOf("confirm", "sandbox")) }},
@@ -84,9 +90,9 @@ var All = []Setting{
 	{APIKey, "", func(s *Settings) field { return text(&s.APIKey, keyText) }},
 	{APIKeyEnv, "", func(s *Settings) field { return text(&s.APIKeyEnv, optional(variableName)) }},
 	{"searchUrl", "", func(s *Settings) field { return text(&s.SearchURL, optional(webURL)) }},
-	{"contextTokens", "", func(s *Settings) field { return number(&s.ContextTokens, mostTokens) }},
+	{"contextTokens", "200000", func(s *Settings) field { return number(&s.ContextTokens, mostTokens) }},
 	{"maxOutputTokens", "", func(s *Settings) field { return number(&s.MaxOutputTokens, mostTokens) }},
-	{"maxSteps", "", func(s *Settings) field { return number(&s.MaxSteps, 1_000_000) }},
+	{"maxSteps", "200", func(s *Settings) field { return number(&s.MaxSteps, 1_000_000) }},
 	{"modelIdleSeconds", "300", func(s *Settings) field { return number(&s.ModelIdleSeconds, day) }},
 	{"prices", "", func(s *Settings) field { return prices(&s.Prices) }},
 }
@@ -125,14 +131,26 @@ func (s Setting) Variable() string {
 	return string(name)
 }
 
-// Parse checks a value as it is typed in a shell or a variable, and returns it as JSON.
-func (s Setting) Parse(typed string) (json.RawMessage, error) {
-	f := s.bind(&Settings{})
-	value := f.encode(strings.TrimSpace(typed))
-	return value, f.decode(value)
+// Set gives a setting a value as it is typed in a shell: a list has commas between its entries, or is JSON.
+func (s *Settings) Set(name, typed string) error {
+	_, err := s.set(name, typed)
+	return err
 }
 
-// Show returns the setting's value in the form that [Setting.Parse] takes, or "" if it is not set.
+func (s *Settings) set(name, typed string) (json.RawMessage, error) {
+	setting, err := Find(name)
+	if err != nil {
+		return nil, err
+	}
+	f := setting.bind(s)
+	value := f.encode(strings.TrimSpace(typed))
+	if err := f.decode(value); err != nil {
+		return nil, fmt.Errorf("%s %w", name, err)
+	}
+	return value, nil
+}
+
+// Show returns the setting's value in the form that [Settings.Set] takes, or "" if it is not set.
 // It never shows the key.
 func (s Setting) Show(settings *Settings) string {
 	shown := s.bind(settings).show()

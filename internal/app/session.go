@@ -1,0 +1,166 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"marex/internal/agent"
+	"marex/internal/dashboard"
+	"marex/internal/session"
+	"marex/internal/usage"
+	"marex/runner"
+)
+
+// Session is a conversation with a model on a [Host].
+//
+// It is safe for concurrent use. Methods that change the conversation wait for one another;
+// to interrupt one, cancel its context.
+type Session struct {
+	*Host
+
+	// talking is held while the conversation is in use, and guards agent.
+	talking sync.Mutex
+	agent   *agent.Agent
+
+	// mu guards the rest, and is never held for long.
+	mu        sync.Mutex
+	log       *session.Log
+	endpoint  connection
+	dashboard *dashboard.Server
+}
+
+// NewSession starts an empty conversation. It needs no endpoint until the first prompt.
+func NewSession(host *Host) *Session {
+	s := &Session{Host: host, endpoint: connect(host.Config)}
+	s.switchTo(session.New(host.Store), nil)
+	return s
+}
+
+// switchTo carries on in another log. The caller holds talking.
+func (s *Session) switchTo(log *session.Log, past []agent.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.log != nil {
+		_ = s.log.Close() // Each event was written when it was appended.
+	}
+	s.log = log
+	s.Audit.SetSession(log.ID())
+	s.agent = agent.New(agent.Options{
+		Runner:        s.Runner,
+		Model:         s.endpoint.client,
+		Log:           log,
+		Past:          past,
+		MaxSteps:      s.Config.MaxSteps,
+		ContextTokens: s.Config.ContextTokens,
+	})
+}
+
+// ID names the conversation.
+func (s *Session) ID() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.log.ID()
+}
+
+// Clear starts a new conversation. Grants and background jobs stay.
+func (s *Session) Clear() {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	s.switchTo(session.New(s.Store), nil)
+}
+
+// Resume carries on the session whose id starts as given or, given "", the latest. It returns that
+// session's events, and a notice if there is anything to say. On an error the conversation is as it was.
+func (s *Session) Resume(id string) (past []agent.Event, notice string, err error) {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	log, past, notice, err := session.Resume(s.Store, id)
+	if err == nil {
+		s.switchTo(log, past)
+	}
+	return past, notice, err
+}
+
+// Sessions lists the workspace's sessions, the latest first.
+func (s *Session) Sessions() ([]session.Info, error) { return session.List(s.Store) }
+
+// Prompt runs one turn. See [agent.Agent.Prompt].
+func (s *Session) Prompt(ctx context.Context, text string, emit func(agent.Event)) agent.Summary {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	return s.agent.Prompt(ctx, text, s.metered(emit))
+}
+
+// Shell runs the user's own command as a turn. See [agent.Agent.Shell].
+func (s *Session) Shell(ctx context.Context, command string, emit func(agent.Event)) agent.Summary {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	return s.agent.Shell(ctx, command, emit)
+}
+
+// Compact replaces the conversation with a summary of it.
+func (s *Session) Compact(ctx context.Context, emit func(agent.Event)) agent.Summary {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	return s.agent.Compact(ctx, s.metered(emit))
+}
+
+// metered records a turn's usage just ahead of its last event, so that a failure can still be part of the turn.
+func (s *Session) metered(emit func(agent.Event)) func(agent.Event) {
+	return func(event agent.Event) {
+		if event.Kind == agent.TurnEnd && event.Summary.Requests > 0 {
+			if err := s.recordUsage(event.Summary); err != nil {
+				emit(agent.Event{Kind: agent.Notice, Time: time.Now(), Turn: event.Turn, Text: "This turn's usage was not recorded: " + err.Error()})
+			}
+		}
+		emit(event)
+	}
+}
+
+func (s *Session) recordUsage(summary *agent.Summary) error {
+	used := summary.Usage
+	turn := usage.Turn{
+		Session:   s.ID(),
+		Model:     summary.Model,
+		Tokens:    usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)},
+		LatencyMS: summary.ModelMillis,
+	}
+	if price, ok := s.Config.Prices[summary.Model]; ok {
+		turn.Cost = price.Cost(turn.Tokens)
+	}
+	return usage.Record(s.Store, turn)
+}
+
+// Restore carries out a plan of the runner's. An undo takes the conversation back too,
+// if the turn is one of its own, and rewound reports that.
+func (s *Session) Restore(ctx context.Context, plan runner.Restoration) (done runner.Restoration, rewound bool, err error) {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	done, err = s.Runner.Restore(ctx, plan)
+	return done, err == nil && !plan.Redo && s.agent.Rewind(plan.Turn), err
+}
+
+// Dashboard returns the dashboard's URL. The first call starts it, and it serves until Close.
+func (s *Session) Dashboard() (url string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dashboard == nil {
+		if s.dashboard, err = dashboard.Start(s.Store); err != nil {
+			return "", err
+		}
+	}
+	return s.dashboard.URL, nil
+}
+
+// Close closes the host, the log and the dashboard.
+func (s *Session) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := errors.Join(s.Host.Close(), s.log.Close())
+	if s.dashboard != nil {
+		err = errors.Join(err, s.dashboard.Close())
+	}
+	return err
+}

@@ -83,11 +83,11 @@ func (t *turn) remarkOn(reply model.Reply) {
 // ask sends the conversation, streams the reply and adds it.
 func (t *turn) ask(ctx context.Context) (model.Reply, error) {
 	var said strings.Builder
-	text := io.WriteCloser(writerFunc(func(piece string) {
+	text := t.runner.RedactStream(writerFunc(func(piece string) {
 		said.WriteString(piece)
 		t.emit(Event{Kind: TextDelta, Text: piece})
 	}))
-	reasoning := io.WriteCloser(writerFunc(func(piece string) { t.emit(Event{Kind: ReasoningDelta, Text: piece}) }))
+	reasoning := t.runner.RedactStream(writerFunc(func(piece string) { t.emit(Event{Kind: ReasoningDelta, Text: piece}) }))
 	reply, err := t.request(ctx, t.nextRequest(), model.Observer{Text: feed(text), Reasoning: feed(reasoning)})
 	_, _ = reasoning.Close(), text.Close() // A writerFunc does not fail.
 	if err != nil {

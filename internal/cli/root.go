@@ -24,13 +24,15 @@ type root struct {
 
 	Chat chatCmd `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
 	Run  runCmd  `cmd:"" help:"Run any command in the jail."`
+	Demo demoCmd `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
 
 	Config      configCmd      `cmd:"" help:"Show and change settings."`
 	Permissions permissionsCmd `cmd:"" help:"Show the permission level, and list, add and revoke grants."`
 	Cache       cacheCmd       `cmd:"" help:"List and clear the jail's private caches."`
 
-	Audit auditCmd `cmd:"" help:"Show or verify the log of this workspace's tool calls."`
-	Usage usageCmd `cmd:"" help:"Show tokens, cost and tool metrics, here or in a browser."`
+	Sessions sessionsCmd `cmd:"" help:"List this workspace's sessions."`
+	Audit    auditCmd    `cmd:"" help:"Show or verify the log of this workspace's tool calls."`
+	Usage    usageCmd    `cmd:"" help:"Show tokens, cost and tool metrics, here or in a browser."`
 }
 
 // globals holds the flags that every command takes.

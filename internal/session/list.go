@@ -1,7 +1,9 @@
 package session
 
 import (
+	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -39,6 +41,25 @@ func List(s *store.Store) ([]Info, error) {
 		infos = append(infos, shelf.describe(id))
 	}
 	return infos, nil
+}
+
+// Title returns a session's [Info.Title], or "". It reads only the first event, and verifies nothing.
+func Title(s *store.Store, id string) string {
+	dir, err := s.Sessions(store.Existing)
+	if err != nil {
+		return ""
+	}
+	defer dir.Close()
+	file, err := dir.Open(id + extension)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	var first struct{ Event agent.Event }
+	if json.NewDecoder(io.LimitReader(file, maxLine)).Decode(&first) != nil {
+		return ""
+	}
+	return title(first.Event.Text)
 }
 
 // shelf is the folder of sessions, open for reading.

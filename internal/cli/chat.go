@@ -43,7 +43,7 @@ func (c *chatCmd) Run(ctx context.Context, g *globals) error {
 	if c.Prompt != nil {
 		return c.oneTurn(ctx, g)
 	}
-	return errors.New("give a prompt with -p")
+	return c.interactive(ctx, g)
 }
 
 // open returns the session that the flags name, with its events so far and the notices for its start.

@@ -35,6 +35,9 @@ func (e *Editor) Text() string { return string(e.text) }
 // Empty reports whether there is no text.
 func (e *Editor) Empty() bool { return len(e.text) == 0 }
 
+// IsPrefixOf reports whether s starts with the text.
+func (e *Editor) IsPrefixOf(s string) bool { return bytes.HasPrefix([]byte(s), e.text) }
+
 // Set replaces the text, and puts the cursor at its end.
 func (e *Editor) Set(text string) { e.text, e.cursor = []byte(text), len(text) }
 

@@ -53,3 +53,8 @@ func next(text string) (size int, mark string) {
 	}
 	return size, ""
 }
+
+// ExactLine is [Exact] for a name or a phrase, in which a line feed or a tab is spelled out too.
+func ExactLine(style Style, text string) []Span {
+	return Exact(style, strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(text))
+}

@@ -31,6 +31,9 @@ const (
 	Normal Style = 0
 )
 
+// Reset returns the terminal to the style [Normal]. It takes no room.
+const Reset = "\x1b[m"
+
 // codes holds the SGR parameter for each bit of a Style.
 var codes = [...]string{"1", "2", "3", "4", "7", "31", "32", "35", "36"}
 
@@ -62,5 +65,5 @@ func (s Style) write(row *strings.Builder, safe string) {
 			separator = ";"
 		}
 	}
-	row.WriteString("m" + safe + "\x1b[m")
+	row.WriteString("m" + safe + Reset)
 }

@@ -1,0 +1,153 @@
+package tui
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/app"
+	"marex/internal/tui/styled"
+)
+
+// tickEvery paces the spinner and the countdown. An idle UI has no ticks.
+const tickEvery = 125 * time.Millisecond
+
+type (
+	// changeMsg is a change to the UI's state from another goroutine.
+	changeMsg func()
+	tickMsg   struct{}
+	// printMsg asks for the next rows of the transcript to be printed.
+	printMsg struct{}
+)
+
+// ui is the bubbletea model. Only the first group of fields may be used off its goroutine.
+type ui struct {
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	session *app.Session
+	send    func(tea.Msg)
+	workers sync.WaitGroup
+
+	width, height int
+	frameHeight   int
+	now           time.Time // when the message in hand arrived
+
+	opening    Opening // waits for the first size
+	transcript transcript
+	composer   composer
+	status     status
+	job        *job   // the turn or command that is running
+	dialog     dialog // covers the composer
+	panel      *panel // covers both
+
+	ticking, printing, leaving bool
+	prints                     int
+}
+
+// Init does nothing: the UI starts once it knows its size.
+func (u *ui) Init() tea.Cmd { return nil }
+
+// Update handles one message.
+func (u *ui) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	now := time.Now()
+	if u.panel != nil && now.Sub(u.now) > stillFor {
+		// Ticks went missing, so the process was stopped or the terminal was
+		// not taking output. Keys that piled up meanwhile were typed blind.
+		u.panel.disturb(now)
+	}
+	u.now = now
+
+	var cmd tea.Cmd
+	switch msg := msg.(type) {
+	case tea.WindowSizeMsg:
+		u.resize(msg.Width, msg.Height)
+	case tea.KeyPressMsg:
+		if msg.Keystroke() == "ctrl+z" {
+			cmd = tea.Suspend
+			break
+		}
+		u.press(msg)
+	case tea.PasteMsg:
+		u.paste(msg.Content)
+	case changeMsg:
+		msg()
+	case tickMsg:
+		u.ticking = false
+	}
+	return u, tea.Batch(cmd, u.nextPrint(), u.nextTick())
+}
+
+func (u *ui) resize(width, height int) {
+	first := u.width == 0
+	// The last column stays empty, since terminals differ on when a full row wraps.
+	u.width, u.height = max(width-1, minWidth), height
+	u.transcript.width = u.width
+	if first {
+		u.greet()
+	}
+}
+
+func (u *ui) press(key tea.KeyPressMsg) {
+	u.status.hint = ""
+	switch {
+	case u.panel != nil:
+		u.pressInPanel(key)
+	case u.dialog == nil:
+		u.pressInComposer(key)
+	case key.Keystroke() == "esc", key.Keystroke() == "ctrl+c":
+		u.dialog = nil
+	default:
+		u.dialog.press(key)
+	}
+}
+
+// paste never acts as keys: it goes to the text field that has, or will again have, the focus.
+func (u *ui) paste(text string) {
+	if u.panel != nil {
+		u.panel.disturb(u.now)
+	}
+	switch {
+	case u.panel != nil && u.panel.refusing:
+		u.insert(&u.panel.feedback, text)
+	case u.dialog != nil:
+		u.dialog.paste(text)
+	default:
+		u.insert(&u.composer.field, text)
+		u.composer.suggestions = nil
+	}
+}
+
+func (u *ui) nextTick() tea.Cmd {
+	if u.ticking || u.job == nil && u.panel == nil {
+		return nil
+	}
+	u.ticking = true
+	return tea.Tick(tickEvery, func(time.Time) tea.Msg { return tickMsg{} })
+}
+
+func (u *ui) nextPrint() tea.Cmd {
+	switch {
+	case u.printing:
+		return nil
+	case len(u.transcript.unprinted) > 0:
+		u.printing = true
+		return func() tea.Msg { return printMsg{} }
+	case u.leaving:
+		return tea.Quit
+	}
+	return nil
+}
+
+// printRows is bubbletea's message filter, and turns a printMsg into the print
+// itself. bubbletea can print only as many rows at once as fit above the frame,
+// and only here is the frame sure not to change between counting and printing.
+func (u *ui) printRows(_ tea.Model, msg tea.Msg) tea.Msg {
+	if _, ok := msg.(printMsg); !ok {
+		return msg
+	}
+	u.printing = false
+	u.prints++
+	return tea.Println(u.transcript.take(u.height-u.frameHeight) + styled.Reset)()
+}

@@ -139,12 +139,7 @@ func (r *Runner) getenv(name string) string {
 // BeginTurn files the changes that follow under a new turn, which undo takes
 // back as one. An empty name is replaced by a random one. Until it is called,
 // all calls share a turn.
-func (r *Runner) BeginTurn(name string) {
-	r.warm.setTurn(cmp.Or(name, newID()))
-	if r.jobs.running() > 0 {
-		_ = r.warm.journal() // the next call that can write tries again, and reports the error
-	}
-}
+func (r *Runner) BeginTurn(name string) { r.tellJournal(cmp.Or(name, newID())) }
 
 // Level returns the permission level in force.
 func (r *Runner) Level() risk.PermissionLevel {

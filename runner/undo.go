@@ -1,11 +1,197 @@
 package runner
 
-import "fmt"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
 
-// summarize returns the last line of a Bash result.
-func (r *Runner) summarize(c Changes) string {
-	if c.Created+c.Modified+c.Deleted == 0 {
-		return ""
+	"marex/approvals"
+	"marex/jail"
+	"marex/jail/journal"
+	"marex/runner/internal/restore"
+)
+
+// The errors of a journal that has no turn to offer.
+var (
+	ErrNothingToUndo = errors.New("there is nothing to undo")
+	ErrNothingToRedo = errors.New("there is nothing to redo")
+)
+
+// Restoration is an undo or a redo: planned, or carried out.
+type Restoration struct {
+	// Turn is the name that [Runner.BeginTurn] was given.
+	Turn string
+	// Redo tells a redo from an undo.
+	Redo bool
+	// Text lists what changes and what is left alone, a line each. It may hold control characters.
+	Text string
+
+	folder string // the turn's, in the journal
+}
+
+// PlanUndo previews taking back the last turn that changed anything.
+func (r *Runner) PlanUndo(ctx context.Context) (Restoration, error) {
+	return r.onLastTurn(ctx, restore.PlanUndo)
+}
+
+// PlanRedo previews reapplying the turn that was undone last.
+func (r *Runner) PlanRedo(ctx context.Context) (Restoration, error) {
+	return r.onLastTurn(ctx, restore.PlanRedo)
+}
+
+// Diff returns what the last turn changed as a unified diff, with keys redacted and without the
+// content of hidden files.
+func (r *Runner) Diff(ctx context.Context) (string, error) {
+	shown, err := r.onLastTurn(ctx, restore.Diff)
+	return shown.Text, err
+}
+
+// Restore carries out a plan, and returns what was done. Whatever has changed since the plan was
+// made is left alone too. Later calls belong to a new turn.
+func (r *Runner) Restore(ctx context.Context, plan Restoration) (Restoration, error) {
+	if plan.folder == "" {
+		return Restoration{}, errors.New("restore: the plan comes from neither PlanUndo nor PlanRedo")
 	}
-	return fmt.Sprintf("Files: %d created, %d modified, %d deleted.", c.Created, c.Modified, c.Deleted)
+	// What background jobs go on writing to their open files is no turn's work.
+	r.tellJournal("")
+	turn, err := journal.Load(plan.folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("the turn has just been evicted from the undo journal")
+	}
+	if err != nil {
+		return Restoration{}, err
+	}
+	if plan.Redo {
+		return r.runRestore(ctx, restore.Redo, turn)
+	}
+	return r.runRestore(ctx, restore.Undo, turn)
+}
+
+// tellJournal names the turn, and has the journal note at once what background jobs have written so far.
+func (r *Runner) tellJournal(turn string) {
+	r.warm.setTurn(turn)
+	if r.jobs.running() > 0 {
+		_ = r.warm.journal() // the next call that can write tries again, and reports the error
+	}
+}
+
+func (r *Runner) onLastTurn(ctx context.Context, task restore.Task) (Restoration, error) {
+	nothing := ErrNothingToUndo
+	if task == restore.PlanRedo {
+		nothing = ErrNothingToRedo
+	}
+	if r.options.Journal == "" {
+		return Restoration{}, nothing
+	}
+	dir, err := realFolder(r.options.Journal)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nothing
+	}
+	if err != nil {
+		return Restoration{}, err
+	}
+	// The jail of a marex that was just killed takes a moment to end its command and finish the record.
+	const tries, pause = 40, 50 * time.Millisecond
+	for try := 1; ; try++ {
+		r.tellJournal(r.warm.currentTurn())
+		turn, err := journal.Last(dir, task == restore.PlanRedo)
+		switch {
+		case err != nil:
+			return Restoration{}, err
+		case turn == nil:
+			return Restoration{}, nothing
+		case !turn.Running || try == tries || ctx.Err() != nil:
+			return r.runRestore(ctx, task, turn)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// runRestore runs a task on a turn in the jail, which opens the workspace and the turn's other paths to it.
+func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journal.Turn) (Restoration, error) {
+	job := restore.Job{Task: task, Turn: restore.Path(turn.Dir), Workspace: restore.Path(r.workspace)}
+	outside := r.outsidePaths(turn)
+	for _, path := range outside {
+		job.Outside = append(job.Outside, restore.Path(path))
+	}
+	all := append([]string{r.workspace}, outside...)
+	tool, policy := "Diff", jail.Policy{Read: outside}
+	switch task {
+	case restore.PlanUndo, restore.PlanRedo:
+		tool, policy.RevealRead = "Preview", all
+	case restore.Undo:
+		tool, policy = "Undo", jail.Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
+	case restore.Redo:
+		tool, policy = "Redo", jail.Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
+	}
+	var text []byte
+	err := r.errand(ctx, errand{
+		origin: FromUser, tool: tool, policy: policy,
+		args: struct {
+			Turn string `json:"turn"`
+		}{turn.Name},
+		run: func(ctx context.Context, open *jail.Jail) (ended jail.Result, err error) {
+			if why := open.Status().Unsupervised; why != "" && policy.WriteWorkspace {
+				return ended, fmt.Errorf("nothing can be restored where no supervisor runs: %s", why)
+			}
+			text, ended, err = restore.Body.Run(ctx, open, jail.Command{Policy: policy, Unjournaled: true}, job)
+			return ended, err
+		},
+	})
+	if err != nil {
+		return Restoration{}, err
+	}
+	redo := task == restore.PlanRedo || task == restore.Redo
+	return Restoration{Turn: turn.Name, Redo: redo, Text: r.Redact(string(text)), folder: turn.Dir}, nil
+}
+
+// outsidePaths returns a few paths that cover all that the turn touched beyond the workspace.
+func (r *Runner) outsidePaths(turn *journal.Turn) []string {
+	paths := slices.Collect(maps.Keys(turn.Positions))
+	for _, entry := range turn.Entries {
+		switch {
+		case entry.Before.Kind == journal.Link || entry.After.Kind == journal.Link: // a policy cannot name a link
+			paths = append(paths, filepath.Dir(entry.Path))
+		case entry.Changed() || entry.Before.Kind == journal.File:
+			paths = append(paths, entry.Path)
+		}
+	}
+	paths = topmost(slices.DeleteFunc(paths, func(path string) bool { return approvals.Within(path, r.workspace) }))
+	// So many paths can only come from approved folders. The folder that holds the most stands in for them.
+	for len(paths) > 4*MaxPaths {
+		siblings := map[string]int{}
+		for _, path := range paths {
+			siblings[filepath.Dir(path)]++
+		}
+		fullest := slices.MaxFunc(slices.Sorted(maps.Keys(siblings)), func(a, b string) int {
+			if siblings[a] != siblings[b] {
+				return siblings[a] - siblings[b]
+			}
+			return len(a) - len(b)
+		})
+		paths = topmost(append(paths, fullest))
+	}
+	return paths
+}
+
+// topmost returns those of the paths that lie beneath none of the others.
+func topmost(paths []string) []string {
+	slices.Sort(paths)
+	var tops []string
+	seen := map[string]bool{}
+	for _, path := range paths {
+		above := path
+		for !seen[above] && above != "/" {
+			above = filepath.Dir(above)
+		}
+		if !seen[above] {
+			seen[path], tops = true, append(tops, path)
+		}
+	}
+	return tops
 }

@@ -26,6 +26,10 @@ type root struct {
 	Run  runCmd  `cmd:"" help:"Run any command in the jail."`
 	Demo demoCmd `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
 
+	Diff diffCmd `cmd:"" help:"Show what the last turn or run changed."`
+	Undo undoCmd `cmd:"" help:"Take back the last turn or run."`
+	Redo redoCmd `cmd:"" help:"Reapply what was taken back last."`
+
 	Config      configCmd      `cmd:"" help:"Show and change settings."`
 	Permissions permissionsCmd `cmd:"" help:"Show the permission level, and list, add and revoke grants."`
 	Cache       cacheCmd       `cmd:"" help:"List and clear the jail's private caches."`

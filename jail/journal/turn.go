@@ -9,7 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,6 +53,12 @@ type Turn struct {
 
 // Changed reports whether the turn changed anything.
 func (t *Turn) Changed() bool { return slices.ContainsFunc(t.Entries, (*Entry).Changed) }
+
+// Started returns the time of the turn's first change.
+func (t *Turn) Started() time.Time {
+	serial, _ := strconv.ParseInt(strings.TrimPrefix(filepath.Base(t.Dir), turnPrefix), 10, 64)
+	return time.Unix(0, serial)
+}
 
 // Last returns the turn of the journal at dir that an undo, or a redo, applies to; nil if there is none.
 // For an undo that is the newest that changed anything and is not undone. For a redo it is the one

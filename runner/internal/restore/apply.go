@@ -1,0 +1,223 @@
+package restore
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"marex/approvals"
+	"marex/jail/journal"
+)
+
+// ownerAll is the part of a folder's mode that a restore needs.
+const ownerAll = 0o700
+
+// apply carries out the plan. It can be killed at any point and run again: all that it displaces is
+// on the shelf before the first path changes, and each path then changes in one step or passes only
+// through states that [plan.halfway] knows.
+func (p *plan) apply() error {
+	under, over := journal.Undoing, journal.Undone
+	if p.redo {
+		under, over = journal.Redoing, journal.Done
+	}
+	p.turn.SetPhase(under)
+	if err := p.prepare(); err != nil {
+		return err
+	}
+	p.decide()
+	moving := slices.DeleteFunc(slices.Clone(p.repos), func(r *repo) bool { return r.held })
+	for _, r := range moving {
+		p.turn.SetPosition(r.dir, 0)
+	}
+	if err := p.turn.Flush(); err != nil {
+		return err
+	}
+	for _, stage := range []func() error{p.shelve, p.clear, p.build, p.closeFolders} {
+		if err := stage(); err != nil {
+			return err
+		}
+	}
+	for _, r := range moving {
+		p.turn.SetPosition(r.dir, p.tree.Position(r.dir))
+	}
+	p.turn.SetPhase(over)
+	return p.turn.Flush()
+}
+
+// prepare opens up the folders on the way to each path, and removes what an interrupted restore left lying.
+func (p *plan) prepare() error {
+	seen := map[string]bool{}
+	var open func(folder string) error
+	open = func(folder string) error {
+		if seen[folder] || !p.inReach(folder) {
+			return nil
+		}
+		seen[folder] = true
+		if err := open(filepath.Dir(folder)); err != nil {
+			return err
+		}
+		state, _ := p.tree.Look(folder)
+		if state.Kind != journal.Folder || state.Mode&ownerAll == ownerAll {
+			return nil
+		}
+		if err := p.promiseMode(folder, state.Mode); err != nil {
+			return err
+		}
+		_ = p.tree.Chmod(folder, state.Mode|ownerAll) // if it is someone else's, the steps in it fail and are named
+		return nil
+	}
+	for _, entry := range p.turn.Entries {
+		if !entry.Changed() && entry.Before.Kind != journal.File {
+			continue
+		}
+		folder := filepath.Dir(entry.Path)
+		if entry.Before.Kind == journal.Folder || entry.After.Kind == journal.Folder {
+			folder = entry.Path
+		}
+		if err := open(folder); err != nil {
+			return err
+		}
+		if p.resumed {
+			_ = p.unlink(tempName(entry.Path), 0)
+		}
+	}
+	return p.turn.Flush()
+}
+
+func (p *plan) inReach(path string) bool {
+	return approvals.Within(path, p.workspace) ||
+		slices.ContainsFunc(p.outside, func(top Path) bool { return approvals.Within(path, string(top)) })
+}
+
+// promiseMode logs the mode that a folder must end up with, before it is given another.
+func (p *plan) promiseMode(folder string, mode uint32) error {
+	p.turn.SetMode(folder, mode)
+	return p.turn.Flush()
+}
+
+// fail leaves a step that could not be taken. It returns the error if the whole restore should stop
+// and be tried again: when the cause is the disk, or the step is one of several that go together.
+func (s *step) fail(err error) error {
+	if err == nil {
+		return nil
+	}
+	if s.isPosition() || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EIO) {
+		return &fs.PathError{Op: "restore", Path: s.path, Err: errors.New(cause(err))}
+	}
+	s.leave(cause(err))
+	return nil
+}
+
+// shelve keeps the files that the steps displace, for the way back, and those that they copy.
+func (p *plan) shelve() error {
+	var size int64
+	shelved := map[journal.Content]bool{0: true}
+	keep := func(s *step, doomed bool) error {
+		content := s.now.Content
+		if shelved[content] || p.turn.Shelf.Has(content) {
+			return nil
+		}
+		_, err := p.turn.Shelf.Keep(p.tree, s.path, s.now, doomed)
+		shelved[content], size = err == nil, size+s.now.Size
+		return err
+	}
+	for _, s := range p.steps {
+		if s.verdict == due && !s.onlyMode() {
+			if err := s.fail(keep(s, !s.inPlace())); err != nil {
+				return err
+			}
+		}
+	}
+	for _, s := range p.steps {
+		if source := p.sources[s.to.Content]; s.verdict == due && !s.onlyMode() && source != nil {
+			if err := s.fail(keep(source, false)); err != nil {
+				return err
+			}
+		}
+	}
+	return p.turn.Charge(size)
+}
+
+// clear removes what is to go, and what a rename cannot replace.
+func (p *plan) clear() error {
+	for _, s := range slices.Backward(p.steps) {
+		isFolder := s.now.Kind == journal.Folder
+		if s.verdict != due || s.now.Kind == journal.Absent || !s.removes() && isFolder == (s.to.Kind == journal.Folder) {
+			continue
+		}
+		flags := 0
+		if isFolder {
+			flags = unix.AT_REMOVEDIR
+		}
+		if err := s.fail(p.unlink(s.path, flags)); err != nil {
+			return err
+		}
+	}
+	p.tree.Forget()
+	return nil
+}
+
+func (p *plan) unlink(path string, flags int) error {
+	return p.tree.Do("remove", path, func(dir int, name string) error { return unix.Unlinkat(dir, name, flags) })
+}
+
+// build makes what is to be there, each folder before what is in it.
+func (p *plan) build() error {
+	// anchors holds, for each file that is to have several names, one that it has.
+	anchors := map[journal.Inode]string{}
+	for _, s := range p.steps {
+		if s.to.Shared() && (s.verdict == arrived || s.verdict == due && (s.onlyMode() || s.inPlace())) {
+			anchors[s.to.Inode] = s.path
+		}
+	}
+	for _, s := range p.steps {
+		if s.verdict != due || s.removes() {
+			continue
+		}
+		err := p.place(s, anchors)
+		if errors.Is(err, fs.ErrNotExist) && p.makeParents(s.path) == nil {
+			err = p.place(s, anchors)
+		}
+		if err := s.fail(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeParents makes the folders above path that have been removed since the turn.
+func (p *plan) makeParents(path string) error {
+	folder := filepath.Dir(path)
+	if state, err := p.tree.Look(folder); err != nil || state.Kind != journal.Absent {
+		return err
+	}
+	if err := p.makeParents(folder); err != nil {
+		return err
+	}
+	return p.mkdir(folder, 0o777)
+}
+
+func (p *plan) mkdir(path string, mode uint32) error {
+	return p.tree.Do("make", path, func(dir int, name string) error { return unix.Mkdirat(dir, name, mode) })
+}
+
+// closeFolders gives the folders their true modes, the innermost first.
+func (p *plan) closeFolders() error {
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(p.turn.Modes))) {
+		if state, _ := p.tree.Look(path); state.Kind != journal.Folder || state.Mode == p.turn.Modes[path] {
+			continue
+		}
+		err := p.tree.Chmod(path, p.turn.Modes[path])
+		if s := p.byPath[path]; s != nil {
+			err = s.fail(err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

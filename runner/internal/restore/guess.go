@@ -1,0 +1,92 @@
+package restore
+
+import (
+	"marex/jail/journal"
+)
+
+// guessUnknown fills in the last states that the recorder never saw, and returns the entries that
+// lacked one. What is there now is the turn's work, unless it is newer than the turn's end.
+func (p *plan) guessUnknown() map[*journal.Entry]bool {
+	guessed := map[*journal.Entry]bool{}
+	found := map[journal.Inode]journal.State{}
+	for _, entry := range p.turn.Entries {
+		if entry.After.Kind == journal.Unknown {
+			guessed[entry] = true
+		}
+	}
+	if len(guessed) == 0 || p.redo {
+		return guessed
+	}
+	for _, entry := range p.turn.Entries {
+		if entry.Before.Kind == journal.File {
+			found[entry.Before.Inode] = entry.Before
+		}
+	}
+	for _, entry := range p.turn.Entries {
+		if !guessed[entry] {
+			continue
+		}
+		now, err := p.look(entry.Path)
+		if err != nil {
+			continue
+		}
+		// A folder's time also moves when the user adds a file to it.
+		newer := now.Kind != journal.Folder && now.Ctime > entry.After.Ctime
+		first, moved := found[now.Inode]
+		switch {
+		case p.matches(entry.Path, now, entry.Before):
+			now.Content = entry.Before.Content
+		case newer:
+			continue
+		case now.Kind != journal.File:
+		case moved && first.Size == now.Size && first.Mtime == now.Mtime && !p.turn.Shelf.Has(first.Content):
+			now.Content = first.Content
+		default:
+			now.Content = p.turn.NewContent()
+		}
+		if now.Sum = p.tree.Sum(entry.Path, now); now.Sum != 0 {
+			p.sums[now.Content] = now.Sum
+		}
+		p.turn.SetAfter(entry, now)
+	}
+	return guessed
+}
+
+// findOtherNames adds to the turn the hard links that it never touched, of files whose other names it
+// removed. They show what was written through those names, and the restored files are linked to them.
+// Finding them takes a walk of the workspace, which no other undo needs.
+func (p *plan) findOtherNames() {
+	if p.redo {
+		return
+	}
+	lost, known := map[journal.Inode]journal.State{}, map[journal.Inode]uint64{}
+	for _, entry := range p.turn.Entries {
+		if first := entry.Before; first.Shared() {
+			known[first.Inode]++
+			if entry.After.Inode != first.Inode {
+				lost[first.Inode] = first
+			}
+		}
+	}
+	for inode, first := range lost {
+		if known[inode] >= first.Links {
+			delete(lost, inode)
+		}
+	}
+	if len(lost) == 0 {
+		return
+	}
+	touched := map[string]bool{}
+	for _, entry := range p.turn.Entries {
+		touched[entry.Path] = true
+	}
+	var added []*journal.Entry
+	p.tree.Walk(p.workspace, func(path string, now journal.State) bool {
+		if first, ok := lost[now.Inode]; ok && now.Kind == journal.File && !touched[path] {
+			after := journal.State{Kind: journal.Unknown, Ctime: p.turn.Ended}
+			added = append(added, &journal.Entry{Path: path, Before: first, After: after})
+		}
+		return true
+	})
+	p.turn.Add(added)
+}

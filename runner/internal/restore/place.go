@@ -1,0 +1,186 @@
+package restore
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail"
+	"marex/jail/journal"
+)
+
+// sameFile reports whether the turn changed the step's file itself, rather than putting another there.
+func (s *step) sameFile() bool {
+	return s.from.Inode == s.to.Inode && s.from.Kind == s.to.Kind && s.now.Kind == s.to.Kind
+}
+
+// onlyMode reports whether the step changes nothing but a mode.
+func (s *step) onlyMode() bool {
+	return s.sameFile() && s.from.Content == s.to.Content && s.to.Kind != journal.Link
+}
+
+// inPlace reports whether the step must write into the file that is there, since a new one would
+// lack its other names or its owner.
+func (s *step) inPlace() bool {
+	if !s.sameFile() || s.to.Kind != journal.File {
+		return false
+	}
+	return s.now.Shared() && s.to.Shared() || int(s.now.UID) != os.Geteuid() && s.now.Inode == s.to.Inode
+}
+
+// tempName returns where a path's new file is made.
+func tempName(path string) string {
+	const longName = 200 // with the jail's suffix, a longer one might pass NAME_MAX
+	if name := filepath.Base(path); len(name) > longName {
+		path = filepath.Join(filepath.Dir(path), name[:longName])
+	}
+	return jail.TempName(path)
+}
+
+// place gives a path its other state.
+func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
+	switch {
+	case s.to.Kind == journal.Folder:
+		if err := p.promiseMode(s.path, s.to.Mode); err != nil || s.now.Kind == journal.Folder {
+			return err
+		}
+		if err := p.mkdir(s.path, ownerAll); err != nil {
+			return err
+		}
+		p.chown(s.path, s.to)
+		return nil
+	case s.onlyMode():
+		return p.tree.Chmod(s.path, s.to.Mode)
+	case s.inPlace():
+		return p.rewrite(s)
+	}
+	temp := tempName(s.path)
+	if anchor, ok := anchors[s.to.Inode]; !ok || !s.to.Shared() || p.link(anchor, temp) != nil {
+		if err := p.makeTemp(s, temp); err != nil {
+			return err
+		}
+	}
+	err := p.tree.Do("rename", s.path, func(dir int, name string) error {
+		return unix.Renameat(dir, filepath.Base(temp), dir, name)
+	})
+	if err != nil || s.to.Shared() { // renaming a file over another of its own names leaves both
+		_ = p.unlink(temp, 0)
+	}
+	if _, ok := anchors[s.to.Inode]; err == nil && !ok && s.to.Shared() {
+		anchors[s.to.Inode] = s.path
+	}
+	return err
+}
+
+func (p *plan) link(existing, path string) error {
+	folder, name, err := p.tree.At(existing)
+	if err == nil {
+		folder, err = unix.FcntlInt(uintptr(folder), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(folder)
+	return p.tree.Do("link", path, func(dir int, link string) error { return unix.Linkat(folder, name, dir, link, 0) })
+}
+
+// makeTemp makes the step's file, link or FIFO at temp, whole or not at all.
+func (p *plan) makeTemp(s *step, temp string) (err error) {
+	switch s.to.Kind {
+	case journal.File:
+		err = p.fill(temp, unix.O_CREAT|unix.O_EXCL, s.to.Content)
+	case journal.Link:
+		err = p.tree.Do("link", temp, func(dir int, name string) error { return unix.Symlinkat(s.to.Target, dir, name) })
+	default:
+		err = p.tree.Do("make", temp, func(dir int, name string) error { return unix.Mkfifoat(dir, name, 0o600) })
+	}
+	if err == nil {
+		p.chown(temp, s.to)
+		err = p.finish(s, temp)
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		_ = p.unlink(temp, 0)
+	}
+	return err
+}
+
+// rewrite writes the step's content into the file that is there.
+func (p *plan) rewrite(s *step) error {
+	const readWrite = 0o600
+	if s.now.Mode&readWrite != readWrite {
+		if err := p.tree.Chmod(s.path, s.now.Mode|readWrite); err != nil {
+			return err
+		}
+	}
+	if err := p.fill(s.path, unix.O_TRUNC, s.to.Content); err != nil {
+		return err
+	}
+	return p.finish(s, s.path)
+}
+
+func (p *plan) fill(path string, flags int, content journal.Content) error {
+	source, err := p.turn.Shelf.Open(content)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	file, err := p.tree.Open(path, unix.O_WRONLY|flags)
+	if err != nil {
+		return err
+	}
+	return errors.Join(journal.Copy(file, source), file.Close())
+}
+
+// chown gives a new file its old owner and group, where this user may.
+func (p *plan) chown(path string, state journal.State) {
+	if int(state.UID) != os.Geteuid() || int(state.GID) != os.Getegid() {
+		_ = p.tree.Do("chown", path, func(dir int, name string) error {
+			return unix.Fchownat(dir, name, int(state.UID), int(state.GID), unix.AT_SYMLINK_NOFOLLOW)
+		})
+	}
+}
+
+// finish sets the time and the mode of what has been written at path.
+func (p *plan) finish(s *step, path string) error {
+	// A file that replaces another keeps the present time, or make would take what was built from
+	// the other for up to date. One without a sum needs its old time, by which it is recognised.
+	if s.now.Kind != journal.File || !s.to.Summable() {
+		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(s.to.Mtime)}
+		_ = p.tree.Do("set the time of", path, func(dir int, name string) error { // only the owner may
+			return unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW)
+		})
+	}
+	state, err := p.tree.Look(path)
+	if err != nil || state.Kind == journal.Link || state.Mode == s.to.Mode {
+		return err
+	}
+	return p.tree.Chmod(path, s.to.Mode)
+}
+
+// startsLike reports whether the step's file holds the first bytes of a kept content.
+func (p *plan) startsLike(s *step, content journal.Content) bool {
+	kept, err := p.turn.Shelf.Open(content)
+	if err != nil {
+		return false
+	}
+	defer kept.Close()
+	file, err := p.tree.Open(s.path, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	have, want := make([]byte, 64<<10), make([]byte, 64<<10)
+	for {
+		n, err := file.Read(have)
+		if n == 0 {
+			return errors.Is(err, io.EOF)
+		}
+		if _, err := io.ReadFull(kept, want[:n]); err != nil || !bytes.Equal(have[:n], want[:n]) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,235 @@
+package restore
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"marex/jail/journal"
+)
+
+// plan takes the paths of a turn from one of its sides to the other.
+type plan struct {
+	workspace     string
+	outside       []Path
+	tree          *journal.Tree
+	turn          *journal.OpenTurn
+	redo, preview bool
+	// resumed is set if an earlier restore was interrupted, and may have left paths in between.
+	resumed bool
+
+	steps  []*step // sorted by path
+	byPath map[string]*step
+	// sums holds the sums of contents that have been taken.
+	sums map[journal.Content]uint64
+	// sources holds, for a content, a path where it lies now.
+	sources map[journal.Content]*step
+	repos   []*repo
+}
+
+// step is one path of a plan.
+type step struct {
+	path          string
+	from, to, now journal.State
+	verdict       verdict
+	// why says why the path is left alone.
+	why  string
+	repo *repo
+	// guessed is set if the turn's recorder died before it saw the path's last state.
+	guessed bool
+}
+
+type verdict uint8
+
+const (
+	arrived verdict = iota // the path is as it should be
+	due                    // it is to be changed
+	left                   // it is left alone, and named
+	spared                 // it is left alone, and the report says so in other words
+)
+
+// The reasons for leaving a path alone.
+const (
+	whyChanged  = "changed since"
+	whyNotKept  = "the journal has no copy of it"
+	whySpecial  = "a socket or device cannot be made again"
+	whyNoFolder = "its folder has become a file or a link"
+	whyAdded    = "it holds files that were added since"
+	whyTaken    = "the name that it would move to is left alone"
+)
+
+func (s *step) leave(why string) { s.verdict, s.why = left, why }
+
+func newPlan(job Job, tree *journal.Tree, turn *journal.OpenTurn) *plan {
+	return &plan{
+		workspace: string(job.Workspace), outside: job.Outside, tree: tree, turn: turn,
+		redo:    job.Task == PlanRedo || job.Task == Redo,
+		preview: job.Task != Undo && job.Task != Redo,
+		resumed: turn.Phase == journal.Undoing || turn.Phase == journal.Redoing,
+		byPath:  map[string]*step{},
+		sums:    map[journal.Content]uint64{},
+		sources: map[journal.Content]*step{},
+	}
+}
+
+// decide gives each path its verdict.
+func (p *plan) decide() {
+	p.compare()
+	p.leaveImpossible()
+	p.leaveFullFolders()
+	p.applyGitRules()
+}
+
+// compare sets each path's verdict from its own state alone.
+func (p *plan) compare() {
+	for _, entry := range p.turn.Entries {
+		if entry.After.Sum != 0 {
+			p.sums[entry.After.Content] = entry.After.Sum
+		}
+	}
+	p.findOtherNames()
+	guessed := p.guessUnknown()
+	for _, entry := range p.turn.Entries {
+		if !entry.Changed() && entry.Before.Kind != journal.File {
+			continue
+		}
+		s := &step{path: entry.Path, from: entry.After, to: entry.Before, guessed: guessed[entry]}
+		if p.redo {
+			s.from, s.to = s.to, s.from
+		}
+		p.steps, p.byPath[s.path] = append(p.steps, s), s
+		p.judge(s, entry.Changed())
+	}
+}
+
+func (p *plan) judge(s *step, changed bool) {
+	var err error
+	s.now, err = p.look(s.path)
+	switch {
+	case p.preview && errors.Is(err, fs.ErrPermission) && changed:
+		s.now, s.verdict = s.from, due // only the restore itself may open up the folder
+	case err != nil && changed:
+		s.leave(cause(err))
+	case err == nil && p.matches(s.path, s.now, s.from) && s.to.Kind != journal.Unknown:
+		if changed {
+			s.verdict = due
+		}
+	case !changed:
+		s.verdict = spared
+		return
+	case p.matches(s.path, s.now, s.to):
+		return
+	case p.resumed && p.halfway(s):
+		s.verdict, s.now.Content = due, 0
+		return
+	default:
+		s.leave(whyChanged)
+	}
+	if s.verdict != left && s.from.Kind == journal.File {
+		s.now.Content = s.from.Content
+		p.sources[s.from.Content] = s
+	}
+}
+
+// look returns the state of path, with the true mode of a folder that has been opened up.
+func (p *plan) look(path string) (journal.State, error) {
+	state, err := p.tree.Look(path)
+	if mode, ok := p.turn.Modes[path]; ok && state.Kind == journal.Folder {
+		state.Mode = mode
+	}
+	return state, err
+}
+
+// matches reports whether path, which is in the state now, holds what it held in the state then.
+func (p *plan) matches(path string, now, then journal.State) bool {
+	if !now.Alike(then) || now.Kind != journal.File {
+		return now.Alike(then)
+	}
+	if then.Sum != 0 && now.Untouched(then) {
+		return true
+	}
+	if !journal.MayEqual(path, now, then) {
+		return false
+	}
+	sum := p.sums[then.Content]
+	if sum == 0 {
+		sum = p.turn.Shelf.Sum(path, then)
+	}
+	if sum == 0 || !now.Summable() {
+		return now.Size == then.Size && now.Mtime == then.Mtime
+	}
+	return p.tree.Sum(path, now) == sum
+}
+
+// halfway reports whether a path is in a state that an interrupted restore passes through.
+func (p *plan) halfway(s *step) bool {
+	if s.now.Kind == journal.Absent {
+		return (s.from.Kind == journal.Folder) != (s.to.Kind == journal.Folder)
+	}
+	return s.inPlace() && (p.startsLike(s, s.to.Content) || p.startsLike(s, s.from.Content))
+}
+
+// leaveImpossible leaves the paths that cannot be given their other state.
+func (p *plan) leaveImpossible() {
+	usable := map[string]bool{"/": true}
+	var canHold func(folder string) bool
+	canHold = func(folder string) bool {
+		if s := p.byPath[folder]; s != nil && s.verdict == due {
+			return s.to.Kind == journal.Folder
+		}
+		if _, ok := usable[folder]; !ok {
+			state, err := p.tree.Look(folder)
+			usable[folder] = err != nil || state.Kind == journal.Folder || state.Kind == journal.Absent && canHold(filepath.Dir(folder))
+		}
+		return usable[folder]
+	}
+	for _, s := range p.steps {
+		switch {
+		case s.verdict != due || s.to.Kind == journal.Absent:
+		case s.to.Kind == journal.Special && !s.onlyMode():
+			s.leave(whySpecial)
+		case s.to.Kind == journal.File && p.sources[s.to.Content] == nil && !p.turn.Shelf.Has(s.to.Content):
+			s.leave(whyNotKept)
+		case !canHold(filepath.Dir(s.path)):
+			s.leave(whyNoFolder)
+		}
+	}
+	// A moved file that cannot go back stays where it is, rather than leaving the tree.
+	for _, s := range p.steps {
+		if source := p.sources[s.to.Content]; s.verdict == left && source != nil && source.removes() {
+			source.leave(whyTaken)
+		}
+	}
+}
+
+func (s *step) removes() bool { return s.verdict == due && s.to.Kind == journal.Absent }
+
+// leaveFullFolders leaves the folders that would have to go, but will not be empty.
+func (p *plan) leaveFullFolders() {
+	for _, s := range slices.Backward(p.steps) {
+		if s.verdict != due || s.now.Kind != journal.Folder || s.to.Kind == journal.Folder {
+			continue
+		}
+		names, _ := p.tree.List(s.path)
+		for _, name := range names {
+			switch child := p.byPath[s.path+"/"+name]; {
+			case child == nil || child.verdict == arrived:
+				s.leave(whyAdded)
+			case child.removes() || s.verdict == left:
+			case s.to.Kind == journal.Absent:
+				s.verdict = spared
+			default:
+				s.leave(whyAdded)
+			}
+		}
+	}
+}
+
+// cause returns the system's part of an error, without the path.
+func cause(err error) string {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return err.Error()
+}

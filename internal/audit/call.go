@@ -24,37 +24,38 @@ type Call struct {
 
 // Subject returns what the call acts on, such as the command or the path.
 func (c *Call) Subject() string {
-	var args struct {
-		Command, Pattern, Path, URL, Query string
-		FilePath                           string `json:"file_path"`
-		Argv                               []string
-	}
-	_ = json.Unmarshal(c.Args, &args) // Arguments of another shape are shown as they are.
-	for i, word := range args.Argv {
-		if word == "" || strings.ContainsAny(word, " \t\n\"'") {
-			args.Argv[i] = strconv.Quote(word)
-		}
-	}
 	// Only the tool's own argument counts: a stray one must not stand in for what was used.
-	subject := strings.Join(args.Argv, " ")
+	name := "command"
 	switch c.Tool {
-	case "Bash":
-		subject = args.Command
 	case "Read", "Write", "Edit":
-		subject = args.FilePath
+		name = "file_path"
 	case "Glob", "Grep":
-		subject = args.Pattern
+		name = "pattern"
 	case "ListDir":
-		subject = args.Path
+		name = "path"
 	case "WebFetch":
-		subject = args.URL
+		name = "url"
 	case "WebSearch":
-		subject = args.Query
+		name = "query"
 	}
-	if subject == "" {
-		return string(c.Args)
+	var (
+		args  map[string]json.RawMessage
+		text  string
+		words []string
+	)
+	switch {
+	case json.Unmarshal(c.Args, &args) != nil:
+	case json.Unmarshal(args[name], &text) == nil:
+		return text
+	case json.Unmarshal(args[name], &words) == nil:
+		for i, word := range words {
+			if word == "" || strings.ContainsAny(word, " \t\n\"'") {
+				words[i] = strconv.Quote(word)
+			}
+		}
+		return strings.Join(words, " ")
 	}
-	return subject
+	return string(c.Args)
 }
 
 // Ending says in a word or two how the call ended.

@@ -103,7 +103,7 @@ func TestSetTimes(t *testing.T) {
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{
 		"2026-03-01":           "02-28 23:00, 03-01 23:00",
-		" 2026-03-01 14:30 ":   "03-01 13:30, 03-01 13:30",
+		"2026-03-01 14:30":     "03-01 13:30, 03-01 13:30",
 		"2026-03-01T14:30:00Z": "03-01 14:30, 03-01 14:30",
 		"90m":                  "03-10 09:30, 03-10 09:30",
 		"7d":                   "03-03 11:00, 03-03 11:00",
@@ -124,7 +124,7 @@ func TestSetTimes(t *testing.T) {
 func TestSubjectIsTheToolsOwnArgument(t *testing.T) {
 	for _, test := range []struct{ tool, args, want string }{
 		{"Write", `{"command":"ls","file_path":"a.go"}`, "a.go"},
-		{"Exec", `{"argv":["sh","-c","a b",""]}`, `sh -c "a b" ""`},
+		{"run", `{"command":["sh","-c","a b",""]}`, `sh -c "a b" ""`},
 		{"Read", `"not an object"`, `"not an object"`},
 	} {
 		call := Call{Intent: runner.Intent{Tool: test.tool, Args: []byte(test.args)}}

@@ -47,7 +47,7 @@ func (snap *snapshot) fill(s *store.Store) error {
 		return err
 	}
 	if snap.file != nil {
-		unlock, err := store.Lock(snap.file)
+		unlock, err := store.LockShared(snap.file)
 		if err != nil {
 			return err
 		}
@@ -108,6 +108,6 @@ func (snap *snapshot) backward(offset int64, visit func(line []byte, end int64) 
 		if _, err := snap.file.ReadAt(block, offset); err != nil {
 			return fmt.Errorf("read %s: %w", snap.path, err)
 		}
-		held = append(block, held...) //nolint:gocritic // The block goes in front.
+		held = append(block, held...)
 	}
 }

@@ -20,7 +20,7 @@ type auditCmd struct {
 }
 
 func (c *auditCmd) Help() string {
-	return `'marex audit list --help' describes the filters.
+	return `Choose calls with --session, --tool, --decision, --since and --until, and see more of each with -v or --json. 'marex audit list --help' describes these flags.
 
 Examples:
   marex audit --since 2h
@@ -31,6 +31,7 @@ Examples:
 
 type auditListCmd struct {
 	JSON     bool           `help:"Print the records themselves, as JSON Lines."`
+	Verbose  bool           `short:"v" help:"Add the reasons for each rating, and what the jail allowed."`
 	Session  string         `placeholder:"ID" help:"Only calls of this session; the start of an ID will do."`
 	Tool     string         `placeholder:"NAME" help:"Only calls of this tool."`
 	Decision *risk.Decision `placeholder:"WORD" help:"Only calls that ran (allow), were refused (block) or were put to you (prompt)."`
@@ -56,7 +57,7 @@ func (c *auditListCmd) Run(g *globals) error {
 	if c.JSON {
 		seen, err = audit.Export(out, records, c.filter)
 	} else {
-		seen, err = audit.EachCall(records, c.filter, func(call *audit.Call) error { return printCall(out, call) })
+		seen, err = audit.EachCall(records, c.filter, func(call *audit.Call) error { return c.print(out, call) })
 	}
 	if err := errors.Join(err, out.Flush()); err != nil {
 		return err
@@ -70,7 +71,7 @@ func (c *auditListCmd) Run(g *globals) error {
 	return nil
 }
 
-func printCall(w io.Writer, call *audit.Call) error {
+func (c *auditListCmd) print(w io.Writer, call *audit.Call) error {
 	line := fmt.Sprintf("%s  %s  %s by %s  %s", call.Time.Local().Format(time.DateTime), call.Level, call.Decision, call.DecidedBy, call.Ending())
 	if call.Outcome != nil && call.Decision == risk.Allow {
 		line += " in " + usage.Duration(call.Outcome.Duration)
@@ -79,7 +80,11 @@ func printCall(w io.Writer, call *audit.Call) error {
 		line += "  session " + call.Session
 	}
 	text := plain.Line(line) + "\n  " + plain.Line(call.Tool+" "+audit.Clip(call.Subject(), 400)) + "\n"
-	for _, fact := range call.Effects() {
+	facts := call.Effects()
+	if c.Verbose {
+		facts = append(call.Grounds(), facts...)
+	}
+	for _, fact := range facts {
 		text += "    " + fact.Label + ": " + plain.Line(audit.Clip(fact.Text, 400)) + "\n"
 	}
 	_, err := io.WriteString(w, text)

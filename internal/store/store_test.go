@@ -181,7 +181,7 @@ func TestAHeldLockEndsInAnError(t *testing.T) {
 	dir := local(t, newStore(t))
 	first, second := must(dir.Append("f")), must(dir.Append("f"))
 	unlock := must(Lock(first))
-	if _, err := lockWithin(second, time.Millisecond); !errors.Is(err, ErrBusy) {
+	if _, err := lockWithin(second, unix.LOCK_SH, time.Millisecond); !errors.Is(err, ErrBusy) {
 		t.Errorf("got %v, want ErrBusy", err)
 	}
 	unlock()

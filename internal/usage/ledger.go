@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"syscall"
 	"time"
@@ -79,6 +78,13 @@ func openLedger(s *store.Store, access store.Access) (*ledger, error) {
 		l.log, err = dir.Append(logName)
 	} else {
 		l.log, err = dir.Open(logName)
+	}
+	var log stamp
+	if err == nil {
+		log, err = stampOf(l.log)
+	}
+	if log.Size > maxLog {
+		err = fmt.Errorf("%s is larger than %d MiB: move it away to start a new one", l.log.Name(), maxLog>>20)
 	}
 	if err != nil {
 		l.close()
@@ -178,7 +184,7 @@ func (l *ledger) removeSidecars() error {
 
 // turns reads the log from its start.
 func (l *ledger) turns(visit func(*Turn)) (skipped int64, err error) {
-	return readTurns(io.NewSectionReader(l.log, 0, math.MaxInt64), visit)
+	return readTurns(io.NewSectionReader(l.log, 0, maxLog+maxLine), visit)
 }
 
 // rebuild makes a new database from the log, and sums the turns up on the way.

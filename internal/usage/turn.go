@@ -19,7 +19,8 @@ const (
 	version = 1
 	logName = "usage.jsonl"
 
-	// The bounds keep a line from a cloned repository from overflowing a sum or flooding a report.
+	// The bounds keep a log from a cloned repository from holding up a turn, overflowing a sum or flooding a report.
+	maxLog   = 256 << 20
 	maxLine  = 16 << 10
 	maxName  = 512
 	maxCount = 1e11
@@ -107,10 +108,13 @@ func (t *Turn) check() error {
 // readTurns calls visit for each turn in the text of a usage.jsonl, and counts the lines that are not turns.
 func readTurns(r io.Reader, visit func(*Turn)) (skipped int64, err error) {
 	err = store.EachLine(r, maxLine, func(raw store.Line) error {
+		if raw.Text != nil && len(bytes.TrimSpace(raw.Text)) == 0 {
+			return nil
+		}
 		var l line
 		if json.Unmarshal(bytes.TrimPrefix(raw.Text, []byte("\uFEFF")), &l) == nil && l.Version == version && l.check() == nil {
 			visit(&l.Turn)
-		} else if raw.Text == nil || len(bytes.TrimSpace(raw.Text)) > 0 {
+		} else {
 			skipped++
 		}
 		return nil

@@ -190,6 +190,18 @@ func TestBadLinesAreCountedAndLoseNoGoodOne(t *testing.T) {
 	}
 }
 
+func TestAHugeLogIsRefusedAndKept(t *testing.T) {
+	s, log, _ := newStore(t)
+	check(Record(s, turn()))
+	check(os.Truncate(log, maxLog+1))
+	_, loadErr := Load(s)
+	for _, err := range []error{loadErr, Record(s, turn())} {
+		if err == nil || !strings.Contains(err.Error(), "larger than 256 MiB") || must(os.Stat(log)).Size() != maxLog+1 {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestALogThatAnEditorSaved(t *testing.T) {
 	s, log, db := newStore(t)
 	check(Record(s, turn()))

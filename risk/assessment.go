@@ -26,7 +26,7 @@ type Reason struct {
 	Instead string `json:"instead,omitempty"`
 	// Irreversible marks an effect beyond the local files, which undo cannot bring back.
 	Irreversible bool `json:"irreversible,omitempty"`
-	// Targets lists the paths that the part would delete or overwrite, as far
+	// Targets lists the paths at or under which the part deletes or overwrites, as far
 	// as the text tells. A relative path starts at the folder where the command
 	// starts, "." being all of it. A path may hold glob characters or start with "~".
 	Targets []string `json:"targets,omitempty"`

@@ -33,15 +33,15 @@ var errTooDeep = errors.New("nested too deep")
 // parsed or resolved is [High].
 func Command(text string) Assessment {
 	if len(text) > MaxCommandBytes {
-		return refusal(fmt.Sprintf("is longer than the limit of %d MiB: put the text in a file and run that", MaxCommandBytes>>20))
+		return Refusal(fmt.Sprintf("is longer than the limit of %d MiB: put the text in a file and run that", MaxCommandBytes>>20))
 	}
 	a := analysis{place: place{dir: "."}}
 	a.script(strings.TrimPrefix(text, "\ufeff"), stream{})
 	switch {
 	case a.tooDeep:
-		return refusal(fmt.Sprintf("nests deeper than the limit of %d levels: write it more simply", MaxDepth))
+		return Refusal(fmt.Sprintf("nests deeper than the limit of %d levels: write it more simply", MaxDepth))
 	case a.expanded > maxExpansion:
-		return refusal(fmt.Sprintf("expands past the limit of %d MiB: write it more simply", maxExpansion>>20))
+		return Refusal(fmt.Sprintf("expands past the limit of %d MiB: write it more simply", maxExpansion>>20))
 	case len(a.reasons) == 0:
 		return only(Low, "runs no program")
 	}
@@ -53,7 +53,8 @@ func Command(text string) Assessment {
 	return Assessment{Level: level, Reasons: a.reasons}
 }
 
-func refusal(text string) Assessment {
+// Refusal returns an assessment that [Decide] always blocks, for the given reason.
+func Refusal(text string) Assessment {
 	a := only(High, text)
 	a.Refused = true
 	return a

@@ -130,7 +130,9 @@ func TestNotes(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	nest := func(open, inner, end string, n int) string { return strings.Repeat(open, n) + inner + strings.Repeat(end, n) }
+	nest := func(open, inner, end string, n int) string {
+		return strings.Repeat(open, n) + inner + strings.Repeat(end, n)
+	}
 	fill := func(unit string) string { return strings.Repeat(unit, (risk.MaxCommandBytes-8)/len(unit)) }
 	for name, c := range map[string]struct {
 		command string

@@ -15,8 +15,8 @@ var networkRules = []rule{
 	},
 	{
 		programs: "ip route tc bridge arp brctl nmcli iw wg ethtool networkctl",
-		when: "~add|~del|~delete|~set|~change|~replace|~append|~flush|~down|~up|~off|~on|~modify|~disconnect|~delbr|~delif|~exec !~show",
-		level: High, why: "changes the machine's network set-up", instead: noPrivilege, lasting: true,
+		when:     "~add|~del|~delete|~set|~change|~replace|~append|~flush|~down|~up|~off|~on|~modify|~disconnect|~delbr|~delif|~exec !~show",
+		level:    High, why: "changes the machine's network set-up", instead: noPrivilege, lasting: true,
 		yes: []string{"ip link set eth0 down", "ip route flush table main", "route del default", "nmcli networking off"},
 		no:  []string{"ip a", "ip -br addr show up", "route -n"},
 	},

@@ -53,7 +53,7 @@ var readingRules = []rule{
 	},
 	{
 		programs: "sed",
-		level: Low, why: onlyReads,
+		level:    Low, why: onlyReads,
 		yes: []string{"sed -n '1,20p' x", "sed -e 's/a/we /g' x", "sed -n '/new /p' x"},
 		no:  []string{"sed -i s/a/b/ x"},
 	},

@@ -36,7 +36,9 @@ func (c *call) is(trait string) bool {
 	case "sinks":
 		return !c.anyPath(func(name string) bool { return !isSink(name) })
 	case "history":
-		return c.anyPath(func(name string) bool { return oneOf(".git|*/.git|.git/objects*|.git/refs*|.git/HEAD|.git/index", name) })
+		return c.anyPath(func(name string) bool {
+			return oneOf(".git|*/.git|.git/objects*|.git/refs*|.git/HEAD|.git/index", name)
+		})
 	case "destroys", "changes", "erases":
 		return c.verb(trait)
 	case "drops":

@@ -22,10 +22,11 @@ import (
 type root struct {
 	Globals globals `embed:""`
 
-	Chat chatCmd `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
-	Run  runCmd  `cmd:"" help:"Run any command in the jail."`
-	Demo demoCmd `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
-	MCP  mcpCmd  `cmd:"" name:"mcp" help:"Serve the jailed tools to another agent, by MCP on stdio."`
+	Chat    chatCmd    `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
+	Run     runCmd     `cmd:"" help:"Run any command in the jail."`
+	Explain explainCmd `cmd:"" help:"Show how a shell command is rated, and what would be decided."`
+	Demo    demoCmd    `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
+	MCP     mcpCmd     `cmd:"" name:"mcp" help:"Serve the jailed tools to another agent, by MCP on stdio."`
 
 	Diff diffCmd `cmd:"" help:"Show what the last turn or run changed."`
 	Undo undoCmd `cmd:"" help:"Take back the last turn or run."`

@@ -59,16 +59,16 @@ func TestEndings(t *testing.T) {
 		after   time.Duration
 		granted bool
 	}{
-		"once":           {front: person(0, approvals.Answer{Choice: approvals.Once}), want: approvals.Verdict{Ending: approvals.AllowedOnce}},
-		"always":         {front: person(0, approvals.Answer{Choice: approvals.Always}), want: approvals.Verdict{Ending: approvals.AllowedAlways}, granted: true},
-		"no":             {front: person(0, no), want: approvals.Verdict{Ending: approvals.Refused, Feedback: "use make"}},
-		"unknown choice": {front: person(0, approvals.Answer{Choice: 7}), want: approvals.Verdict{Ending: approvals.Refused}},
+		"once":            {front: person(0, approvals.Answer{Choice: approvals.Once}), want: approvals.Verdict{Ending: approvals.AllowedOnce}},
+		"always":          {front: person(0, approvals.Answer{Choice: approvals.Always}), want: approvals.Verdict{Ending: approvals.AllowedAlways}, granted: true},
+		"no":              {front: person(0, no), want: approvals.Verdict{Ending: approvals.Refused, Feedback: "use make"}},
+		"unknown choice":  {front: person(0, approvals.Answer{Choice: 7}), want: approvals.Verdict{Ending: approvals.Refused}},
 		"60 s of silence": {front: person(time.Hour, no), want: approvals.Verdict{Ending: approvals.TimedOut}, after: time.Minute},
-		"a late yes":     {front: late(approvals.Answer{Choice: approvals.Always}), want: approvals.Verdict{Ending: approvals.TimedOut}, after: 61 * time.Second},
-		"slow feedback":  {front: late(no), want: approvals.Verdict{Ending: approvals.Refused, Feedback: "use make"}, after: 61 * time.Second},
-		"no front end":   {want: approvals.Verdict{Ending: approvals.Unattended}},
-		"nobody there":   {front: failing(approvals.ErrNobody), want: approvals.Verdict{Ending: approvals.Unattended}},
-		"a failure":      {front: failing(broken), want: approvals.Verdict{Ending: approvals.Unattended, Err: broken}},
+		"a late yes":      {front: late(approvals.Answer{Choice: approvals.Always}), want: approvals.Verdict{Ending: approvals.TimedOut}, after: 61 * time.Second},
+		"slow feedback":   {front: late(no), want: approvals.Verdict{Ending: approvals.Refused, Feedback: "use make"}, after: 61 * time.Second},
+		"no front end":    {want: approvals.Verdict{Ending: approvals.Unattended}},
+		"nobody there":    {front: failing(approvals.ErrNobody), want: approvals.Verdict{Ending: approvals.Unattended}},
+		"a failure":       {front: failing(broken), want: approvals.Verdict{Ending: approvals.Unattended, Err: broken}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

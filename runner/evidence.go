@@ -25,7 +25,7 @@ type evidence struct {
 // complaints returns the last lines of output that sound like a path or an address out of reach.
 func (e evidence) complaints() []string {
 	phrases := []string{
-		"permission denied", "not permitted", "read-only file system", "no such file", "not found", "cannot find",
+		"permission denied", "not permitted", "read-only file system", "no such file", ": not found", "cannot find",
 		"does not exist", "can't cd", "can't open", "cannot open", "cannot create", "directory nonexistent",
 		"eacces", "eperm", "erofs", "enoent",
 		"unreachable", "connection refused", "econnrefused", "could not connect", "couldn't connect", "failed to connect",

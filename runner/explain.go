@@ -116,6 +116,7 @@ func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
 		path, err := resolve(workspace, name, func(link string) bool { return approvals.Within(link, workspace) })
 		opened := func(folder string) bool { return approvals.Within(path, folder) }
 		switch {
+		case !seen.failed && !mentions(seen.command, name): // a command that worked may be quoting a log
 		case err != nil, opened(workspace), slices.ContainsFunc(slices.Concat(f.policy.Read, f.policy.Write), opened):
 		case opened(status.Home):
 			if rest := strings.TrimPrefix(path, status.Home); f.runner.home != "" && strings.Contains(seen.command, rest) {
@@ -149,7 +150,7 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	}
 	switch denial.Rule {
 	case jail.RuleOutside:
-		return refused + ": it is outside the workspace. " + f.wayToAsk(denial)
+		return target + " is outside the workspace, so the jail keeps it shut, whether or not it exists. " + f.wayToAsk(denial)
 	case ruleHostTemp:
 		return "The jail has a /tmp of its own, and the host's is outside the workspace. If you mean the host's " +
 			target + ": " + f.wayToAsk(denial)

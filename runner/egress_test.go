@@ -1,0 +1,115 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"marex/approvals"
+	"marex/internal/testhost"
+	"marex/risk"
+	"marex/runner/internal/proxy"
+)
+
+func TestHostPromptHoldsTheConnection(t *testing.T) {
+	testhost.Need(t, "curl")
+	inBothModes(t, func(t *testing.T) {
+		server := newSite(t, "served\n")
+		r := newRig(t, risk.Auto, server.asUpstream)
+		const fetch = "curl -fsS http://site.test/a & curl -fsS http://site.test/b; wait $!"
+
+		r.bash(fetch).is(Failed, "site.test:80", "no interface", `"site.test" to networkAllow`)
+		r.answer(approvals.Answer{Feedback: "work offline"})
+		r.bash(fetch+"; true").is(Done, "work offline")
+		r.wantAsked(approvals.KindHost)
+		if _, outcome := r.lastRecord(); server.hits.Load() != 0 || !slices.Equal(outcome.Hosts, []Contact{{"site.test:80", false}}) {
+			t.Errorf("%d hits; outcome %+v", server.hits.Load(), outcome)
+		}
+
+		r.answer(yes)
+		r.bash(fetch).is(Done, "served\nserved\n")
+		r.wantSaved(nil, nil, nil)
+		r.answer(always)
+		r.bash(fetch).is(Done, "served\nserved\n")
+		r.wantAsked(approvals.KindHost, approvals.KindHost)
+		r.wantSaved(nil, nil, []string{"site.test"})
+		if _, outcome := r.lastRecord(); !outcome.Hosts[0].Allowed || outcome.Approvals[0].Remembered.Host != "site.test" {
+			t.Errorf("outcome %+v", outcome)
+		}
+		r.bash(fetch).is(Done, "served")
+		r.misrated(risk.Low, toolBash, args{"command": fetch}).is(Failed, `write_paths: ["."]`).lacks("served")
+		r.wantAsked()
+	})
+}
+
+func TestAHostPromptComesDownWithItsCall(t *testing.T) {
+	server := newSite(t, "served")
+	r := newRig(t, risk.Auto)
+	ctx, interrupt := context.WithCancel(t.Context())
+	r.attend(func(shown context.Context, _ approvals.Request) approvals.Answer {
+		interrupt()
+		<-shown.Done()
+		return always
+	})
+	checked{t, r.Call(ctx, newCall(toolWebFetch, args{"url": server.url}), nil)}.is(Cancelled)
+	r.wantSaved(nil, nil, nil)
+	if server.hits.Load() != 0 {
+		t.Error("the site was reached")
+	}
+}
+
+func TestApprovedLoopbackPortsAreReachedDirectly(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		open, shut := newSite(t, "served"), newSite(t, "served")
+		r := newRig(t, risk.Auto, func(s *setup) { s.saved.NetworkAllow = []string{open.address} })
+		get := func(s *site) args {
+			return args{"command": "exec 3<>/dev/tcp/" + strings.Replace(s.address, ":", "/", 1) + ` && printf 'GET / HTTP/1.0\r\n\r\n' >&3 && cat <&3`}
+		}
+		r.medium(get(open)).is(Done, "served")
+		r.misrated(risk.Low, toolBash, get(open)).is(Failed)
+		r.medium(get(shut)).is(Failed, strings.Replace(shut.address, "127.0.0.1", "localhost", 1), "networkAllow")
+		if open.hits.Load() != 1 || shut.hits.Load() != 0 {
+			t.Errorf("hits: %d and %d", open.hits.Load(), shut.hits.Load())
+		}
+	})
+}
+
+func TestWebTools(t *testing.T) {
+	page, search := newSite(t, "a page"), newSite(t, `{"results":[{"title":"A hit","url":"http://site.test/","content":"text"}]}`)
+	r := newRig(t, risk.Auto, func(s *setup) { s.SearchURL = search.url })
+	r.call(toolWebSearch, args{"query": "q"}).is(Done, "A hit")
+	r.call(toolWebFetch, args{"url": search.url}).is(Refused, "networkAllow")
+	r.answer(yes)
+	r.call(toolWebFetch, args{"url": strings.Replace(page.url, "127.0.0.1", "localhost", 1)}).is(Done, "a page")
+	r.wantAsked(approvals.KindHost)
+	if intent, _ := r.lastRecord(); intent.Policy.WriteWorkspace {
+		t.Error("a web tool could write")
+	}
+}
+
+func TestHostDecisionsThatDialNothing(t *testing.T) {
+	r := newRig(t, risk.Auto, func(s *setup) { s.saved.NetworkAllow = []string{"site.test"} })
+	f, err := r.takeOff(t.Context(), Call{Name: toolBash})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.release()
+	r.answer(no)
+	if err := f.allowHost(t.Context(), proxy.Target{Host: "192.168.0.9", Port: 80, Name: "site.test"}); err == nil {
+		t.Error("a name's grant covered the private address that it resolves to")
+	}
+	if request := r.wantAsked(approvals.KindHost)[0]; request.Grant.Host != "192.168.0.9:80" || !strings.Contains(request.Warnings[0], "site.test") {
+		t.Errorf("request %+v", request)
+	}
+	for i := range MaxHostPrompts {
+		err = f.allowHost(t.Context(), proxy.Target{Host: fmt.Sprint("h", i, ".test"), Port: 80})
+	}
+	if !strings.Contains(err.Error(), "at most 256") || len(f.takeNotes()) != maxHostNotes {
+		t.Errorf("past the limit: %v", err)
+	}
+	if err := f.allowHost(t.Context(), proxy.Target{Host: "site.test", Port: 80}); err != nil {
+		t.Error(err)
+	}
+}

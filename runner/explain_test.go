@@ -1,0 +1,116 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"marex/internal/testhost"
+	"marex/risk"
+)
+
+func TestDenialsExplainThemselves(t *testing.T) {
+	testhost.Need(t, "git")
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.put(".env", "PASSWORD=hunter2\n")
+		r.link("link", r.out)
+		r.bash("git init -q .").is(Done)
+		note := r.out + "/note.txt"
+		for command, want := range map[string][]string{
+			"cat " + note:                    {"outside the workspace", fmt.Sprintf("read_paths: [%q]", note)},
+			"cat " + note + " 2>/dev/null":   {fmt.Sprintf("read_paths: [%q]", note)},
+			"cat link/note.txt":              {fmt.Sprintf("read_paths: [%q]", note)},
+			"echo x > " + note:               {fmt.Sprintf("write_paths: [%q]", note)},
+			"cd " + r.out + " && ls":         {fmt.Sprintf("read_paths: [%q]", r.out)},
+			"ls link/":                       {fmt.Sprintf("read_paths: [%q]", r.out)},
+			"/srv/marex-test/tool":           {`read_paths: ["/srv/marex-test/tool"]`},
+			"cat ~/.netrc":                   {"home folder of its own", fmt.Sprintf("read_paths: [%q]", r.home+"/.netrc")},
+			"cat .env":                       {"hidden", fmt.Sprintf("read_paths: [%q]", r.path(".env"))},
+			"echo x > .git/hooks/pre-commit": {"git run a program", "write_paths"},
+			"mkdir -p .marex/x":              {"no approval opens"},
+		} {
+			r.medium(args{"command": command}).is(Failed, want...)
+		}
+		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
+
+		for _, command := range []string{
+			"cat .env " + note + " 2>/dev/null; echo fine", "git status", "echo 'open /srv/'x': no such file or directory'",
+		} {
+			r.medium(args{"command": command}).is(Done).lacks("jail")
+		}
+		r.bash("cat missing.txt").is(Failed).lacks("jail")
+		r.bash("git log").is(Failed).lacks("jail")
+
+		notes := func(path string) string {
+			_, after, _ := strings.Cut(r.bash("cat %s", path).Content, "[marex]")
+			return strings.ReplaceAll(after, path, "PATH")
+		}
+		for present, absent := range map[string]string{note: r.out + "/none.txt", r.path(".env"): r.path(".env.local")} {
+			if a, b := notes(present), notes(absent); a != b {
+				t.Errorf("the notes tell a file that exists from one that does not:\n%s\n%s", a, b)
+			}
+		}
+	})
+}
+
+func TestExec(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Review, func(s *setup) { s.Environ = append(s.Environ, "COLOUR=green", "KEY="+testKey) })
+		r.answer(yes)
+		r.put(".env", "PASSWORD=hunter2\n")
+		note := r.out + "/note.txt"
+		for _, test := range []struct {
+			script string
+			shut   Command
+			flag   string
+			open   Command
+		}{
+			{"cat " + note, Command{}, "--allow-read " + note, Command{Read: []string{note}}},
+			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Read: []string{".env"}}},
+			{"echo x >> " + note, Command{Read: []string{note}}, "--allow-write " + note, Command{Write: []string{note}}},
+			{"echo x >> a.txt", Command{ReadOnly: true}, "--read-only", Command{}},
+			{"printenv COLOUR", Command{Env: []string{"KEY"}}, "keys never enter", Command{Env: []string{"COLOUR"}}},
+		} {
+			test.shut.Args, test.open.Args = []string{"sh", "-c", test.script}, []string{"sh", "-c", test.script}
+			if exit, err := r.Exec(t.Context(), test.shut); err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, "\n"), test.flag) {
+				t.Errorf("%s: %+v, %v", test.script, exit, err)
+			}
+			if exit, err := r.Exec(t.Context(), test.open); err != nil || exit.Status != 0 || len(exit.Notes) > 0 {
+				t.Errorf("%s, allowed: %+v, %v", test.script, exit, err)
+			}
+		}
+		r.wantAsked()
+		if intent, _ := r.lastRecord(); intent.Tool != "run" || intent.Origin != FromUser || !strings.Contains(string(intent.Args), "COLOUR") {
+			t.Errorf("intent %+v", intent)
+		}
+		if _, err := r.Exec(t.Context(), Command{Args: []string{"no-such-program"}}); !errors.Is(err, ErrNotFound) {
+			t.Error(err)
+		}
+		if exit, _ := r.Exec(t.Context(), Command{Args: []string{"ls", r.out}}); !strings.Contains(strings.Join(exit.Notes, "\n"), "--allow-read "+r.out) {
+			t.Errorf("%+v", exit)
+		}
+	})
+}
+
+func TestExecPassesSignalsOn(t *testing.T) {
+	r := newRig(t, risk.Auto)
+	ready, stdout, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ready.Close()
+	defer stdout.Close()
+	signals := make(chan os.Signal, 1)
+	go func() {
+		_, _ = ready.Read(make([]byte, 1))
+		signals <- syscall.SIGINT
+	}()
+	script := "trap 'exit 7' INT; echo ready; while :; do sleep 0.05; done"
+	if exit, err := r.Exec(t.Context(), Command{Args: []string{"sh", "-c", script}, Stdout: stdout, Signals: signals}); exit.Status != 7 {
+		t.Errorf("%+v, %v", exit, err)
+	}
+}

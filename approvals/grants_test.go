@@ -108,7 +108,7 @@ func TestPatternsThatAreNeverStoredOrHonoured(t *testing.T) {
 	grants, _ := newGrants(approvals.Saved{})
 	for path, want := range map[string]bool{
 		"/": false, "/home": false, "/home/ada": false, "/home/ada/.marex": false,
-		"/home/adam": true, "/home/ada/notes": true, "/home/ada/.marex2": true, "/srv/my données ": true,
+		"/home/adam": true, "/home/ada/notes": true, "/home/ada/.marex2": true, "/srv/my données": true,
 	} {
 		if got := grants.OfferFolder(approvals.Folder{Path: path}) != nil; got != want {
 			t.Errorf("offered for %s: %v", path, got)

@@ -3,7 +3,6 @@ package runner_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"marex/approvals"
@@ -14,7 +13,7 @@ import (
 func scratch() string {
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return dir
 }
@@ -24,7 +23,7 @@ func Example() {
 	defer os.RemoveAll(workspace)
 	r, err := runner.New(runner.Options{Workspace: workspace, Level: risk.Auto})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer r.Close()
 
@@ -47,7 +46,7 @@ func Example_prompts() {
 	}))()
 	r, err := runner.New(runner.Options{Workspace: workspace, Level: risk.Ask, Queue: queue})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer r.Close()
 
@@ -62,7 +61,7 @@ func ExampleRunner_Exec() {
 	defer os.RemoveAll(workspace)
 	r, err := runner.New(runner.Options{Workspace: workspace})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer r.Close()
 

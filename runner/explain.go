@@ -91,7 +91,7 @@ func relevant(denials []jail.Denial, seen evidence, complaints []string) []jail.
 			probes = append(probes, denial)
 		}
 	}
-	if found := append(named, likely...); len(found) > 0 || seen.watched && len(complaints) == 0 {
+	if found := slices.Concat(named, likely); len(found) > 0 || seen.watched && len(complaints) == 0 {
 		return found
 	}
 	return probes
@@ -152,11 +152,11 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleOutside:
 		return target + " is outside the workspace, so the jail keeps it shut, whether or not it exists. " + f.wayToAsk(denial)
 	case ruleHostTemp:
-		return "The jail has a /tmp of its own, and the host's is outside the workspace. If you mean the host's " +
-			target + ": " + f.wayToAsk(denial)
+		return "The jail has a /tmp of its own, and the host's is outside the workspace. The host's " +
+			target + " stays shut, whether or not it exists. " + f.wayToAsk(denial)
 	case ruleHostHome:
 		return "The jail has a home folder of its own, and the real one is outside the workspace. If you mean " +
-			target + ": " + f.wayToAsk(denial)
+			target + ", write that path in full. " + f.wayToAsk(denial)
 	case jail.RuleReadOnly:
 		return refused + ": " + f.whyReadOnly(denial)
 	case jail.RuleHidden:

@@ -146,7 +146,7 @@ func (f *flight) setPolicy(act *action) {
 	for _, path := range act.paths {
 		switch {
 		case path.outside:
-			// Opening the approved folder rather than the file lets the calls there share a policy.
+			// Opening the approved folder rather than the file spares the jail a mount for each file.
 			opened := path.target
 			if folder, ok := f.standing().Folder(path.target, path.write); ok && (f.reach.write || !path.write) {
 				opened = folder.Path

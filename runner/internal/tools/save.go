@@ -3,6 +3,7 @@ package tools
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -125,7 +126,9 @@ func overwrite(path string, before snapshot, content []byte) error {
 	start, _ := commonEnds(old, content)
 	shared, written := min(len(old), len(content)), 0
 	if _, err = f.WriteAt(content[shared:], int64(shared)); err == nil {
-		written, err = f.WriteAt(content[start:shared], int64(start))
+		if _, err = f.Seek(int64(start), io.SeekStart); err == nil {
+			written, err = f.Write(content[start:shared]) // WriteAt does not count a write that fails part-way
+		}
 	}
 	if err == nil {
 		if err = f.Truncate(int64(len(content))); err == nil {

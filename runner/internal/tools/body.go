@@ -7,9 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-
 	"marex/jail"
+	"os"
 )
 
 // Body is a function of another package that runs in the jail, in a process of

@@ -8,11 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"time"
-
 	"marex/jail"
 	"marex/runner/internal/proxy"
+	"os"
+	"time"
 )
 
 const (

@@ -5,16 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"marex/internal/testhost"
+	"marex/jail"
+	"marex/runner/internal/proxy"
 	"net/http"
 	"os"
 	"slices"
 	"sync"
 	"testing"
 	"time"
-
-	"marex/internal/testhost"
-	"marex/jail"
-	"marex/runner/internal/proxy"
 )
 
 // prankBody does what its request names.
@@ -71,7 +70,9 @@ func (j jailed) denies(job Job) {
 	}
 }
 
-func (j jailed) reading(name string) Job { return Job{Args: ReadArgs{FilePath: name}, Path: j.path(name)} }
+func (j jailed) reading(name string) Job {
+	return Job{Args: ReadArgs{FilePath: name}, Path: j.path(name)}
+}
 
 func TestFileToolsInTheJail(t *testing.T) {
 	testhost.Each(t, func(t *testing.T, _ testhost.Place) {

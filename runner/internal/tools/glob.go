@@ -3,12 +3,11 @@ package tools
 import (
 	"errors"
 	"fmt"
+	"marex/jail"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-
-	"marex/jail"
 )
 
 const maxGlobResults = 1000

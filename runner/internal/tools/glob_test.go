@@ -2,6 +2,7 @@ package tools
 
 import (
 	"fmt"
+	"marex/internal/testhost"
 	"math/rand"
 	"os"
 	"os/exec"
@@ -11,8 +12,6 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
-
-	"marex/internal/testhost"
 )
 
 func TestGlob(t *testing.T) {

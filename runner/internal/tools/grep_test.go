@@ -3,6 +3,7 @@ package tools
 import (
 	"bytes"
 	"fmt"
+	"marex/internal/testhost"
 	"math/rand"
 	"os"
 	"os/exec"
@@ -11,8 +12,6 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"marex/internal/testhost"
 )
 
 func TestGrepOptions(t *testing.T) {

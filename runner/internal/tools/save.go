@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"marex/jail"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"marex/jail"
 )
 
 // errKeepInode says that no new file can stand in for the old one.

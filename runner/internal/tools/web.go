@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"marex/runner/internal/proxy"
 	"net/http"
 	"net/url"
 	"os"
 	"runtime"
 	"strings"
 	"time"
-
-	"marex/runner/internal/proxy"
 )
 
 const (

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"marex/runner/internal/proxy"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,8 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"marex/runner/internal/proxy"
 )
 
 func site(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -102,7 +101,9 @@ func TestFetchLimits(t *testing.T) {
 			fmt.Fprint(w, "arrived", r.Referer())
 		}
 	})
-	fetch := func(path string) (string, error) { return webFor(t, server).fetch(WebFetchArgs{URL: server.URL + path}) }
+	fetch := func(path string) (string, error) {
+		return webFor(t, server).fetch(WebFetchArgs{URL: server.URL + path})
+	}
 	text, err := fetch("/endless")
 	must(t, err)
 	wantWords(t, text[maxDownloadBytes:], "goes on past 5 MiB")

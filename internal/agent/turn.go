@@ -115,6 +115,11 @@ func (t *turn) request(ctx context.Context, request model.Request, observer mode
 	}
 	t.summary.Requests++
 	t.summary.Usage = t.summary.Usage.Plus(reply.Usage)
+	for _, call := range reply.Message.Calls {
+		if t.runner.Redact(call.Args) != call.Args {
+			t.notice("The model put a key in a call of %s. The call gets [redacted] in its place.", call.Name)
+		}
+	}
 	reply.Message = reply.Message.Rewrite(t.runner.Redact)
 	return reply, nil
 }

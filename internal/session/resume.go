@@ -48,7 +48,7 @@ func Resume(s *store.Store, id string) (log *Log, past []agent.Event, notice str
 	}
 	log = New(s)
 	log.backlog = slices.Clone(past)
-	why := "is open in another marex"
+	why := "is already open"
 	if !read.signed {
 		why = "was not signed on this machine, or has been changed since. What it says may mislead the model"
 	}

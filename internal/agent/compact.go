@@ -20,7 +20,7 @@ const (
 	// minWindow is the least that a refusal can teach about the context's size.
 	minWindow = 8192
 	// maxSqueezes is how often one request is made smaller after the endpoint has refused it as too long.
-	maxSqueezes = 4
+	maxSqueezes = 6
 	// minClip is the size in bytes below which no text is shortened.
 	minClip = 400
 )
@@ -42,8 +42,8 @@ func (t *turn) nextReply(ctx context.Context) (model.Reply, error) {
 		if refusal, ok := errors.AsType[*model.Error](err); !ok || !refusal.ContextFull {
 			return reply, err
 		}
-		t.window = min(t.window, max(minWindow, t.contextTokens()))
 		before := tokens(t.conversation.messages...)
+		t.window = min(t.window, max(minWindow, t.contextTokens(), before))
 		if squeezes < maxSqueezes {
 			if err := t.squeeze(ctx); err != nil {
 				return reply, err

@@ -76,7 +76,7 @@ func TestCompactingInATurnKeepsThePrompt(t *testing.T) {
 func TestAPromptThatCannotFitFailsAndSpoilsNothing(t *testing.T) {
 	r := newRig(t, "openai", Options{}, tooLong, tooLong)
 	contains(t, r.ask(strings.Repeat("word ", 50_000), Failed).Error, "cannot be made to fit", "prompt is too long")
-	r.server.Add(tooLong, tooLong, scripted.Say("ok"))
+	r.server.Add(tooLong, scripted.Say("ok"))
 	r.ask("a shorter one", Done)
 	if size := len(r.server.Last().Body); size > 20_000 {
 		t.Errorf("the request has %d bytes", size)

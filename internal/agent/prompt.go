@@ -36,7 +36,7 @@ type guidance struct {
 // readGuidance reads AGENTS.md through the runner, if it is there and has changed.
 func (t *turn) readGuidance(ctx context.Context) {
 	info, err := os.Stat(filepath.Join(t.runner.Workspace(), guidanceFile))
-	if err != nil || info.Size() == 0 {
+	if err != nil || info.Mode().IsRegular() && info.Size() == 0 {
 		t.guidance = guidance{}
 		return
 	}
@@ -53,19 +53,25 @@ func (t *turn) readGuidance(ctx context.Context) {
 		t.notice("%s was not read: %s", guidanceFile, result.Content)
 		return
 	}
-	t.guidance.text = unnumbered(result.Content)
+	var remarks string
+	if t.guidance.text, remarks = unnumbered(result.Content); remarks != "" {
+		t.notice("%s was not read whole, so the model has only part of it. Read says: %s", guidanceFile, remarks)
+	}
 }
 
-// unnumbered takes Read's line numbers off.
-func unnumbered(listing string) string {
-	var text strings.Builder
+// unnumbered takes Read's line numbers off. The lines that have none are Read's own remarks, such as on where
+// it stopped: they stay in the text, and are also returned apart.
+func unnumbered(listing string) (text, remarks string) {
+	var all, own strings.Builder
 	for line := range strings.Lines(listing) {
 		if number, rest, ok := strings.Cut(line, "\t"); ok && strings.Trim(number, " 0123456789") == "" {
 			line = rest
+		} else {
+			own.WriteString(line)
 		}
-		text.WriteString(line)
+		all.WriteString(line)
 	}
-	return text.String()
+	return all.String(), strings.TrimSpace(own.String())
 }
 
 // preamble returns the part of a request that stays the same, and so can be cached.

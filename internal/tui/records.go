@@ -54,7 +54,7 @@ func (u *ui) describeSession(info session.Info) string {
 	case !info.Signed:
 		state += ", not signed here"
 	}
-	return state + " · " + cmp.Or(info.Problem, info.Title)
+	return info.Updated.Local().Format("Jan _2 15:04") + " · " + state + " · " + cmp.Or(info.Problem, info.Title)
 }
 
 func (u *ui) resume(id string) {

@@ -102,11 +102,11 @@ func (u *ui) enter() {
 		return
 	}
 	c.queued = append(c.queued, text)
-	u.submitQueued()
 }
 
+// submitQueued acts on what was entered, as soon as nothing else is going on.
 func (u *ui) submitQueued() {
-	for c := &u.composer; len(c.queued) > 0 && u.job == nil && !u.leaving; {
+	for c := &u.composer; len(c.queued) > 0 && u.job == nil && u.dialog == nil && !u.leaving; {
 		text := c.queued[0]
 		c.queued = c.queued[1:]
 		u.submit(text)

@@ -12,6 +12,10 @@ import (
 // minWidth is the narrowest that text is laid out, whatever the terminal.
 const minWidth = 16
 
+// ownShape leaves the cursor as the user has set it. bubbletea has no name for
+// that, but encodes this shape, without blinking, as the terminal's default.
+const ownShape = tea.CursorBlock - 1
+
 // frame is rows to draw, and the cursor's place among them if it shows.
 type frame struct {
 	rows   []string
@@ -24,7 +28,7 @@ func (f *frame) add(rows ...string) { f.rows = append(f.rows, rows...) }
 func (f *frame) addField(label string, field *editor.Editor, width, height int) {
 	indent := styled.Width(label)
 	rows, at := field.View(width-indent, height)
-	f.cursor = tea.NewCursor(indent+at.X, len(f.rows)+at.Y)
+	f.cursor = &tea.Cursor{Position: tea.Position{X: indent + at.X, Y: len(f.rows) + at.Y}, Shape: ownShape}
 	f.add(styled.Hang(label, rows)...)
 }
 
@@ -55,7 +59,7 @@ func lastRows(rows []string, n int) []string { return rows[max(0, len(rows)-max(
 // View draws the part of the screen that changes.
 func (u *ui) View() tea.View {
 	var f frame
-	if u.width > 0 && !u.leaving {
+	if !u.leaving {
 		f = u.draw(max(u.height-1, 1)) // One row is left, for printing through.
 	}
 	u.frameHeight = max(len(f.rows), 1)

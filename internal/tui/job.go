@@ -29,7 +29,6 @@ func (u *ui) start(label string, work func(ctx context.Context) (then func())) {
 		u.post(func() {
 			u.job = nil
 			then()
-			u.submitQueued()
 		})
 	})
 }

@@ -6,6 +6,7 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
+	"golang.org/x/term"
 
 	"marex/approvals"
 	"marex/internal/agent"
@@ -48,9 +50,11 @@ func Run(ctx context.Context, session *app.Session, opening Opening) error {
 		syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGILL, syscall.SIGFPE)
 	defer signal.Stop(signals)
 
-	u := &ui{ctx: ctx, stop: stop, session: session, opening: opening}
+	u := &ui{ctx: ctx, stop: stop, session: session, colors: colors()}
+	width, height, _ := term.GetSize(int(os.Stdout.Fd())) // A pty may have been given no size.
+	u.resize(cmp.Or(width, 80), cmp.Or(height, 24))
 	program := tea.NewProgram(u, tea.WithContext(ctx), tea.WithoutSignalHandler(),
-		tea.WithFilter(u.printRows), tea.WithColorProfile(colors(os.Environ(), os.Getenv("NO_COLOR"))))
+		tea.WithFilter(u.printRows), tea.WithColorProfile(u.colors))
 	u.send = program.Send
 	u.spawn(func() {
 		select {
@@ -61,6 +65,7 @@ func Run(ctx context.Context, session *app.Session, opening Opening) error {
 	})
 	detach := session.Queue.Attach(approvals.PrompterFunc(u.prompt))
 
+	u.greet(opening)
 	_, err := program.Run()
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -77,9 +82,9 @@ func Run(ctx context.Context, session *app.Session, opening Opening) error {
 
 // colors picks the colour profile from the environment alone. Left to itself,
 // bubbletea would run "tmux info" from PATH, outside the jail.
-func colors(environ []string, noColor string) colorprofile.Profile {
-	profile := colorprofile.Env(environ)
-	if noColor != "" { // The library heeds only values that spell "true".
+func colors() colorprofile.Profile {
+	profile := colorprofile.Env(os.Environ())
+	if os.Getenv("NO_COLOR") != "" { // The library heeds only values that spell "true".
 		return min(profile, colorprofile.ASCII)
 	}
 	return profile

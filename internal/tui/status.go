@@ -37,9 +37,13 @@ func (s *status) draw(width int) string {
 	if s.hint != "" {
 		return margin + styled.Clip(width-len(margin), styled.Magenta.Of(s.hint))
 	}
-	jail := styled.Faint.Paint("jail: " + string(cmp.Or(s.jail, "…")))
-	if s.jail == runner.ModeNone {
-		jail = styled.Red.Paint("no jail: nothing can run")
+	const narrow = 60
+	jail := styled.Faint.Paint(string(cmp.Or(s.jail, "…")))
+	switch {
+	case s.jail == runner.ModeNone:
+		jail = styled.Red.Paint("no jail")
+	case width >= narrow:
+		jail = styled.Faint.Paint("jail: ") + jail
 	}
 	dot := styled.Faint.Paint(" · ")
 	rest := dot + styled.Normal.Paint(string(s.level)) + dot + jail + dot + styled.Faint.Paint(roughly(s.tokens+s.turnTokens)+" tokens")
@@ -75,15 +79,14 @@ func (u *ui) refreshStatus() {
 }
 
 // greet opens the transcript, and offers /config if there is no endpoint.
-func (u *ui) greet() {
+func (u *ui) greet(opening Opening) {
 	workspace := u.session.Runner.Workspace()
 	if rest, ok := strings.CutPrefix(workspace, u.session.Config.Home()+"/"); ok {
 		workspace = "~/" + rest
 	}
 	u.transcript.add(styled.Wrap(u.width, styled.Bold.Of("marex "), styled.Faint.Of(version.Number+" · "+workspace))...)
-	u.replay(u.opening.Past)
-	u.transcript.notice(u.opening.Notices...)
-	u.opening = Opening{}
+	u.replay(opening.Past)
+	u.transcript.notice(opening.Notices...)
 	u.refreshStatus()
 	if endpoint, err := u.session.Endpoint(); endpoint.BaseURL == "" || endpoint.Model == "" {
 		u.transcript.say("No model is set up yet. Set one now, or press Esc and use /config later.")

@@ -209,6 +209,7 @@ func (term *terminal) restored() {
 	if after := term.modes(); after != term.before {
 		term.t.Errorf("the terminal's modes went from %+v to %+v", term.before, after)
 	}
+	wantNotIn(term.t, term.output(), "\x1b[1 q", "\x1b[2 q") // the cursor's shape
 	term.until("the cursor to show and bracketed paste to end", func() bool {
 		out := term.output()
 		return strings.LastIndex(out, "\x1b[?25h") >= strings.LastIndex(out, "\x1b[?25l") &&

@@ -1,14 +1,16 @@
 package tui
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
 
 	"marex/internal/app"
-	"marex/internal/tui/styled"
 )
 
 // tickEvery paces the spinner and the countdown. An idle UI has no ticks.
@@ -30,11 +32,11 @@ type ui struct {
 	send    func(tea.Msg)
 	workers sync.WaitGroup
 
+	colors        colorprofile.Profile
 	width, height int
 	frameHeight   int
 	now           time.Time // when the message in hand arrived
 
-	opening    Opening // waits for the first size
 	transcript transcript
 	composer   composer
 	status     status
@@ -46,8 +48,8 @@ type ui struct {
 	prints                     int
 }
 
-// Init does nothing: the UI starts once it knows its size.
-func (u *ui) Init() tea.Cmd { return nil }
+// Init prints the greeting.
+func (u *ui) Init() tea.Cmd { return u.nextPrint() }
 
 // Update handles one message.
 func (u *ui) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
@@ -76,17 +78,14 @@ func (u *ui) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tickMsg:
 		u.ticking = false
 	}
+	u.submitQueued()
 	return u, tea.Batch(cmd, u.nextPrint(), u.nextTick())
 }
 
 func (u *ui) resize(width, height int) {
-	first := u.width == 0
 	// The last column stays empty, since terminals differ on when a full row wraps.
 	u.width, u.height = max(width-1, minWidth), height
 	u.transcript.width = u.width
-	if first {
-		u.greet()
-	}
 }
 
 func (u *ui) press(key tea.KeyPressMsg) {
@@ -149,5 +148,9 @@ func (u *ui) printRows(_ tea.Model, msg tea.Msg) tea.Msg {
 	}
 	u.printing = false
 	u.prints++
-	return tea.Println(u.transcript.take(u.height-u.frameHeight) + styled.Reset)()
+	// bubbletea fits only the frame to the terminal's colours, and skips a print that is empty.
+	var text strings.Builder
+	fitted := colorprofile.Writer{Forward: &text, Profile: u.colors}
+	_, _ = fitted.WriteString(u.transcript.take(u.height - u.frameHeight)) // A Builder never fails.
+	return tea.Println(cmp.Or(text.String(), " "))()
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"marex/internal/session"
 	"marex/internal/usage"
 )
 
@@ -41,7 +42,7 @@ func (s *Server) sessions(all []usage.Group, from, limit int) *sessionList {
 		list.Next = from + limit
 	}
 	for _, group := range all[min(from, len(all)):min(from+limit, len(all))] {
-		list.Rows = append(list.Rows, sessionRow{Group: group})
+		list.Rows = append(list.Rows, sessionRow{group, session.Title(s.store, group.Name)})
 	}
 	return list
 }

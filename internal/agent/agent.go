@@ -10,11 +10,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
-
 	"marex/internal/model"
 	"marex/runner"
+	"strings"
+	"time"
 )
 
 const (

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"marex/internal/model"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"marex/internal/model"
 )
 
 const (

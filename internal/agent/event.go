@@ -2,9 +2,8 @@ package agent
 
 import (
 	"encoding/json"
-	"time"
-
 	"marex/internal/model"
+	"time"
 )
 
 // Kind says what an [Event] reports, and so which of its fields are set.

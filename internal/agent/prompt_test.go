@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"marex/internal/scripted"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,8 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
-
-	"marex/internal/scripted"
 )
 
 func TestGuidanceIsReadHoweverItWasSaved(t *testing.T) {

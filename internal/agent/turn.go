@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"time"
-
 	"marex/internal/model"
 	"marex/runner"
+	"strings"
+	"time"
 )
 
 // turn is the work on one thing that the user typed.

@@ -1,11 +1,10 @@
 package demo_test
 
 import (
-	"os"
-	"testing"
-
 	"marex/internal/e2e"
 	"marex/internal/testhost"
+	"os"
+	"testing"
 )
 
 func TestEveryStepHoldsAndNothingIsLeft(t *testing.T) {

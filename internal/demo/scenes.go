@@ -2,11 +2,10 @@ package demo
 
 import (
 	"fmt"
-	"net"
-	"strings"
-
 	"marex/internal/agent"
 	"marex/internal/scripted"
+	"net"
+	"strings"
 )
 
 // scene is one turn.

@@ -5,17 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
-	"os"
-	"strings"
-	"syscall"
-	"testing"
-
 	"marex/internal/agent"
 	"marex/internal/e2e"
 	"marex/internal/headless"
 	"marex/internal/scripted"
 	"marex/internal/testhost"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
 )
 
 const key = "sk-test-0123456789"

@@ -3,11 +3,10 @@ package headless
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
-	"unicode"
-
 	"marex/internal/agent"
 	"marex/internal/plain"
+	"strings"
+	"unicode"
 )
 
 const (

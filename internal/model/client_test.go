@@ -3,13 +3,12 @@ package model
 import (
 	"context"
 	"errors"
+	"marex/internal/scripted"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"marex/internal/scripted"
 )
 
 const testKey = "sk-test-0123456789"
@@ -147,12 +146,12 @@ func TestErrorsHoldNoKey(t *testing.T) {
 
 func TestErrorBodies(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"error":"no such model"}`:                                                             "no such model",
-		`{"errors":[{"message":"a"},{"message":"b"}]}`:                                          "a; b",
-		`{"detail":[{"loc":["body",0],"msg":"missing"}]}`:                                       "body.0: missing",
-		`{"message":{"detail":[{"msg":"missing"}]}}`:                                            "missing",
+		`{"error":"no such model"}`:                                                               "no such model",
+		`{"errors":[{"message":"a"},{"message":"b"}]}`:                                            "a; b",
+		`{"detail":[{"loc":["body",0],"msg":"missing"}]}`:                                         "body.0: missing",
+		`{"message":{"detail":[{"msg":"missing"}]}}`:                                              "missing",
 		`{"error":{"message":"upstream","metadata":{"raw":"{\"error\":{\"message\":\"why\"}}"}}}`: "upstream: why",
-		"<html><title>Bad Gateway</title><body>…":                                               "Bad Gateway",
+		"<html><title>Bad Gateway</title><body>…":                                                 "Bad Gateway",
 		`{"code":7}`: `{"code":7}`,
 	} {
 		if got := explain([]byte(body)); got != want {
@@ -165,9 +164,14 @@ func TestRefusedOptionsAreDropped(t *testing.T) {
 	client, server := connect(t, Config{MaxOutput: 50},
 		scripted.Step{Status: 422, Body: `{"detail":[{"loc":["body","stream_options"],"msg":"Extra inputs are not permitted"}]}`},
 		scripted.Step{Status: 400, Body: `{"error":{"message":"Use 'max_completion_tokens' instead."}}`},
+		scripted.Step{Status: 400, Body: `{"error":"messages.1: text content blocks must be non-empty"}`},
 		scripted.Say("hi"))
-	_, err := client.Complete(t.Context(), hello, Observer{})
-	if body := server.Last().Body; err != nil || !strings.HasSuffix(body, `"stream":true,"max_completion_tokens":50}`) {
+	request := Request{Messages: []Message{
+		hello.Messages[0], {Role: RoleAssistant, Calls: []Call{{ID: "a", Name: "A"}}}, {Role: RoleTool, CallID: "a", Text: "done"},
+	}}
+	_, err := client.Complete(t.Context(), request, Observer{})
+	if body := server.Last().Body; err != nil || !strings.Contains(body, `"content":null`) ||
+		!strings.HasSuffix(body, `"stream":true,"max_completion_tokens":50}`) {
 		t.Errorf("%v, with %s", err, body)
 	}
 }

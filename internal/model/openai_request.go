@@ -19,8 +19,9 @@ type openAI struct {
 	maxOutput int
 	// markCache is set for Claude behind OpenRouter, which caches only what is marked. The rest cache unasked.
 	markCache bool
-	// These two are set once the endpoint has refused stream_options, or max_tokens.
-	noStreamOptions, newTokenField bool
+	// These are set once the endpoint has refused stream_options, max_tokens, or "" as the
+	// content of a reply with calls. Other endpoints refuse null there, so neither suits all.
+	noStreamOptions, newTokenField, nullContent bool
 }
 
 func newOpenAI(config Config, host string) *openAI {
@@ -50,6 +51,8 @@ func (o *openAI) adapt(refusal *Error) bool {
 		o.noStreamOptions = true
 	case !o.newTokenField && o.maxOutput > 0 && strings.Contains(refusal.Message, "max_completion_tokens"):
 		o.newTokenField = true
+	case !o.nullContent && strings.Contains(refusal.Message, "content") && mentions([]byte(refusal.Message), "empty", "at least 1 character"):
+		o.nullContent = true
 	default:
 		return false
 	}
@@ -113,10 +116,13 @@ func (p *chatParts) UnmarshalJSON(data []byte) error {
 // chatContent is written as a string, which every server takes, unless it needs parts.
 type chatContent struct {
 	text, thinking string
-	cached         bool
+	cached, null   bool
 }
 
 func (c chatContent) MarshalJSON() ([]byte, error) {
+	if c.thinking == "" && c.null {
+		return []byte("null"), nil
+	}
 	if c.thinking == "" && !c.cached {
 		return marshal(c.text)
 	}
@@ -151,7 +157,7 @@ func (o *openAI) encode(request Request) ([]byte, error) {
 }
 
 func (o *openAI) message(m Message) chatMessage {
-	out := chatMessage{Role: m.Role, Content: chatContent{text: m.Text}, ToolCallID: m.CallID}
+	out := chatMessage{Role: m.Role, Content: chatContent{text: m.Text, null: o.nullContent && m.Text == ""}, ToolCallID: m.CallID}
 	own := m.Reasoning.Origin == o.origin()
 	for _, call := range m.Calls {
 		wire := chatTool{ID: call.ID, Type: "function", Function: chatFunction{Name: call.Name, Arguments: call.sendableArgs()}}

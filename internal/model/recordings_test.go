@@ -87,13 +87,14 @@ func TestRecordingsParseHoweverTheyAreSplit(t *testing.T) {
 			if text != want.Text || reasoning != want.Reasoning {
 				t.Errorf("%s: streamed %q and %q, want %q and %q", form, text, reasoning, want.Text, want.Reasoning)
 			}
-			if want.Error != "" {
+			switch {
+			case want.Error != "":
 				if err == nil || !strings.Contains(err.Error(), want.Error) || len(reply.Message.Calls) > 0 {
 					t.Errorf("%s: error %v, want %q", form, err, want.Error)
 				}
-			} else if err != nil {
+			case err != nil:
 				t.Errorf("%s: %v", form, err)
-			} else {
+			default:
 				checkReply(t, reply, want)
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-
 	"marex/internal/agent"
 	"marex/internal/store"
 )

@@ -10,12 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"marex/internal/agent"
+	"marex/internal/store"
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"marex/internal/agent"
-	"marex/internal/store"
 )
 
 // Log is a session that this process writes. It is not safe for concurrent use.

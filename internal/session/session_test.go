@@ -3,6 +3,8 @@ package session
 import (
 	"errors"
 	"fmt"
+	"marex/internal/agent"
+	"marex/internal/store"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,9 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"marex/internal/agent"
-	"marex/internal/store"
 )
 
 func must(t testing.TB, err error) {

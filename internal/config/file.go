@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -112,12 +113,24 @@ func (f File) Update(change func(*Draft) error) error {
 		err = tooLarge("the result")
 	}
 	if err == nil {
-		err = renameio.WriteFile(target, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(target)))
+		err = replace(target, text)
 	}
 	if err != nil {
 		return fmt.Errorf("save the config: %w", err)
 	}
 	return nil
+}
+
+// replace is not renameio.WriteFile, which would keep a mode that lets others read the key.
+func replace(path string, content []byte) error {
+	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(content); err == nil {
+		err = file.CloseAtomicallyReplace()
+	}
+	return errors.Join(err, file.Cleanup())
 }
 
 // lockFolder locks the folder, since each save replaces the file.

@@ -83,8 +83,8 @@ func parsePolicy(content []byte) (Policy, error) {
 		switch {
 		case !known:
 			err = errors.New("is not one of maxPermissionLevel, provider, baseUrl, model, requireNamespaces, hide, allowedPaths and allowedHosts")
-		case string(m.value) == "null":
-			err = errors.New("must not be null")
+		case string(m.value) == "null" || string(m.value) == `""`:
+			err = errors.New("must have a value")
 		default:
 			if err = decode(m.value); err == nil {
 				err = p.Validate()

@@ -30,7 +30,7 @@ func TestConfigCommands(t *testing.T) {
 	s.Run("config").Want(0).Never("not shown")
 
 	s.Run("config", "set", "baseURL", "x").Want(2).Err("did you mean baseUrl")
-	s.Run("config", "set", "maxSteps", "-1").Want(1).Err("whole number")
+	s.Run("config", "set", "maxSteps", "0").Want(1).Err("whole number")
 	s.Run("config", "set", "externalDirAllow", "/*").Want(1)
 	s.Run("config", "set", "networkAllow", "not a host").Want(1)
 }

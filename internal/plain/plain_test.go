@@ -1,12 +1,11 @@
 package plain_test
 
 import (
+	"marex/internal/plain"
 	"strings"
 	"testing"
 	"unicode"
 	"unicode/utf8"
-
-	"marex/internal/plain"
 )
 
 func TestSpelling(t *testing.T) {

@@ -1,11 +1,10 @@
 package tui
 
 import (
-	"slices"
-	"strings"
-
 	"marex/internal/agent"
 	"marex/internal/tui/styled"
+	"slices"
+	"strings"
 )
 
 // How many rows of a call show in the transcript. Ctrl-O prints the rest.

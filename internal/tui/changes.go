@@ -2,10 +2,9 @@ package tui
 
 import (
 	"context"
-	"strings"
-
 	"marex/internal/tui/styled"
 	"marex/runner"
+	"strings"
 )
 
 func (u *ui) diff() {

@@ -2,11 +2,10 @@ package tui
 
 import (
 	"context"
-	"slices"
-	"strings"
-
 	"marex/internal/agent"
 	"marex/internal/tui/styled"
+	"slices"
+	"strings"
 )
 
 // command is a slash command.

@@ -2,13 +2,12 @@ package tui_test
 
 import (
 	"fmt"
+	"marex/internal/e2e"
+	"marex/internal/scripted"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
-
-	"marex/internal/e2e"
-	"marex/internal/scripted"
 )
 
 func TestFirstStartOffersConfigAndMasksTheKey(t *testing.T) {

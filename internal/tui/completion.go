@@ -5,11 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"marex/runner"
 	"path"
 	"slices"
 	"strings"
-
-	"marex/runner"
 )
 
 const suggestionRows = 8

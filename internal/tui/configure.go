@@ -1,13 +1,12 @@
 package tui
 
 import (
-	"strings"
-
-	tea "charm.land/bubbletea/v2"
-
 	"marex/internal/app"
 	"marex/internal/tui/editor"
 	"marex/internal/tui/styled"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
 )
 
 // The fields of the form, in order.

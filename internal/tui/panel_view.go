@@ -2,12 +2,11 @@ package tui
 
 import (
 	"fmt"
-	"math"
-	"slices"
-
 	"marex/approvals"
 	"marex/internal/tui/styled"
 	"marex/risk"
+	"math"
+	"slices"
 )
 
 const (

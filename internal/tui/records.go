@@ -3,7 +3,6 @@ package tui
 import (
 	"cmp"
 	"context"
-
 	"marex/internal/agent"
 	"marex/internal/session"
 	"marex/internal/tui/styled"

@@ -1,13 +1,12 @@
 package editor_test
 
 import (
+	"marex/internal/tui/editor"
 	"slices"
 	"strings"
 	"testing"
 
 	tea "charm.land/bubbletea/v2"
-
-	"marex/internal/tui/editor"
 )
 
 func TestKeys(t *testing.T) {
@@ -43,7 +42,7 @@ func TestViewWrapsAndFollowsTheCursor(t *testing.T) {
 	if !slices.Equal(rows, []string{"three", "日本"}) || cursor != (tea.Position{X: 4, Y: 1}) {
 		t.Errorf("got %q with the cursor at %v", rows, cursor)
 	}
-	if !e.MoveRow(-1, 10) || !e.MoveRow(-1, 10) || e.MoveRow(-1, 10) {
+	if e.MoveRow(-3, 10) || !e.MoveRow(-2, 10) {
 		t.Error("want two rows above the last")
 	}
 	if e.Insert("^"); e.Text() != "one ^two three\n日本" {

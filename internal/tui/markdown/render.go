@@ -7,6 +7,7 @@ package markdown
 
 import (
 	"bytes"
+	"marex/internal/tui/styled"
 	"strings"
 	"sync"
 
@@ -14,8 +15,6 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
-
-	"marex/internal/tui/styled"
 )
 
 // minWidth is the narrowest that nested quotes and lists may make their content.

@@ -2,6 +2,7 @@ package styled
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,7 +16,8 @@ func Diff(width int, diff string) []string {
 		h       hunk
 		oldName string
 	)
-	for line := range strings.Lines(diff) {
+	lines := slices.Collect(strings.Lines(diff))
+	for i, line := range lines {
 		line = strings.TrimSuffix(line, "\n")
 		switch {
 		case h.takes(line):
@@ -38,6 +40,7 @@ func Diff(width int, diff string) []string {
 				rows = append(rows, Faint.Paint("   ⋮"))
 			}
 			h = next
+			h.crlf = h.keepsCRLF(lines[i+1:])
 		}
 	}
 	return rows
@@ -65,7 +68,10 @@ func (s *span) take() int {
 }
 
 // hunk counts its lines, so that a removed "-- x" is never taken for a file's header.
-type hunk struct{ old, new span }
+type hunk struct {
+	old, new span
+	crlf     bool
+}
 
 func parseHunk(line string) (hunk, bool) {
 	fields := strings.SplitN(line, " ", 4)
@@ -74,7 +80,7 @@ func parseHunk(line string) (hunk, bool) {
 	}
 	before, oldOK := parseSpan(strings.TrimPrefix(fields[1], "-"))
 	after, newOK := parseSpan(strings.TrimPrefix(fields[2], "+"))
-	return hunk{before, after}, oldOK && newOK
+	return hunk{old: before, new: after}, oldOK && newOK
 }
 
 func parseSpan(field string) (span, bool) {
@@ -88,22 +94,43 @@ func parseSpan(field string) (span, bool) {
 }
 
 func (h *hunk) takes(line string) bool {
-	return (h.old.left > 0 || h.new.left > 0) && line != "" && strings.Contains("+- ", line[:1])
+	return (h.old.left > 0 || h.new.left > 0) && strings.IndexAny(line, "+- ") == 0
+}
+
+// keepsCRLF reports whether the hunk, which lines start with, edits a file with
+// CRLF line ends and keeps to them. Only then is a CR not worth showing.
+func (h hunk) keepsCRLF(lines []string) bool {
+	if h.old.left == 0 {
+		return false
+	}
+	for _, line := range lines {
+		if !h.takes(line) {
+			break
+		}
+		if !strings.HasSuffix(line, "\r\n") {
+			return false
+		}
+		h.advance(line)
+	}
+	return true
+}
+
+// advance counts a line, and returns its style and number.
+func (h *hunk) advance(line string) (Style, int) {
+	switch line[0] {
+	case '+':
+		return Green, h.new.take()
+	case '-':
+		return Red, h.old.take()
+	}
+	h.old.take()
+	return Normal, h.new.take()
 }
 
 func (h *hunk) rows(width int, line string) []string {
-	var (
-		style  Style
-		number int
-	)
-	switch line[0] {
-	case '+':
-		style, number = Green, h.new.take()
-	case '-':
-		style, number = Red, h.old.take()
-	default:
-		h.old.take()
-		number = h.new.take()
+	style, number := h.advance(line)
+	if h.crlf {
+		line = strings.TrimSuffix(line, "\r")
 	}
 	gutter := Faint.Paint(fmt.Sprintf("%4d ", number)) + style.Paint(line[:1]+" ")
 	return Hang(gutter, Break(width-Width(gutter), Exact(style, line[1:])...))

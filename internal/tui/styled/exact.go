@@ -2,15 +2,14 @@ package styled
 
 import (
 	"fmt"
+	"marex/internal/plain"
 	"strings"
 	"unicode/utf8"
-
-	"marex/internal/plain"
 )
 
 // Runs of white space longer than these are replaced by a count.
 const (
-	maxBlanks     = 32
+	maxBlanks     = 64
 	maxBlankLines = 2
 )
 

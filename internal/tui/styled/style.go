@@ -5,9 +5,8 @@
 package styled
 
 import (
-	"strings"
-
 	"marex/internal/plain"
+	"strings"
 )
 
 // Style is a set of attributes with at most one colour. The colours are those of

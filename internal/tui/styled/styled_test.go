@@ -1,14 +1,13 @@
 package styled_test
 
 import (
+	"marex/internal/plain"
+	"marex/internal/tui/styled"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
-
-	"marex/internal/plain"
-	"marex/internal/tui/styled"
 )
 
 func want(t *testing.T, rows []string, text ...string) {
@@ -43,6 +42,10 @@ func TestDiff(t *testing.T) {
 	want(t, styled.Diff(20, diff),
 		"q.sql", "   9   keep", "  10 - -- comment", `  10 + ++ x\x1b`, "   ⋮", "  40 - old", "  40 + a line that w", "       raps",
 		"", "gone (deleted)", "   1 - bye", "Binary file x")
+}
+
+func TestDiffShowsLineEndsOnlyWhereTheyChange(t *testing.T) {
+	want(t, styled.Diff(20, "@@ -1 +1 @@\n-a\r\n+b\r\n@@ -5 +5 @@\n-c\n+c\r\n"), "   1 - a", "   1 + b", "   ⋮", "   5 - c", `   5 + c\r`)
 }
 
 func FuzzLayout(f *testing.F) {

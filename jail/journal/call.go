@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 // A renamed file loses nothing, so undo can move it back. But the user may edit or delete it first,
@@ -73,6 +71,10 @@ func (c *Call) record(change Change, regardless bool) error {
 		err = errors.Join(c.move(d, change.Path, change.Dest), c.move(d, change.Dest, change.Path))
 	case OpLink:
 		_, err = c.carry(d, change.Path, change.Dest)
+	case OpMeta:
+		var now State
+		_, now, err = c.touch(d, change.Path)
+		d.noteShared(change.Path, now)
 	default:
 		_, _, err = c.touch(d, change.Path)
 	}
@@ -95,9 +97,11 @@ func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
 			if slices.Contains(other.users, c) {
 				continue
 			}
-			if state, err := d.tree.Look(other.Path); err == nil && state.Inode == now.Inode {
+			state, lower, err := d.tree.pry(other.Path)
+			if err == nil && state.Inode == now.Inode {
 				c.use(d, other.Path, state)
 			}
+			lower()
 		}
 	}
 	return t, now, nil
@@ -118,6 +122,9 @@ func (c *Call) lose(d *draft, path string, doomed, regardless bool) error {
 	_, now, err := c.touch(d, path)
 	if err != nil {
 		return err
+	}
+	if !doomed {
+		d.noteShared(path, now)
 	}
 	o, err := d.keep(path, now, doomed)
 	if o != nil && (err == nil || regardless) {
@@ -155,16 +162,14 @@ func (c *Call) move(d *draft, from, to string) error {
 			}
 		}
 	case Folder:
-		return c.moveContents(d, from, to, now.Mode)
+		return c.moveContents(d, from, to)
 	}
 	return nil
 }
 
-func (c *Call) moveContents(d *draft, from, to string, mode uint32) error {
-	const open = unix.S_IRUSR | unix.S_IXUSR
-	if mode&open != open && d.tree.Chmod(from, mode|open) == nil {
-		defer d.tree.Chmod(from, mode) //nolint:errcheck // the same call has just worked
-	}
+func (c *Call) moveContents(d *draft, from, to string) error {
+	defer d.tree.lift(from)()
+	defer d.tree.lift(to)()
 	names, err := d.tree.List(from)
 	for _, name := range names {
 		if failure := c.move(d, from+"/"+name, to+"/"+name); err == nil {

@@ -221,3 +221,10 @@ func (d *draft) keep(path string, now State, doomed bool) (*original, error) {
 	}
 	return o, err
 }
+
+// noteShared logs that a file is about to change under names that the turn does not know, if it has any.
+func (d *draft) noteShared(path string, now State) {
+	if o := d.originals[now.Inode]; now.Kind == File && o != nil && o.unseen > 0 && !o.spoiled {
+		d.log.add(record{verb: verbShared, subject: path, number: uint64(o.state.Content)})
+	}
+}

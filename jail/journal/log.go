@@ -20,6 +20,7 @@ const (
 	verbAfter  = "after"
 	verbTouch  = "touch"
 	verbHold   = "hold"
+	verbShared = "shared"
 	verbGit    = "git"
 	verbMode   = "mode"
 	verbPhase  = "phase"

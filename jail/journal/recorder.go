@@ -109,10 +109,7 @@ func (r *Recorder) hold(paths []string) error {
 			d.held = append(d.held, t)
 			d.log.add(record{verb: verbHold, subject: path})
 		}
-		if now.Mode&0o400 != 0 { // commands are running, so this is no time to lift a mode
-			_, _ = d.keep(path, now, false)
-		}
-		if o := d.originals[now.Inode]; o != nil {
+		if o, _ := d.keep(path, now, false); o != nil {
 			o.spoiled = true
 		}
 	}

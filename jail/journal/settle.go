@@ -8,6 +8,9 @@ import (
 
 // settle logs the state in which the paths are left, and the position of the repositories among them.
 func (d *draft) settle(paths []*tracked) error {
+	if len(paths) == 0 {
+		return nil
+	}
 	slices.SortFunc(paths, func(a, b *tracked) int { return strings.Compare(a.Path, b.Path) })
 	gitDirs := NewGitDirs(func(path string) bool {
 		state, err := d.tree.Look(path)
@@ -33,12 +36,14 @@ func (d *draft) settle(paths []*tracked) error {
 	// The log counts against the quota, but is never refused.
 	_ = d.charge(max(0, d.log.size+int64(len(d.log.pending))-d.logCharged))
 	d.logCharged = max(d.logCharged, d.log.size+int64(len(d.log.pending)))
+	defer d.beat() // the kernel's own time for the write may lag behind the changes
 	return d.log.flush()
 }
 
 // outcome returns the present state of a path, with a file's content numbered and summed.
 func (d *draft) outcome(t *tracked) State {
-	now, err := d.tree.Look(t.Path)
+	now, lower, err := d.tree.pry(t.Path)
+	defer lower()
 	if err != nil {
 		return State{Kind: Unknown, Ctime: time.Now().UnixNano()}
 	}

@@ -106,21 +106,6 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// openOwn opens a file for reading even if its owner has shut it, by lifting the mode for a moment.
-// No jailed process may be changing name meanwhile, since chmod follows a link.
-func openOwn(dir int, name string) (*os.File, error) {
-	file, err := openAt(dir, name, unix.O_RDONLY)
-	if !errors.Is(err, fs.ErrPermission) {
-		return file, err
-	}
-	state, _ := lookAt(dir, name)
-	if state.Kind != File || state.Mode&unix.S_IRUSR != 0 || unix.Fchmodat(dir, name, state.Mode|unix.S_IRUSR, 0) != nil {
-		return nil, err
-	}
-	defer unix.Fchmodat(dir, name, state.Mode, 0) //nolint:errcheck // the same call has just worked
-	return openAt(dir, name, unix.O_RDONLY)
-}
-
 // List returns the names in the folder at path.
 func (t *Tree) List(path string) ([]string, error) {
 	dir, name, err := t.At(path)

@@ -44,7 +44,9 @@ type Turn struct {
 	Phase Phase
 	// Running is set while a command that has changed the turn has not ended.
 	Running bool
-	// Ended is a time, in nanoseconds since 1970, after which the turn changed nothing.
+	// Shared holds the first contents of the files that the turn changed without touching all their names.
+	Shared map[Content]bool
+	// Ended is when the recorder last wrote to the turn, in nanoseconds since 1970; 0 once a restore has.
 	Ended int64
 
 	phaseTime uint64
@@ -108,7 +110,7 @@ func load(dir string, log *os.File, alive bool) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	turn, err := parse(log, alive, info.ModTime().Add(crashMargin).UnixNano())
+	turn, err := parse(log, alive, info.ModTime().UnixNano())
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w; remove that folder to go on without its turn", log.Name(), err)
 	}
@@ -124,9 +126,12 @@ type parser struct {
 	waiting map[string]string
 }
 
-// parse reads a log, whose recorder is alive or else changed nothing after ended. It ignores a torn last line.
+// parse reads a log, which was last written at ended. It ignores a torn last line.
 func parse(log io.Reader, alive bool, ended int64) (*Turn, error) {
-	turn := &Turn{Phase: Done, Ended: ended, Positions: map[string]uint64{}, Modes: map[string]uint32{}}
+	turn := &Turn{
+		Phase: Done, Ended: ended,
+		Positions: map[string]uint64{}, Modes: map[string]uint32{}, Shared: map[Content]bool{},
+	}
 	p := parser{turn, map[string]*Entry{}, map[string]string{}}
 	lines := bufio.NewReader(log)
 	for number := 1; ; number++ {
@@ -148,7 +153,7 @@ func parse(log io.Reader, alive bool, ended int64) (*Turn, error) {
 	}
 	for path, verb := range p.waiting {
 		if !alive || verb != verbHold {
-			p.entries[path].After = State{Kind: Unknown, Ctime: ended}
+			p.entries[path].After = State{Kind: Unknown, Ctime: ended + crashMargin.Nanoseconds()}
 			turn.Running = alive
 		}
 	}
@@ -170,7 +175,7 @@ func (p *parser) apply(r record, first bool) error {
 		p.Name = r.subject
 		return nil
 	case r.verb == verbPhase:
-		p.Phase, p.phaseTime = Phase(r.subject), r.number
+		p.Phase, p.phaseTime, p.Ended = Phase(r.subject), r.number, 0
 		if p.Phase == Done || p.Phase == Undone {
 			clear(p.Modes)
 		} else if p.Phase != Undoing && p.Phase != Redoing {
@@ -184,6 +189,8 @@ func (p *parser) apply(r record, first bool) error {
 	switch {
 	case r.verb == verbGit:
 		p.Positions[r.subject] = r.number
+	case r.verb == verbShared:
+		p.Shared[Content(r.number)] = true
 	case r.verb == verbMode:
 		p.Modes[r.subject] = uint32(r.number)
 	case r.verb == verbBefore:

@@ -79,6 +79,7 @@ func (j Job) run(out *bytes.Buffer) error {
 	defer turn.Close()
 
 	p := newPlan(j, tree, turn)
+	p.findOtherNames()
 	switch {
 	case j.Task == Diff:
 		p.compare()

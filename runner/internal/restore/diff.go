@@ -29,9 +29,8 @@ func (p *plan) diff(text *bytes.Buffer) {
 	moved, movedFrom := p.findMoves()
 	skipped := 0
 	for _, s := range p.steps {
-		entry := journal.Entry{Before: s.to, After: s.from}
 		switch {
-		case s.repo != nil || movedFrom[s] || !entry.Changed():
+		case s.repo != nil || movedFrom[s] || !s.entry.Changed():
 		case text.Len() > maxDiff:
 			skipped++
 		case moved[s] != nil:

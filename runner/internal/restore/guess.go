@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"golang.org/x/sys/unix"
+
 	"marex/jail/journal"
 )
 
@@ -56,7 +58,7 @@ func (p *plan) guessUnknown() map[*journal.Entry]bool {
 // removed. They show what was written through those names, and the restored files are linked to them.
 // Finding them takes a walk of the workspace, which no other undo needs.
 func (p *plan) findOtherNames() {
-	if p.redo {
+	if p.turn.Ended == 0 { // the first restore has found them
 		return
 	}
 	lost, known := map[journal.Inode]journal.State{}, map[journal.Inode]uint64{}
@@ -82,11 +84,25 @@ func (p *plan) findOtherNames() {
 	}
 	var added []*journal.Entry
 	p.tree.Walk(p.workspace, func(path string, now journal.State) bool {
-		if first, ok := lost[now.Inode]; ok && now.Kind == journal.File && !touched[path] {
-			after := journal.State{Kind: journal.Unknown, Ctime: p.turn.Ended}
-			added = append(added, &journal.Entry{Path: path, Before: first, After: after})
+		first, ok := lost[now.Inode]
+		if !ok || now.Kind != journal.File || touched[path] || p.bornAfter(path, first.Ctime) {
+			return true
 		}
+		entry := &journal.Entry{Path: path, Before: first, After: first}
+		if p.turn.Shared[first.Content] {
+			entry.After = journal.State{Kind: journal.Unknown, Ctime: p.turn.Ended}
+		}
+		added = append(added, entry)
 		return true
 	})
 	p.turn.Add(added)
+}
+
+// bornAfter reports whether the file at path is known to be newer than the time, and so only to reuse an inode number.
+func (p *plan) bornAfter(path string, time int64) bool {
+	var stat unix.Statx_t
+	err := p.tree.Do("stat", path, func(dir int, name string) error {
+		return unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &stat)
+	})
+	return err == nil && stat.Mask&unix.STATX_BTIME != 0 && stat.Btime.Sec*1e9+int64(stat.Btime.Nsec) > time
 }

@@ -23,13 +23,13 @@ func (s *step) onlyMode() bool {
 	return s.sameFile() && s.from.Content == s.to.Content && s.to.Kind != journal.Link
 }
 
-// inPlace reports whether the step must write into the file that is there, since a new one would
-// lack its other names or its owner.
+// inPlace reports whether the step writes into the file that is there, as the turn did. A new one
+// would lack its other names or its owner, or outside the workspace may not be possible.
 func (s *step) inPlace() bool {
 	if !s.sameFile() || s.to.Kind != journal.File {
 		return false
 	}
-	return s.now.Shared() && s.to.Shared() || int(s.now.UID) != os.Geteuid() && s.now.Inode == s.to.Inode
+	return s.now.Shared() && s.to.Shared() || s.now.Inode == s.to.Inode && (s.outside || int(s.now.UID) != os.Geteuid())
 }
 
 // tempName returns where a path's new file is made.
@@ -54,7 +54,7 @@ func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
 		p.chown(s.path, s.to)
 		return nil
 	case s.onlyMode():
-		return p.tree.Chmod(s.path, s.to.Mode)
+		return p.changeMode(s)
 	case s.inPlace():
 		return p.rewrite(s)
 	}
@@ -74,6 +74,18 @@ func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
 		anchors[s.to.Inode] = s.path
 	}
 	return err
+}
+
+func (p *plan) changeMode(s *step) error {
+	if err := p.finish(s, s.path); err != nil {
+		return err
+	}
+	// A file that the turn made unreadable has no sum yet, by which a redo could recognise it.
+	if !p.redo && s.to.Summable() && p.sums[s.to.Content] == 0 {
+		s.entry.After.Sum = p.tree.Sum(s.path, s.to)
+		p.turn.SetAfter(s.entry, s.entry.After)
+	}
+	return nil
 }
 
 func (p *plan) link(existing, path string) error {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"marex/approvals"
 	"marex/jail/journal"
 )
 
@@ -30,6 +31,7 @@ type plan struct {
 
 // step is one path of a plan.
 type step struct {
+	entry         *journal.Entry
 	path          string
 	from, to, now journal.State
 	verdict       verdict
@@ -38,6 +40,7 @@ type step struct {
 	repo *repo
 	// guessed is set if the turn's recorder died before it saw the path's last state.
 	guessed bool
+	outside bool // of the workspace
 }
 
 type verdict uint8
@@ -88,22 +91,23 @@ func (p *plan) compare() {
 			p.sums[entry.After.Content] = entry.After.Sum
 		}
 	}
-	p.findOtherNames()
 	guessed := p.guessUnknown()
 	for _, entry := range p.turn.Entries {
 		if !entry.Changed() && entry.Before.Kind != journal.File {
 			continue
 		}
-		s := &step{path: entry.Path, from: entry.After, to: entry.Before, guessed: guessed[entry]}
+		s := &step{entry: entry, path: entry.Path, from: entry.After, to: entry.Before, guessed: guessed[entry]}
+		s.outside = !approvals.Within(s.path, p.workspace)
 		if p.redo {
 			s.from, s.to = s.to, s.from
 		}
 		p.steps, p.byPath[s.path] = append(p.steps, s), s
-		p.judge(s, entry.Changed())
+		p.judge(s)
 	}
 }
 
-func (p *plan) judge(s *step, changed bool) {
+func (p *plan) judge(s *step) {
+	changed := s.entry.Changed()
 	var err error
 	s.now, err = p.look(s.path)
 	switch {
@@ -165,7 +169,7 @@ func (p *plan) matches(path string, now, then journal.State) bool {
 // halfway reports whether a path is in a state that an interrupted restore passes through.
 func (p *plan) halfway(s *step) bool {
 	if s.now.Kind == journal.Absent {
-		return (s.from.Kind == journal.Folder) != (s.to.Kind == journal.Folder)
+		return s.swapsFolder()
 	}
 	return s.inPlace() && (p.startsLike(s, s.to.Content) || p.startsLike(s, s.from.Content))
 }
@@ -201,6 +205,11 @@ func (p *plan) leaveImpossible() {
 			source.leave(whyTaken)
 		}
 	}
+}
+
+// swapsFolder reports whether a folder comes or goes.
+func (s *step) swapsFolder() bool {
+	return (s.from.Kind == journal.Folder) != (s.to.Kind == journal.Folder)
 }
 
 func (s *step) removes() bool { return s.verdict == due && s.to.Kind == journal.Absent }

@@ -44,7 +44,7 @@ func (p *plan) report(out *bytes.Buffer) {
 			l = &line{verb: p.verb(s), name: p.name(s.path)}
 			changes = append(changes, l)
 		}
-		if (s.from.Kind == journal.Folder) != (s.to.Kind == journal.Folder) {
+		if s.swapsFolder() {
 			folded[s.path] = l
 		}
 	}

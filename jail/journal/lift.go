@@ -1,0 +1,81 @@
+package journal
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Owners can shut their own files and folders, and the jail has no privilege to get past that.
+// So the journal lifts such a mode for as long as it needs to read.
+
+// lift lets the owner read the file or folder name in dir, until lower is called.
+func lift(dir int, name string) (lower func()) {
+	fd, err := openFD(dir, name, unix.O_PATH)
+	if err != nil {
+		return func() {}
+	}
+	var stat unix.Stat_t
+	_ = unix.Fstat(fd, &stat) // on failure it needs nothing
+	var needed uint32
+	switch state := stateOf(&stat); state.Kind {
+	case File:
+		needed = unix.S_IRUSR &^ state.Mode
+	case Folder:
+		needed = (unix.S_IRUSR | unix.S_IXUSR) &^ state.Mode
+	}
+	mode := stat.Mode &^ unix.S_IFMT
+	if needed == 0 || chmodFD(fd, mode|needed) != nil {
+		unix.Close(fd)
+		return func() {}
+	}
+	return func() {
+		_ = chmodFD(fd, mode) // the same call has just worked
+		unix.Close(fd)
+	}
+}
+
+// chmodFD changes the mode of what an O_PATH descriptor names, so that no link can be swapped in.
+func chmodFD(fd int, mode uint32) error {
+	if unix.Fchmodat(fd, "", mode, unix.AT_EMPTY_PATH) == nil { // since Linux 6.6
+		return nil
+	}
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
+}
+
+// openOwn opens a file for reading even if its owner has shut it.
+func openOwn(dir int, name string) (*os.File, error) {
+	file, err := openAt(dir, name, unix.O_RDONLY)
+	if !errors.Is(err, fs.ErrPermission) {
+		return file, err
+	}
+	defer lift(dir, name)()
+	return openAt(dir, name, unix.O_RDONLY)
+}
+
+func (t *Tree) lift(path string) (lower func()) {
+	dir, name, err := t.At(path)
+	if err != nil {
+		return func() {}
+	}
+	return lift(dir, name)
+}
+
+// pry is [Tree.Look] through shut folders, which stay open until lower is called.
+func (t *Tree) pry(path string) (state State, lower func(), err error) {
+	lower = func() {}
+	if state, err = t.Look(path); !errors.Is(err, fs.ErrPermission) {
+		return state, lower, err
+	}
+	for i := 1; i < len(path); i++ {
+		if path[i] == '/' {
+			outer, inner := lower, t.lift(path[:i])
+			lower = func() { inner(); outer() }
+		}
+	}
+	state, err = t.Look(path)
+	return state, lower, err
+}

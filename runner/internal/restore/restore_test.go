@@ -1,0 +1,273 @@
+package restore
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/journal"
+)
+
+func TestTheUsersLaterWorkIsLeftAloneAndNamed(t *testing.T) {
+	r := newRig(t)
+	for _, name := range []string{"edited", "touched", "deleted", "replaced"} {
+		r.write(name, "old")
+	}
+	r.turn(func() {
+		r.write("edited", "new")
+		r.write("touched", "new")
+		r.write("deleted", "new")
+		r.remove("replaced")
+		r.mkdir("made")
+		r.write("made/theirs", "new")
+	})
+	info, err := os.Stat(r.path("edited"))
+	must(t, err)
+	r.write("edited", "own") // the same size, and then the same time
+	must(t, os.Chtimes(r.path("edited"), time.Time{}, info.ModTime()))
+	r.write("touched", "new")
+	r.remove("deleted")
+	r.write("replaced", "own")
+	r.write("made/own", "own")
+
+	r.run(Undo, "edited: changed since", "deleted: changed since", "replaced: changed since", "made: it holds files")
+	r.want("edited", "own", "touched", "old", "deleted", "-", "replaced", "own", "made/own", "own", "made/theirs", "-")
+}
+
+func TestAnEditBetweenTwoCommandsSurvives(t *testing.T) {
+	r := newRig(t)
+	r.write("f", "old")
+	r.turn(func() { r.write("f", "first") })
+	r.write("f", "the user's")
+	r.command(func() { r.write("f", "second") })
+	r.run(Undo)
+	r.want("f", "the user's")
+}
+
+func TestARenamedFileThatTheUserEditedComesBackBesideIt(t *testing.T) {
+	r := newRig(t)
+	r.write("a", "old")
+	r.turn(func() { r.rename("a", "b") })
+	r.write("b", "own")
+	r.run(Undo, "b: changed since")
+	r.want("a", "old", "b", "own")
+}
+
+func TestAPreviewChangesNothing(t *testing.T) {
+	r := newRig(t)
+	r.write("gone", "old")
+	r.turn(func() {
+		r.remove("gone")
+		r.mkdir("new")
+		r.write("new/line\nbreak", "")
+		r.write("tab\t", "")
+	})
+	changed := Snapshot(t, r.root)
+	r.run(PlanUndo, "would:", "recreate  gone", "remove    new/ (and 1 in it)", `"tab\t"`)
+	WantTree(t, r.root, changed, "after a preview")
+	if _, ok := r.job(Redo); ok {
+		t.Error("a preview left something to redo")
+	}
+}
+
+func TestANewTurnEndsRedo(t *testing.T) {
+	r := newRig(t)
+	r.turn(func() { r.write("a", "1") })
+	r.run(Undo)
+	r.turn(func() {})
+	if _, ok := r.job(Redo); !ok {
+		t.Fatal("a turn that changed nothing ended redo")
+	}
+	r.turn(func() { r.write("b", "2") })
+	if _, ok := r.job(Redo); ok {
+		t.Fatal("redo is offered beneath a newer turn")
+	}
+}
+
+func TestALinkInPlaceOfAFolderIsNotFollowed(t *testing.T) {
+	r := newRig(t)
+	r.mkdir("dir")
+	r.mkdir("decoy")
+	r.write("dir/gone", "old")
+	r.write("decoy/made", "new")
+	r.turn(func() {
+		r.remove("dir/gone")
+		r.write("dir/made", "new")
+	})
+	must(t, os.RemoveAll(r.path("dir")))
+	must(t, os.Symlink("decoy", r.path("dir")))
+	r.run(Undo, "dir/gone: its folder has become")
+	r.want("decoy/gone", "-", "decoy/made", "new")
+}
+
+func TestOtherNamesOfAFile(t *testing.T) {
+	setUp := func(t *testing.T) *rig {
+		r := newRig(t)
+		r.write("a", "old")
+		must(t, os.Link(r.path("a"), r.path("b")))
+		return r
+	}
+	t.Run("written and removed", func(t *testing.T) {
+		r := setUp(t)
+		original := Snapshot(t, r.root)
+		r.turn(func() { r.write("a", "new"); r.remove("a") })
+		WantTree(t, r.root, original, r.run(Undo))
+	})
+	t.Run("removed, then edited by the user", func(t *testing.T) {
+		r := setUp(t)
+		r.turn(func() { r.remove("a") })
+		r.write("b", "own")
+		r.run(Undo)
+		r.want("a", "old", "b", "own")
+	})
+}
+
+func TestADeletedFileWithAWriterIsCopied(t *testing.T) {
+	r := newRig(t)
+	r.write("log", "old")
+	writer, err := os.OpenFile(r.path("log"), os.O_WRONLY, 0)
+	must(t, err)
+	defer writer.Close()
+	r.turn(func() { r.remove("log") })
+	_, err = writer.WriteString("new")
+	must(t, err)
+	r.run(Undo)
+	r.want("log", "old")
+}
+
+func TestAFileSurvivesARemovalThatFailed(t *testing.T) {
+	r := newRig(t)
+	r.write("now", "old")
+	r.write("later", "old")
+	r.turn(func() {
+		r.announce(journal.OpRemove, "now", "")
+		r.announce(journal.OpRemove, "later", "")
+		r.write("now", "new")
+	}, func() { r.write("later", "new") })
+	r.run(Undo)
+	r.want("now", "old", "later", "old")
+}
+
+func TestAFileThatAJobHoldsOpenIsKeptEachTurn(t *testing.T) {
+	r := newRig(t)
+	r.turn()
+	job := r.recorder.Call()
+	must(t, job.Before(journal.Change{Op: journal.OpCreate, Path: r.path("log")}))
+	r.write("log", "1")
+	must(t, r.recorder.Begin("second", 1<<30, []string{r.path("log")}))
+	r.write("log", "12")
+	_, err := job.End()
+	must(t, err)
+	r.run(Undo)
+	r.want("log", "1")
+	r.run(Undo)
+	r.want("log", "-")
+}
+
+func TestARunningCommandIsNotUndone(t *testing.T) {
+	r := newRig(t)
+	r.turn(func() {
+		r.write("f", "new")
+		job, _ := r.job(Undo)
+		if _, err := Body.Func(job); err == nil || !strings.Contains(err.Error(), "still changing") {
+			t.Errorf("got %v", err)
+		}
+	})
+	r.run(Undo)
+	r.want("f", "-")
+}
+
+func TestAChangeThatWasNotKeptIsNamed(t *testing.T) {
+	r := newRig(t)
+	r.write("big", strings.Repeat("x", 100_000))
+	must(t, r.recorder.Begin("small", 50_000, nil))
+	r.command(func() {
+		change := journal.Change{Op: journal.OpWrite, Path: r.path("big")}
+		if r.call.Before(change) == nil {
+			t.Fatal("a file past the quota was kept")
+		}
+		r.call.Unkept(change)
+		must(t, os.WriteFile(r.path("big"), []byte("new"), 0))
+		r.write("big", "newer")
+		r.write("other", "new")
+	})
+	r.run(Undo, "big: the journal has no copy")
+	r.want("big", "newer", "other", "-")
+}
+
+func TestTimesHolesAndAttributes(t *testing.T) {
+	r := newRig(t)
+	past := time.Unix(1e9, 5)
+	for _, name := range []string{"edited", "deleted", "sparse"} {
+		r.write(name, "old")
+	}
+	must(t, os.Truncate(r.path("sparse"), 100*journal.MaxSummed))
+	for _, name := range []string{"edited", "deleted"} {
+		must(t, os.Chtimes(r.path(name), past, past))
+	}
+	hasAttributes := unix.Setxattr(r.path("edited"), "user.note", []byte("kept"), 0) == nil
+	r.turn(func() { r.write("edited", "new"); r.remove("deleted"); r.write("sparse", "new") })
+	r.run(Undo)
+
+	var edited, deleted, sparse unix.Stat_t
+	must(t, unix.Stat(r.path("edited"), &edited))
+	must(t, unix.Stat(r.path("deleted"), &deleted))
+	must(t, unix.Stat(r.path("sparse"), &sparse))
+	if edited.Mtim.Nano() == past.UnixNano() || deleted.Mtim.Nano() != past.UnixNano() {
+		t.Errorf("an edited file must look new to make (%v), and a deleted one as it was (%v)", edited.Mtim, deleted.Mtim)
+	}
+	if sparse.Size != 100*journal.MaxSummed || sparse.Blocks > 1024 {
+		t.Errorf("the sparse file has %d bytes in %d blocks", sparse.Size, sparse.Blocks)
+	}
+	if _, err := unix.Getxattr(r.path("edited"), "user.note", nil); hasAttributes && err != nil {
+		t.Errorf("the attribute is lost: %v", err)
+	}
+	r.run(Redo)
+	r.want("sparse", "new")
+}
+
+func TestDiff(t *testing.T) {
+	r := newRig(t)
+	r.write("edited", "one\ntwo\n")
+	r.write("deleted", "bye")
+	r.write("moved", "same\n")
+	r.write("binary", "\x00")
+	r.turn(func() {
+		r.write("edited", "one\n2\n")
+		r.remove("deleted")
+		r.rename("moved", "there")
+		r.write("binary", "\x00\x01")
+		r.write("fits", strings.Repeat("x", maxDiffFile))
+		r.write("large", strings.Repeat("y", maxDiffFile+1))
+	})
+	diff := r.run(Diff, "--- a/edited\n+++ b/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n", "+++ /dev/null", "-bye\n\\ No newline",
+		"rename from moved\nrename to there\n", "Binary files a/binary and b/binary differ", "+xxx", "larger than 1 MiB")
+	if strings.Contains(diff, "yyy") {
+		t.Error("a file past the limit is shown")
+	}
+	r.write("edited", "own\n")
+	r.run(Diff, "this includes the later edits")
+}
+
+func TestCovers(t *testing.T) {
+	for _, c := range []struct {
+		pattern, path string
+		want          bool
+	}{
+		{"/w/src", "/w/src/a/b", true},
+		{"/w/src", "/w/src2", false},
+		{"/w/*", "/w/a/.b", true},
+		{"/w/*", "/w/.git/HEAD", false},
+		{"/w/.*", "/w/.git/HEAD", true},
+		{"/w/[id]", "/w/[id]/page", true},
+		{"/w/*.o", "/w", false},
+		{"/", "/w", true},
+	} {
+		if got := Covers(c.pattern, c.path); got != c.want {
+			t.Errorf("Covers(%q, %q) = %v", c.pattern, c.path, got)
+		}
+	}
+}

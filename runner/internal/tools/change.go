@@ -52,6 +52,8 @@ func describeFormat(content []byte) string {
 	}
 	if bytes.Contains(text, []byte("\r\n")) {
 		format += " (CRLF)"
+	} else if endsLinesInCR(text) {
+		format += " (CR)"
 	}
 	return format
 }
@@ -101,7 +103,7 @@ func diff(at place, before snapshot, content []byte) string {
 		from = "/dev/null"
 	}
 	header := fmt.Sprintf("--- %s\n+++ %s\n", from, to)
-	old, current := decode(before.content), decode(content)
+	old, current := withoutLoneCR(decode(before.content)), withoutLoneCR(decode(content))
 	if isBinary(old) {
 		header += fmt.Sprintf("[replaces a binary file of %s]\n", size(before.stat.Size))
 		old = nil

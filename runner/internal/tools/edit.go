@@ -41,9 +41,16 @@ func splice(content []byte, args EditArgs) ([]byte, lineList, error) {
 	case encoding != nil && !bytes.Equal(encode(text), content):
 		return nil, lineList{}, errors.New("it is damaged UTF-16, and saving it would change other parts")
 	}
+	inCR := endsLinesInCR(text) && !strings.Contains(args.OldString, "\r")
+	if inCR {
+		text = withoutLoneCR(text)
+	}
 	edited, lines, err := replace(text, args)
 	if err != nil {
 		return nil, lineList{}, err
+	}
+	if inCR {
+		edited = bytes.ReplaceAll(edited, []byte("\n"), []byte("\r"))
 	}
 	if isLegacy(text) && addsNonASCII(text, *args.NewString) {
 		return nil, lineList{}, errors.New("it is not UTF-8, and new_string would mix UTF-8 into its encoding: keep new_string to ASCII, or convert the file with iconv")

@@ -116,6 +116,7 @@ func utf16(order unicode.Endianness, text string) string {
 var formats = map[string]func(string) string{
 	"plain":    func(text string) string { return text },
 	"CRLF":     crlf,
+	"CR":       func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 	"BOM":      func(text string) string { return "\uFEFF" + text },
 	"BOM CRLF": func(text string) string { return "\uFEFF" + crlf(text) },
 	"UTF-16LE": func(text string) string { return utf16(unicode.LittleEndian, crlf(text)) },

@@ -39,6 +39,8 @@ func TestGrepOptions(t *testing.T) {
 		c.args.Pattern = "two"
 		wantText(t, w.run(c.path, c.args).Text, c.want)
 	}
+	wantText(t, w.run("a.go", GrepArgs{Pattern: `wo\nt|two$`, Multiline: true}).Text, "a.go:2:Two\na.go:3:three\na.go:4:two two\n")
+	wantText(t, w.run("a.go", GrepArgs{Pattern: `^`, Multiline: true, OutputMode: ShowCount}).Text, "a.go:4\n")
 	wantWords(t, w.run(".", GrepArgs{Pattern: "absent"}).Text, "No matches")
 	w.fails(".", GrepArgs{Pattern: "f("}, "missing closing ): `f(`")
 	w.fails(".", GrepArgs{Pattern: `a\nb`}, "set multiline")

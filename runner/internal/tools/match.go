@@ -95,21 +95,19 @@ func (m *matcher) lines(data []byte) iter.Seq2[int, int] {
 
 // spannedLines yields each line that a match touches, once.
 func (m *matcher) spannedLines(data []byte, yield func(start, end int) bool) {
-	// Matches are asked for in growing numbers, since there may be millions and few are wanted.
-	for wanted, seen, from := 1024, 0, 0; ; wanted *= 8 {
-		matches := m.re.FindAllIndex(data, wanted)
-		for _, match := range matches[seen:] {
-			for last := max(match[0], match[1]-1); from <= last && last < len(data); {
-				start, end := lineAround(data, from, max(from, match[0]))
-				if from = end; !yield(start, end) {
-					return
-				}
+	// Unlike FindAll, this visits the matches without holding millions of them at once.
+	// Each is a slice of data, so its capacity tells where it starts.
+	from := 0
+	m.re.ReplaceAllFunc(data, func(match []byte) []byte {
+		first := cap(data) - cap(match)
+		for last := first + max(0, len(match)-1); from <= last && last < len(data); {
+			start, end := lineAround(data, from, max(from, first))
+			if from = end; !yield(start, end) {
+				from = len(data)
 			}
 		}
-		if seen = len(matches); seen < wanted || from == len(data) {
-			return
-		}
-	}
+		return nil
+	})
 }
 
 // lineAround returns the line that holds an offset, and that starts no earlier than from.

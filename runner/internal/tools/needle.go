@@ -56,15 +56,26 @@ func needlesOf(re *syntax.Regexp) []needle {
 	return nil
 }
 
-// worth is the length of the shortest needle.
+// worth rates needles by the one that is likeliest to turn up by chance.
 func worth(needles []needle) int {
-	shortest := 0
+	least := 0
 	for i, n := range needles {
-		if i == 0 || len(n.text) < shortest {
-			shortest = len(n.text)
+		sum := 0
+		for _, b := range n.text {
+			sum += 10 + rarity(b)
+		}
+		if i == 0 || sum < least {
+			least = sum
 		}
 	}
-	return shortest
+	return least
+}
+
+func rarity(b byte) int {
+	if rank := strings.IndexByte(commonBytes, b); rank >= 0 {
+		return rank
+	}
+	return len(commonBytes)
 }
 
 // literalNeedles uses the longest run of characters that can be compared as bytes.
@@ -85,9 +96,8 @@ func literalNeedles(runes []rune, fold bool) []needle {
 		text = strings.ToLower(text)
 	}
 	lower := needle{text: []byte(text), fold: fold}
-	rarity := func(i int) uint { return uint(strings.IndexByte(commonBytes, text[i])) } // -1 becomes the rarest
 	for i := range len(text) {
-		if rarity(i) >= rarity(lower.rare) {
+		if rarity(text[i]) >= rarity(text[lower.rare]) {
 			lower.rare = i
 		}
 	}

@@ -40,7 +40,7 @@ func read(at place, args ReadArgs) (Output, error) {
 			at, size(f.stat.Size))
 		return output, nil
 	}
-	lines := bufio.NewReaderSize(bytes.NewReader(text), min(len(text)+1, 64<<10))
+	lines := bufio.NewReaderSize(bytes.NewReader(withoutLoneCR(text)), min(len(text)+1, 64<<10))
 	if len(head) > hashedBytes {
 		lines = bufio.NewReaderSize(decoding(io.MultiReader(bytes.NewReader(head), f)), 64<<10)
 	}

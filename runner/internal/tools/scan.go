@@ -59,6 +59,7 @@ func (s *scanner) eachChunk(r io.Reader, visit func(chunk []byte, last bool) boo
 	if isBinary(buffer[:filled]) {
 		return errBinary
 	}
+	whole := true
 	for err == nil {
 		end := 0
 		if !s.multiline {
@@ -69,7 +70,7 @@ func (s *scanner) eachChunk(r io.Reader, visit func(chunk []byte, last bool) boo
 			if !visit(buffer[:end], false) {
 				return nil
 			}
-			filled = copy(buffer, buffer[end:])
+			filled, whole = copy(buffer, buffer[end:]), false
 		case len(buffer) <= maxScanBytes:
 			larger := make([]byte, min(4*len(buffer), maxScanBytes+1))
 			filled, buffer = copy(larger, buffer), larger
@@ -85,7 +86,10 @@ func (s *scanner) eachChunk(r io.Reader, visit func(chunk []byte, last bool) boo
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
-	visit(buffer[:filled], true)
+	if buffer = buffer[:filled]; whole {
+		buffer = withoutLoneCR(buffer)
+	}
+	visit(buffer, true)
 	return nil
 }
 

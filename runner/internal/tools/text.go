@@ -75,6 +75,19 @@ func cut[Bytes string | []byte](text Bytes, limit int) Bytes {
 	return text[:end]
 }
 
+// endsLinesInCR reports whether a whole file's only line ending is the lone CR of old Macs.
+func endsLinesInCR(text []byte) bool {
+	return bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') >= 0
+}
+
+// withoutLoneCR gives such a file LF endings, and returns any other as it is.
+func withoutLoneCR(text []byte) []byte {
+	if endsLinesInCR(text) {
+		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	return text
+}
+
 // trimEnding drops the LF or CRLF from a line.
 func trimEnding(line []byte) []byte {
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))

@@ -66,6 +66,12 @@ func TestFetchTurnsHTMLIntoMarkdown(t *testing.T) {
 	}
 }
 
+func TestFetchShowsTheTextOfAPageThatNestsTooDeep(t *testing.T) {
+	text, err := fetchPage(t, "text/html", strings.Repeat("<div>", 513)+"a &amp; b<script>hidden()</script><p>end")
+	must(t, err)
+	wantWords(t, text, "Only the text is shown", "]\na & b\nend\n")
+}
+
 func TestFetchDecodes(t *testing.T) {
 	for _, c := range []struct{ contentType, body, want string }{
 		{"text/plain; charset=iso-8859-1", "caf\xe9", "café"},

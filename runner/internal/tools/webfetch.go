@@ -74,8 +74,8 @@ func (d download) text() (string, error) {
 
 func markdown(page []byte, address *url.URL) (string, error) {
 	document, err := html.Parse(bytes.NewReader(page))
-	if err != nil {
-		return "", err
+	if err != nil { // pages that never close their tags nest deeper than the parser goes
+		return fmt.Sprintf("[Only the text is shown: %v]\n%s", err, bareText(page)), nil
 	}
 	var title string
 	for node := range document.Descendants() {
@@ -94,6 +94,21 @@ func markdown(page []byte, address *url.URL) (string, error) {
 		),
 	)).ConvertNode(document, converter.WithDomain(links.String()))
 	return title + string(text), err
+}
+
+// bareText returns each run of text in a page on a line of its own.
+func bareText(page []byte) string {
+	var text strings.Builder
+	var previous html.Token
+	for tokens := html.NewTokenizer(bytes.NewReader(page)); tokens.Next() != html.ErrorToken; {
+		token := tokens.Token()
+		isCode := previous.Type == html.StartTagToken && (previous.DataAtom == atom.Script || previous.DataAtom == atom.Style)
+		if line := strings.TrimSpace(token.Data); token.Type == html.TextToken && !isCode && line != "" {
+			text.WriteString(line + "\n")
+		}
+		previous = token
+	}
+	return text.String()
 }
 
 // isBulky picks the attributes that would fill the result with nothing to read.

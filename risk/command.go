@@ -147,7 +147,7 @@ func (a *analysis) note(level Level, text string) { a.report(Reason{Level: level
 
 // report records a finding about the current part.
 func (a *analysis) report(reason Reason) {
-	reason.Part = clip(a.part)
+	reason.Part = strings.ReplaceAll(clip(a.part), unknownInSource, "…")
 	if a.remote {
 		reason.Targets, reason.Instead, reason.Irreversible = nil, "", reason.Level >= High
 	}

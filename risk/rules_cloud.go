@@ -35,7 +35,7 @@ var cloudRules = []rule{
 	},
 	{
 		programs: remoteTools,
-		when: "--dry-run|--dryrun, configure|config|auth|completion|init|dev|build|test set|unset|list|get|$, repo clone|sync, pr checkout, " +
+		when: "--dry-run|--dryrun, configure|config|auth|completion|init|dev|build|test set|unset|list|get|$, repo clone|sync, pr checkout, start|emulators:* $, " +
 			"run $|list|view|watch|download, release list|view|download, label list, s3 cp|sync s3://* !s3://* !--delete",
 		level: Medium, why: usesNetwork,
 		yes: []string{"aws s3 rm s3://b --recursive --dryrun", "gh repo clone a/b", "aws s3 cp s3://b/x .", "aws configure set region x"},

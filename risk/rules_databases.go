@@ -12,6 +12,11 @@ const (
 
 var databaseRules = []rule{
 	{
+		programs: migrationTools, when: "test|generate|g|new|create|make:*|makemigrations|revision",
+		level: Medium, why: "runs tests or generates code",
+		yes: []string{"rails generate migration drop", "dotnet test --filter reset"}, no: []string{"rails db:drop"},
+	},
+	{
 		programs: databaseClients + " " + bareStatements, when: "@drops",
 		level: Dangerous, why: dropsDatabase, lasting: true,
 		yes: []string{
@@ -58,6 +63,11 @@ var databaseRules = []rule{
 			"dotnet ef database drop", "supabase db reset", "yarn prisma db push --force-reset", "bin/rails db:reset",
 		},
 		no: []string{"npx prisma generate", "rails db:migrate", "python manage.py migrate", "alembic upgrade head", "dotnet clean", "rake clean"},
+	},
+	{
+		programs: "mvn mvnw gradle gradlew", when: "~flyway:clean|~*flywayClean|~*dropAll",
+		level: Dangerous, why: "drops a database's tables or data", lasting: true,
+		yes: []string{"./gradlew flywayClean"}, no: []string{"mvn clean"},
 	},
 	{
 		programs: "flyway", when: "~clean",

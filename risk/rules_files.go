@@ -57,7 +57,7 @@ var fileRules = []rule{
 		yes: []string{"chmod -R 777 /", "chown me: . --recursive"}, no: []string{"chmod -R u+w build", "chmod 755 ."},
 	},
 	{
-		programs: "chmod", when: "*+*s*|*=*s*|47*5|47*0|4777|67*5|27*5, -R|--recursive *777|*666|*000|a+*w*|o+*w*, *777|000|0000, @everything !*+x",
+		programs: "chmod", when: "*+*s*|*=*s*|47*5|47*0|4777|67*5|27*5, -R|--recursive *777|*666|*000|a+*w*|o+*w*, *777|000|0000, ~/",
 		level: High, why: "opens files to everyone, locks them, or makes them run with privilege",
 		yes: []string{"chmod u+s x", "chmod 4755 x", "chmod -R 777 x", "chmod 000 x"}, no: []string{"chmod +x run.sh", "chmod 644 x", "chmod +x *"},
 	},
@@ -83,6 +83,11 @@ var fileRules = []rule{
 		no:  []string{"rm /tmp/x", "rm etc/hosts", "touch /usr/src/app/x"},
 	},
 	{
+		programs: "rm unlink", when: "~/var/*|~/srv/*|~/opt/*|~~/.*rc|~~/.*profile|~~/.*_history|~~/.gitconfig !~/var/tmp/*",
+		level: High, why: "deletes a server's data or the user's settings", targets: operands,
+		yes: []string{"rm -f /var/www/html/*", "rm ~/.bashrc"}, no: []string{"rm /var/tmp/x", "rm .npmrc"},
+	},
+	{
 		programs: "cp ln install rsync dd", when: "@to-system",
 		level: High, why: changesSystemFiles, targets: destination,
 		yes: []string{"cp tool /usr/local/bin/", "cp -t /etc x"}, no: []string{"cp /etc/hosts ."},
@@ -100,7 +105,7 @@ var fileRules = []rule{
 	{
 		programs: "mv", when: "@history, @tree",
 		level: High, why: "moves a repository or a whole tree away",
-		yes: []string{"mv .git /tmp/x", "mv /home /tmp/x"}, no: []string{"mv src/a.go .", "mv /tmp/x .", "mv /tmp/x/ ."},
+		yes: []string{"mv .git /tmp/x", "mv /home /tmp/x", "mv /* /tmp"}, no: []string{"mv src/a.go .", "mv /tmp/x .", "mv /tmp/x/ ."},
 	},
 	{
 		programs: "rm", when: "@history",

@@ -21,10 +21,10 @@ var gitRules = []rule{
 		no:  []string{"git restore --staged .", "git rm -r --cached .", "git rm a.go"},
 	},
 	{
-		programs: "git", when: "checkout -- !$, restore !--staged !-S, restore --worktree|-W, rm -f|--force !--cached",
+		programs: "git", when: "checkout -- !$, checkout * * !-b !-B !-t !--track, restore !--staged !-S, restore --worktree|-W, rm -f|--force !--cached",
 		level: High, why: "discards uncommitted changes to the named files", targets: pathspecs,
-		yes: []string{"git checkout -- a.go", "git checkout HEAD~1 -- a.go", "git restore a.go"},
-		no:  []string{"git checkout main", "git restore --staged a.go"},
+		yes: []string{"git checkout -- a.go", "git checkout HEAD~1 -- a.go", "git checkout main a.go", "git restore a.go"},
+		no:  []string{"git checkout main", "git checkout -b x origin/x", "git restore --staged a.go"},
 	},
 	{
 		programs: "git", when: "clean -n|--dry-run",
@@ -70,7 +70,7 @@ var gitRules = []rule{
 	},
 	{
 		programs: "git",
-		when: "branch -D|-M|-f|--force, stash drop, update-ref -d|--delete, worktree remove -f|--force, submodule deinit -f|--force, " +
+		when: "branch -D|-M|-f|--force, stash drop, update-ref, worktree remove -f|--force, submodule deinit -f|--force, " +
 			"tag -d|--delete|-f|--force, remote remove|rm, lfs prune|uninstall, notes prune",
 		level: High, why: "drops a branch, stash or checkout whose work may exist nowhere else",
 		yes: []string{"git branch -D old", "git branch -d --force old", "git stash drop", "git update-ref -d HEAD"},

@@ -31,13 +31,13 @@ var networkRules = []rule{
 		yes: []string{"ifconfig eth0 down", "ifdown eth0", "iptables -A INPUT -j DROP"}, no: []string{"ifconfig -a"},
 	},
 	{
-		programs: "curl wget http https xh", when: "-X=delete|--request=delete|--method=delete|DELETE|~*/_delete_by_query* !@loopback",
+		programs: "curl wget http https xh", when: "-X=delete|--request=delete|--method=delete|DELETE !@loopback",
 		level: High, why: "asks a server to delete something", lasting: true,
 		yes: []string{"curl -X DELETE https://example.com/x", "curl -sXDELETE example.com/x", "http DELETE example.com/x"},
 		no:  []string{"curl -X POST https://example.com/x", "curl -X DELETE http://localhost:3000/todos/1"},
 	},
 	{
-		programs: "curl", when: "-X=delete|--request=delete ~*:9200*|~*/_all*",
+		programs: "curl", when: "-X=delete|--request=delete ~*:9200*|~*/_all*, ~*/_delete_by_query*",
 		level: High, why: "asks a server to delete something", lasting: true,
 		yes: []string{"curl -X DELETE localhost:9200/logs"}, no: []string{"curl localhost:9200/_all"},
 	},

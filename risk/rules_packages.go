@@ -44,7 +44,7 @@ var packageRules = []rule{
 	{
 		programs: nodeManagers + " cargo gem twine poetry uv flit hatch pdm dotnet nuget mvn mvnw gradle gradlew mix deno jsr lerna changeset vsce pod sbt goreleaser",
 		when: "publish|upload|push|deprecate|hex.publish !--dry-run, npm|nuget|trunk publish|push, owner|access|token|dist-tag|team add|rm|remove|set|grant|revoke, " +
-			"owner --add|--remove, ~deploy|~release:perform|~publish !--dry-run !install !add !i !view !info !search, release !--snapshot",
+			"owner --add|--remove, ~deploy|~release:perform|~publish !--dry-run !test !bench !install !add !i !view !info !search, release !--snapshot",
 		level: High, why: "publishes a package or a release, or changes who may", instead: noCredentials, lasting: true,
 		yes: []string{"npm publish", "twine upload dist/*", "cargo publish", "mvn clean deploy", "npm run deploy", "npm owner rm bob x"},
 		no:  []string{"npm publish --dry-run", "npm pack", "cargo build --release", "npm install publish"},
@@ -53,6 +53,11 @@ var packageRules = []rule{
 		programs: nodeManagers, when: "i|install|add|uninstall|remove|rm|un|update|upgrade|link -g|--global|--location=global, global add|remove",
 		level: High, why: "changes the packages of the whole machine", instead: noGlobalInstall,
 		yes: []string{"npm install -g x", "yarn global add x"}, no: []string{"npm install x", "npm ls -g"},
+	},
+	{
+		programs: "conda mamba micromamba pyenv rustup nvm asdf", when: "env remove, remove --all, uninstall !$, toolchain|self uninstall|remove",
+		level: High, why: "deletes a whole environment or toolchain",
+		yes: []string{"conda env remove -n x", "rustup self uninstall"}, no: []string{"conda remove numpy"},
 	},
 	{
 		programs: nodeManagers, when: "run|run-script db:reset|db:drop|db:wipe|destroy, db:reset|db:drop|db:wipe|destroy",
@@ -89,6 +94,11 @@ var packageRules = []rule{
 		when:     "-v|-V|-version|-dumpversion|-dumpmachine $ @alone",
 		level:    Low, why: "only prints help or a version",
 		yes: []string{"node -v", "java -version", "gcc --version"}, no: []string{"gcc -v x.c", "pytest -v", "perl -v -e x", "make -v all"},
+	},
+	{
+		programs: "pytest tox nox jest vitest mocha playwright rspec phpunit ctest ninja bazel eslint prettier ruff black mypy golangci-lint gofmt zip",
+		level:    Medium, why: "builds, tests or checks the project",
+		yes: []string{"pytest -k delete", "npx vitest run"}, no: []string{"pytest --version"},
 	},
 	{
 		programs: nodeManagers + " pip uv poetry cargo go gem bundle composer conda", when: "i|install|ci|add|get|sync|update|fetch|download, mod download|tidy",

@@ -118,11 +118,14 @@ func (a *analysis) follow(c *call) stream {
 
 // code rates a word that a shell will run.
 func (a *analysis) code(w word, in stream) {
-	if w.fetched {
+	switch {
+	case w.fetched:
 		a.note(Dangerous, "runs code straight from the network")
-		return
+	case w.text == unknown:
+		a.note(High, unresolved)
+	default:
+		a.script(strings.ReplaceAll(w.text, unknown, unknownInSource), in)
 	}
-	a.script(strings.ReplaceAll(w.text, unknown, "${_}"), in)
 }
 
 // later rates code that runs at some other time, in a folder that is not known.

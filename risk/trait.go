@@ -20,7 +20,7 @@ func (c *call) is(trait string) bool {
 	case "everything":
 		return c.anyPath(isEverything) || slices.ContainsFunc(c.operands, func(w word) bool { return isEverything(path.Clean(w.text)) })
 	case "tree":
-		return len(c.operands) > 1 && !strings.Contains(c.operands[0].text, "*") && isEverything(c.resolve(c.operands[0].text))
+		return len(c.operands) > 1 && !strings.HasPrefix(c.operands[0].text, "*") && isEverything(c.resolve(c.operands[0].text))
 	case "system":
 		return c.anyPath(isSystemPath)
 	case "to-system":
@@ -66,7 +66,7 @@ var (
 	awkString = lazyRegexp(`"(\\.|[^"\\])*"`)
 	// awkAction finds a call of system, a pipe, or a redirected print.
 	awkAction    = lazyRegexp(`\bsystem\s*\(|\|&?\s*getline|\bprintf?\b([^;{}()\n|]|\([^()]*\))*(>|\|[^|])`)
-	deletingCode = lazyRegexp(`\b(rmtree|remove_tree|rm_rf?|remove_dir|removedirs)\b|\brm(dir)?(Sync)?\([^)]*recursive|\b(system|exec\w*|popen|run|call)\W+rm\W+-\w*[rR]`)
+	deletingCode = lazyRegexp(`\b(rmtree|remove_tree|rm_rf?|remove_dir|removedirs|unlink\W+glob)\b|\brm(dir)?(Sync)?\([^)]*recursive|\b(system|exec\w*|popen|run|call)\W+rm\W+-\w*[rR]`)
 )
 
 // isEverything reports whether a path is a whole tree that matters: the

@@ -13,7 +13,7 @@ const (
 		"suspend|enable|disable|attach|detach|associate|disassociate|grant|revoke|authorize|rotate|lock|unlock|drain|cordon|uncordon|evict|taint|untaint|" +
 		"label|annotate|expose|install|upgrade|up|merge|close|reopen|comment|review|approve|archive|unarchive|transfer|fork|invoke|execute|exec|send|" +
 		"submit|run|rerun|trigger|leave|on|off|deallocate|deactivate|schedule|change|failover|seal|write|migrate|refund|invalidate|poweroff|shutdown|alter|launch"
-	readingVerbs = "list|ls|get|describe|show|view|status|logs|log|info|inspect|cat|search|query|history|diff|plan|preview|validate|lint|" +
+	readingVerbs = "list|ls|get|read|describe|show|view|status|logs|log|info|inspect|cat|search|query|history|diff|plan|preview|validate|lint|" +
 		"template|explain|help|version|whoami|top|wait|watch|tail|check|checks|download|can"
 )
 
@@ -32,8 +32,9 @@ func (c *call) verb(kind string) bool {
 		}
 		for piece := range strings.FieldsFuncSeq(strings.ToLower(operand.text), func(r rune) bool { return strings.ContainsRune(":-_", r) }) {
 			switch {
-			// A reading verb can also be the name of a group, as in "aws logs delete-log-group".
-			case oneOf(readingVerbs, piece) && (i > 0 || !oneOf("logs|log|search|query|template", piece) || !c.grouped()):
+			// In these tools it may name a service, as in "aws logs delete-log-group".
+			case oneOf("logs|log|search|query|template|plan", piece) && oneOf("aws|az|gcloud|oci", c.name):
+			case oneOf(readingVerbs, piece):
 				return false
 			case kind == "erases" && oneOf(erasingVerbs, piece), kind == "destroys" && oneOf(destroyingVerbs, piece):
 				return true
@@ -44,6 +45,3 @@ func (c *call) verb(kind string) bool {
 	}
 	return kind == "changes" && changes
 }
-
-// grouped reports whether the program's first word always names a service, never a verb.
-func (c *call) grouped() bool { return oneOf("aws|az|gcloud|oci", c.name) }

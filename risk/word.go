@@ -12,6 +12,9 @@ import (
 // No argument can hold this byte.
 const unknown = "\x00"
 
+// unknownInSource stands for it in text that is parsed again.
+const unknownInSource = "${_}"
+
 // word is a shell word after quote removal.
 type word struct {
 	text string

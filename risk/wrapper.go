@@ -59,6 +59,8 @@ var wrappers = []wrapper{
 	{programs: "git", after: "foreach", joins: true},
 	{programs: "npx pnpx bunx uvx", valued: "-p|-c|--package|--call|--from|--with", code: "-c|--call"},
 	{programs: "npm pnpm yarn bun bundle mise asdf pyenv rbenv", after: "exec|dlx|x", valued: "-p|--package"},
+	{programs: "npm pnpm yarn bun", after: "run", script: true},
+	{programs: "tmux", after: "new|new-session|new-window|split-window", valued: "-s|-n|-t|-c|-x|-y|-e", joins: true},
 	{programs: "pnpm yarn dotnet", valued: "-C|--filter|--cwd|--dir", script: true},
 	{programs: "uv poetry pipenv pdm hatch rye pipx pixi conda mamba micromamba", after: "run", valued: "-n|-p|--name|--prefix|--with|--python|--project|--extra|--group"},
 	{programs: "python pypy php ruby", valued: "-W|-X|-d|-I", unless: "-c|-e|-r", script: true},

@@ -1,0 +1,269 @@
+package guard
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// Limits on the files that the guard reads.
+const (
+	MaxControlFile = 16 << 20
+	MaxIndex       = 512 << 20
+)
+
+// RoleKind says what a path means to git.
+type RoleKind uint8
+
+// The roles. Those from Config on are files whose content is vetted.
+const (
+	Ordinary  RoleKind = iota
+	Forbidden          // a hook, or a redirect: never written
+	Folder             // a folder of control files: made in place, and nothing else takes its name
+	Config
+	Index
+	Pointer   // a .git that is a file
+	CommonDir // a linked worktree's way to its repository
+	Backlink  // a linked worktree's way to its files
+	Todo
+	Strategy
+	Options
+)
+
+// Role is a path's meaning, and the git directory that gives it.
+type Role struct {
+	Kind   RoleKind
+	GitDir string
+}
+
+// Vetted reports whether new content must pass [Rules.Vet].
+func (r Role) Vetted() bool { return r.Kind >= Config }
+
+// controlFiles lists what git reads, from a git directory, to decide what to run or where to look.
+var controlFiles = []struct {
+	rel  string
+	kind RoleKind
+}{
+	{"config", Config},
+	{"config.worktree", Config},
+	{"commondir", CommonDir},
+	{"gitdir", Backlink},
+	{"index", Index},
+	{"hooks", Folder},
+	{"worktrees", Folder},
+	{"rebase-merge", Folder},
+	{"rebase-merge/git-rebase-todo", Todo},
+	{"rebase-merge/strategy", Strategy},
+	{"sequencer", Folder},
+	{"sequencer/todo", Todo},
+	{"sequencer/opts", Options},
+	{"objects/info", Folder},
+	{"objects/info/alternates", Forbidden},
+	{"objects/info/http-alternates", Forbidden},
+}
+
+// cutRel returns the folder from which rel leads to path.
+func cutRel(path, rel string) (string, bool) {
+	at := len(path) - len(rel) - 1
+	if at < 1 || path[at] != '/' || !strings.EqualFold(path[at+1:], rel) {
+		return "", false
+	}
+	return path[:at], true
+}
+
+// RoleOf returns what a path of a guarded zone means to git.
+func (r *Rules) RoleOf(path string) Role {
+	if r.Revealed(path, true) {
+		return Role{}
+	}
+	if slices.ContainsFunc(r.GitExtras, func(extra string) bool { return nolink.Within(path, extra) }) {
+		return Role{Kind: Forbidden}
+	}
+	for dir, _ := nolink.Split(path); dir != "/"; dir, _ = nolink.Split(dir) {
+		if gitDir, ok := cutRel(dir, "hooks"); ok && IsGitDir(gitDir) && !isSample(path[len(dir)+1:]) {
+			return Role{Forbidden, gitDir}
+		}
+	}
+	if _, ok := cutRel(path, ".git"); ok {
+		return Role{Kind: Pointer}
+	}
+	for _, file := range controlFiles {
+		if gitDir, ok := cutRel(path, file.rel); ok && IsGitDir(gitDir) {
+			return Role{file.kind, gitDir}
+		}
+	}
+	return Role{}
+}
+
+// isSample reports whether a name in hooks/ is one of those that "git init" leaves, and git never runs.
+func isSample(name string) bool {
+	return strings.HasSuffix(name, ".sample") && !strings.Contains(name, "/")
+}
+
+func exists(path string) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(path, &stat) == nil
+}
+
+// IsGitDir reports whether git could take the folder for a git directory, or
+// for the common directory of one.
+func IsGitDir(dir string) bool { return isGitDir(dir, "") }
+
+// isGitDir is IsGitDir as it would be with one more name in the folder.
+func isGitDir(dir, added string) bool {
+	if _, ok := cutRel(dir, ".git"); ok || repositoryOf(dir) != "" {
+		return true
+	}
+	has := func(name string) bool { return strings.EqualFold(name, added) || exists(dir+"/"+name) }
+	head := has("HEAD")
+	return head && has("commondir") || (head || has("worktrees")) && has("objects") && has("refs")
+}
+
+// repositoryOf returns REPO for a folder REPO/worktrees/NAME, and "" for any other.
+func repositoryOf(dir string) string {
+	parent, _ := nolink.Split(dir)
+	if repository, ok := cutRel(parent, "worktrees"); ok && IsGitDir(repository) {
+		return repository
+	}
+	return ""
+}
+
+// Completes reports whether creating the path would turn its folder into a git directory.
+func Completes(path string) bool {
+	dir, name := nolink.Split(path)
+	return hasComponent(name, "HEAD", "objects", "refs", "worktrees", "commondir") && isGitDir(dir, name) && !IsGitDir(dir)
+}
+
+// InsideGitDir returns the nearest git directory above the path, within the zone.
+func InsideGitDir(zone Zone, path string) (string, bool) {
+	for dir, _ := nolink.Split(path); nolink.Within(dir, zone.Path) && dir != "/"; dir, _ = nolink.Split(dir) {
+		if IsGitDir(dir) {
+			return dir, true
+		}
+	}
+	return "", false
+}
+
+// follow returns where a path in one of git's pointer files leads from dir. It
+// returns "" unless ".." comes only at its start, where no link can bend it.
+func follow(dir, content string) string {
+	target := strings.TrimRight(content, "\r\n")
+	rest := target
+	for strings.HasPrefix(rest+"/", "../") {
+		rest = strings.TrimPrefix(rest[2:], "/")
+	}
+	switch {
+	case target == "" || hasComponent(rest, "..") || strings.ContainsAny(target, "\x00\n"):
+		return ""
+	case filepath.IsAbs(target):
+		return filepath.Clean(target)
+	}
+	return filepath.Join(dir, target)
+}
+
+// followPointer is follow for the content of a .git file.
+func followPointer(worktree, content string) string {
+	if target, ok := strings.CutPrefix(content, "gitdir: "); ok {
+		return follow(worktree, target)
+	}
+	return ""
+}
+
+func readText(path string) string {
+	content, _ := nolink.ReadFile(path, MaxControlFile) // what cannot be read points nowhere
+	return string(content)
+}
+
+// GitDirOf returns the git directory that the folder's .git names, or "" if it
+// names none. The second result is false if the folder has no .git.
+func GitDirOf(worktree string) (string, bool) {
+	dotGit := nolink.Join(worktree, ".git")
+	var stat unix.Stat_t
+	if unix.Lstat(dotGit, &stat) != nil {
+		return "", false
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return dotGit, true
+	}
+	return followPointer(worktree, readText(dotGit)), true
+}
+
+// WorktreeOf returns the folder whose files a git directory tracks, or "".
+func WorktreeOf(gitDir string) string {
+	if worktree, ok := cutRel(gitDir, ".git"); ok {
+		return worktree
+	}
+	if repositoryOf(gitDir) != "" {
+		return backlinked(gitDir, readText(gitDir+"/gitdir"))
+	}
+	return configured(gitDir, readText(gitDir+"/config"))
+}
+
+func backlinked(gitDir, content string) string {
+	worktree, _ := cutRel(follow(gitDir, content), ".git")
+	return worktree
+}
+
+func configured(gitDir, config string) (worktree string) {
+	settings, _ := gitfile.Settings(config)
+	for _, s := range settings {
+		if s.Name() == "core.worktree" {
+			worktree = follow(gitDir, s.Value)
+		}
+	}
+	return worktree
+}
+
+// AttachGit finds what the workspace's repository keeps outside the usual
+// places. A git directory outside the workspace counts only if it names the
+// workspace in return, which nothing inside the workspace can arrange.
+func (l *Layout) AttachGit() {
+	gitDir, _ := GitDirOf(l.Workspace)
+	if gitDir == "" || WorktreeOf(gitDir) != l.Workspace || !IsGitDir(gitDir) {
+		return
+	}
+	common := gitDir
+	if repository := repositoryOf(gitDir); repository != "" {
+		common = repository
+	}
+	if !nolink.Within(common, l.Workspace) {
+		l.GitDirs = append(l.GitDirs, common)
+	}
+	for _, name := range []string{"hooks", "config"} {
+		if real, err := filepath.EvalSymlinks(common + "/" + name); err == nil && real != common+"/"+name {
+			l.GitExtras = append(l.GitExtras, real)
+		}
+	}
+	l.attachIncludes(common, common+"/config")
+}
+
+func (l *Layout) attachIncludes(gitDir, config string) {
+	settings, _ := gitfile.Settings(readText(config))
+	for _, s := range settings {
+		if s.Name() == "core.hookspath" {
+			if hooks := follow(l.Workspace, s.Value); nolink.Within(hooks, gitDir) && hooks != gitDir+"/hooks" {
+				l.GitExtras = append(l.GitExtras, hooks)
+			}
+		}
+		if file := included(config, s); file != "" && !slices.Contains(l.GitExtras, file) {
+			l.GitExtras = append(l.GitExtras, file)
+			l.attachIncludes(gitDir, file)
+		}
+	}
+}
+
+// included returns the file that a setting of the config file includes, or "".
+func included(config string, s gitfile.Setting) string {
+	if s.Key != "path" || s.Section != "include" && s.Section != "includeif" || strings.HasPrefix(s.Value, "~") {
+		return ""
+	}
+	if filepath.IsAbs(s.Value) {
+		return filepath.Clean(s.Value)
+	}
+	return filepath.Join(filepath.Dir(config), s.Value)
+}

@@ -1,0 +1,212 @@
+package guard
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// Names are compared in lower case throughout, since some file systems ignore case.
+const stateDir = ".marex"
+
+// DetailEnv is the Detail of a denial for a file that is hidden for its .env name alone.
+const DetailEnv = "an untracked .env file"
+
+var (
+	// dependencyDirs hold other people's code, whose .env files are fixtures.
+	dependencyDirs = []string{"node_modules", "bower_components", "vendor", "site-packages", "dist-packages"}
+	// templateSuffixes end the names of .env files that are meant to be shared.
+	templateSuffixes = []string{".example", ".sample", ".template", ".dist", ".tpl", ".tmpl", ".schema"}
+)
+
+func isEnvName(name string) bool {
+	if len(name) < 4 || !strings.EqualFold(name[:4], ".env") || len(name) > 4 && name[4] != '.' {
+		return false
+	}
+	name = strings.ToLower(name)
+	return !slices.ContainsFunc(templateSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+func hasComponent(path string, names ...string) bool {
+	for component := range strings.SplitSeq(path, "/") {
+		for _, name := range names {
+			if len(component) == len(name) && strings.EqualFold(component, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// relative returns the path from the workspace, if it lies beneath it.
+func (l *Layout) relative(path string) (string, bool) {
+	if len(path) <= len(l.Workspace) || !nolink.Within(path, l.Workspace) {
+		return "", false
+	}
+	return path[len(l.Workspace)+1:], true
+}
+
+func (r *Rules) checkHidden(a Access) *Denial {
+	path := strings.TrimSuffix(a.Path, TempSuffix)
+	rel, inWorkspace := r.relative(path)
+	_, name := nolink.Split(path)
+	switch {
+	case inWorkspace && hasComponent(rel, stateDir):
+		return a.deny(Sealed, "")
+	case r.Revealed(a.Path, a.Write):
+		return nil
+	case slices.ContainsFunc(r.Secrets, func(secret string) bool { return strings.EqualFold(secret, path) }):
+		return a.deny(Hidden, "a file that holds a key")
+	case !inWorkspace:
+		return nil
+	case r.matchesHide(rel):
+		return a.deny(Hidden, "it matches the hide setting")
+	case isEnvName(name) && !a.isDir() && !hasComponent(rel, dependencyDirs...):
+		if _, tracked := r.tracked(path); !tracked {
+			return a.deny(Hidden, DetailEnv)
+		}
+	}
+	return nil
+}
+
+// Globs rewrites the hide setting as patterns for whole paths from the
+// workspace, each of which also covers what is beneath a match.
+func Globs(hide []string) ([]string, error) {
+	globs := make([]string, 0, len(hide))
+	for _, original := range hide {
+		glob := strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(original), "/**"), "/")
+		if !strings.Contains(strings.TrimSuffix(original, "/"), "/") {
+			glob = "**/" + glob
+		}
+		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
+		if strings.TrimSpace(original) == "" || glob == "" || strings.Contains(glob, "\n") || !doublestar.ValidatePattern(glob) {
+			return nil, errors.New("the hide glob \"" + original + "\" is not valid")
+		}
+		globs = append(globs, glob)
+	}
+	return globs, nil
+}
+
+func (l *Layout) matchesHide(rel string) bool {
+	for _, glob := range l.Hide {
+		for end := len(rel); end > 0; end = strings.LastIndexByte(rel[:end], '/') {
+			if doublestar.MatchUnvalidated(glob, rel[:end]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// IgnoreLines returns gitignore lines for the hidden files, which git would
+// otherwise try to add, fail to read, and give up.
+func (l *Layout) IgnoreLines() []string {
+	lines := []string{stateDir + "/", ".env", ".env.*", "!.env/", "!.env.*/"}
+	for _, suffix := range templateSuffixes {
+		lines = append(lines, "!.env*"+suffix)
+	}
+	for _, dir := range dependencyDirs {
+		lines = append(lines, "!**/"+dir+"/**/.env", "!**/"+dir+"/**/.env.*")
+	}
+	for _, glob := range l.Hide {
+		for _, plain := range expandBraces(glob) {
+			lines = append(lines, "/"+plain)
+		}
+	}
+	for _, secret := range l.Secrets {
+		if rel, ok := l.relative(secret); ok && !strings.Contains(rel, "\n") {
+			lines = append(lines, "/"+strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `).Replace(rel))
+		}
+	}
+	return lines
+}
+
+// expandBraces spells out {a,b}, which gitignore does not have.
+func expandBraces(glob string) []string {
+	end := strings.IndexByte(glob, '}')
+	start := strings.LastIndexByte(glob[:max(end, 0)], '{')
+	if start < 0 {
+		return []string{glob}
+	}
+	var globs []string
+	for choice := range strings.SplitSeq(glob[start+1:end], ",") {
+		globs = append(globs, expandBraces(glob[:start]+choice+glob[end+1:])...)
+	}
+	return globs
+}
+
+// tracked returns the blob that the nearest repository's index has for a file of the workspace.
+func (r *Rules) tracked(path string) (gitfile.Blob, bool) {
+	for worktree, _ := nolink.Split(path); nolink.Within(worktree, r.Workspace); worktree, _ = nolink.Split(worktree) {
+		gitDir, ok := GitDirOf(worktree)
+		if !ok {
+			continue
+		}
+		// Only then was the index vetted against these files, and by these rules.
+		if r.Zone(gitDir).Kind != KindProject || !IsGitDir(gitDir) || WorktreeOf(gitDir) != worktree {
+			return "", false
+		}
+		return IndexEntry(gitDir, path[len(worktree)+1:])
+	}
+	return "", false
+}
+
+// IndexEntry returns the blob that a git directory's index has for a path from its worktree.
+func IndexEntry(gitDir, rel string) (gitfile.Blob, bool) {
+	index, _ := nolink.ReadFile(gitDir+"/index", MaxIndex) // what cannot be read tracks nothing
+	entries, _ := gitfile.Tracked(index, func(entry []byte) bool { return string(entry) == rel })
+	blob, ok := entries[rel]
+	return blob, ok
+}
+
+// Committed reports whether a hidden file holds exactly what git's index has
+// for it, so that git can already show its content.
+func (r *Rules) Committed(path string) bool {
+	blob, ok := r.tracked(path)
+	return ok && holds(path, blob)
+}
+
+func holds(path string, blob gitfile.Blob) bool {
+	content, err := nolink.ReadFile(path, MaxControlFile)
+	if target := make([]byte, unix.PathMax); errors.Is(err, unix.EINVAL) {
+		var n int
+		n, err = unix.Readlink(path, target)
+		content = target[:max(n, 0)]
+	}
+	return err == nil && blob.Names(content)
+}
+
+// HiddenBeneath returns a denial for something hidden under the folder that
+// own does not vouch for. Moving the folder could unhide it.
+func (r *Rules) HiddenBeneath(dir string, own func(path string) bool) *Denial {
+	rel, inWorkspace := r.relative(dir)
+	if !inWorkspace || len(r.Hide) == 0 && hasComponent(rel, dependencyDirs...) {
+		return nil
+	}
+	entries, err := nolink.ReadDir(dir)
+	if err != nil {
+		return &Denial{Rule: Hidden, Target: dir, Write: true, Detail: "it cannot be searched for hidden files"}
+	}
+	for _, entry := range entries {
+		a := Access{Path: dir + "/" + entry.Name(), Write: true}
+		if entry.IsDir() {
+			a.Stat = &unix.Stat_t{Mode: unix.S_IFDIR}
+		}
+		denial := r.checkHidden(a)
+		if denial != nil && !own(a.Path) {
+			return denial
+		}
+		if entry.IsDir() {
+			if denial := r.HiddenBeneath(a.Path, own); denial != nil {
+				return denial
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,238 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// Update is new content for one of git's control files.
+type Update struct {
+	Path    string
+	Role    Role
+	Content []byte
+	// Old is what the file holds now and may keep, harmless or not.
+	Old []byte
+	// Own reports whether the command itself made a file, and so knows its content.
+	Own func(path string) bool
+}
+
+// Vet returns the content to install, or why the update would arm git or unhide a file.
+func (r *Rules) Vet(u Update) ([]byte, error) {
+	text := string(u.Content)
+	var err error
+	switch u.Role.Kind {
+	case Config:
+		return r.vetConfig(u)
+	case Index:
+		err = r.vetIndex(u.Content, u.Old, WorktreeOf(u.Role.GitDir), u.Own)
+	case Pointer:
+		err = r.vetPointer(u.Path, text)
+	case CommonDir:
+		if repositoryOf(u.Role.GitDir) == "" || text != "" && strings.TrimRight(text, "\n") != "../.." {
+			err = errors.New("commondir redirects git to other hooks and config")
+		}
+	case Backlink:
+		err = r.vetMove(u, backlinked(u.Role.GitDir, text))
+	case Todo:
+		err = gitfile.CheckTodo(text)
+	case Strategy:
+		err = gitfile.CheckStrategy(text)
+	case Options:
+		err = gitfile.CheckOptions(text)
+	default:
+		err = errors.New("git would run it, or be redirected by it")
+	}
+	return u.Content, err
+}
+
+// readConfig also withholds includes of files that the jail cannot read, on which git would die.
+func (r *Rules) readConfig(path string, content []byte) *gitfile.Config {
+	return gitfile.ReadConfig(string(content), func(s gitfile.Setting) bool {
+		file := included(path, s)
+		return file != "" && r.Zone(file).Kind != KindProject
+	})
+}
+
+// MayRedact reports whether the path's name is one that [Rules.Redacted] looks into.
+func (r *Rules) MayRedact(path string) bool {
+	_, name := nolink.Split(strings.TrimSuffix(path, TempSuffix))
+	return (hasComponent(name, "config", "config.worktree") || slices.Contains(r.GitExtras, path)) && !r.Revealed(path, false)
+}
+
+// Redacted returns what the jail is shown of a file, if that differs from its
+// content. It goes by name and content, not by place, so that taking a git
+// directory apart reveals nothing. A file that cannot be read is shown empty.
+func (r *Rules) Redacted(path string) ([]byte, bool) {
+	if !r.MayRedact(path) {
+		return nil, false
+	}
+	dir, _ := nolink.Split(path)
+	content, err := nolink.ReadFile(path, MaxControlFile)
+	if err != nil {
+		return nil, errors.Is(err, unix.EACCES) || !errors.Is(err, unix.EINVAL) && IsGitDir(dir)
+	}
+	config := r.readConfig(path, content)
+	lower := bytes.ToLower(content)
+	isGits := slices.ContainsFunc([]string{"[core]", `[remote "`, "extraheader", "insteadof", `[submodule "`, "[credential"}, func(mark string) bool {
+		return bytes.Contains(lower, []byte(mark))
+	})
+	if !(isGits && config.Parses()) && !IsGitDir(dir) {
+		return nil, false
+	}
+	shown := config.Shown()
+	return []byte(shown), shown != string(content)
+}
+
+func (r *Rules) vetConfig(u Update) ([]byte, error) {
+	text, err := r.readConfig(u.Path, u.Old).Update(string(u.Content), func(s gitfile.Setting) bool {
+		if s.Name() != "core.worktree" {
+			return gitfile.Harmless(s)
+		}
+		// A submodule's git directory names its folder in the superproject.
+		worktree := follow(u.Role.GitDir, s.Value)
+		_, inGit := InsideGitDir(r.Zone(worktree), worktree+"/x")
+		return hasComponent(u.Role.GitDir, "modules") && r.Zone(worktree).Guarded() && !inGit && linkFree(worktree)
+	})
+	if err == nil && strings.HasSuffix(u.Path, "/config") && repositoryOf(u.Role.GitDir) == "" && !strings.HasSuffix(u.Role.GitDir, "/.git") {
+		err = r.vetMove(u, configured(u.Role.GitDir, text))
+	}
+	return []byte(text), err
+}
+
+// linkFree reports whether the path has no link in it, as far as it exists.
+func linkFree(path string) bool {
+	var stat unix.Stat_t
+	err := nolink.Stat(path, &stat)
+	return errors.Is(err, unix.ENOENT) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
+}
+
+// vetPointer lets a .git file lead only to a linked worktree's or a
+// submodule's directory in a repository above it, or in the workspace's own.
+// Those are guarded, and no link can be swapped in on the way to them.
+func (r *Rules) vetPointer(path, content string) error {
+	worktree, _ := nolink.Split(path)
+	target := followPointer(worktree, content)
+	repositories := slices.Clone(r.GitDirs)
+	for dir, _ := nolink.Split(worktree); r.Zone(dir).Guarded() && dir != "/"; dir, _ = nolink.Split(dir) {
+		repositories = append(repositories, dir+"/.git")
+	}
+	repositories = append(repositories, r.Workspace+"/.git")
+	fits := slices.ContainsFunc(repositories, func(repository string) bool {
+		return strings.HasPrefix(target, repository+"/worktrees/") || strings.HasPrefix(target, repository+"/modules/")
+	})
+	if content == "" || fits && linkFree(target) && worktree != r.Workspace {
+		return nil
+	}
+	return errors.New("a .git file redirects git to other hooks and config")
+}
+
+// vetMove checks the index of a git directory that is being given another worktree.
+func (r *Rules) vetMove(u Update, worktree string) error {
+	if worktree == WorktreeOf(u.Role.GitDir) {
+		return nil
+	}
+	index, err := nolink.ReadFile(u.Role.GitDir+"/index", MaxIndex)
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("read the index: %w", err)
+	}
+	return r.vetIndex(index, nil, worktree, u.Own)
+}
+
+// vetIndex refuses an index that starts to track, and so unhides, a .env file,
+// unless it has the file's true hash: only who has read a file knows that.
+func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
+	envNamed := func(path []byte) bool {
+		name := path[bytes.LastIndexByte(path, '/')+1:]
+		return len(name) > 0 && name[0] == '.' && isEnvName(string(name))
+	}
+	entries, err := gitfile.Tracked(index, envNamed)
+	if err != nil || len(entries) == 0 || worktree == "" {
+		return err
+	}
+	before, _ := gitfile.Tracked(old, envNamed)
+	for rel, blob := range entries {
+		path := worktree + "/" + rel
+		if _, known := before[rel]; known || !exists(path) || own(path) || holds(path, blob) {
+			continue
+		}
+		if r.checkHidden(Access{Path: path}) != nil {
+			return fmt.Errorf("the index would mark the hidden file %s as tracked", rel)
+		}
+	}
+	return nil
+}
+
+// Adopt vets a folder that is about to become a git directory. It returns the
+// control files in it, which the caller must replace with fresh copies: the
+// command may still hold them open for writing, or by another name.
+func (r *Rules) Adopt(dir string, own func(string) bool) ([]Update, error) {
+	var updates []Update
+	for _, file := range controlFiles {
+		path := dir + "/" + file.rel
+		var stat unix.Stat_t
+		if err := nolink.Stat(path, &stat); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", file.rel, err)
+		}
+		if file.kind == Folder {
+			if err := r.adoptFolder(path); err != nil {
+				return nil, fmt.Errorf("%s: %w", file.rel, err)
+			}
+			continue
+		}
+		u := Update{Path: path, Role: Role{file.kind, dir}, Own: own}
+		var err error
+		if u.Content, err = nolink.ReadFile(path, MaxIndex); err == nil {
+			u.Content, err = r.Vet(u)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file.rel, err)
+		}
+		updates = append(updates, u)
+	}
+	return updates, nil
+}
+
+func (r *Rules) adoptFolder(path string) error {
+	entries, err := nolink.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	switch _, name := nolink.Split(path); {
+	case name == "hooks" && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !isSample(e.Name()) }):
+		return errors.New("it holds a hook")
+	case name == "worktrees" && len(entries) > 0:
+		return errors.New("it holds worktrees that were not made by git")
+	}
+	return nil
+}
+
+// VetFolderMove says why a folder may not move from one path to the other, if
+// that would give what is in it a role without its being vetted.
+func (r *Rules) VetFolderMove(from, to string) error {
+	if r.Revealed(from, true) && r.Revealed(to, true) {
+		return nil
+	}
+	if r.RoleOf(from).Kind != Ordinary || repositoryOf(from) != "" || exists(from+"/commondir") {
+		return errors.New("git's own folders cannot move")
+	}
+	intoGit := r.RoleOf(to).Kind != Ordinary || Completes(to)
+	if gitDir, inside := InsideGitDir(r.Zone(to), to); inside {
+		top, rest, _ := strings.Cut(to[len(gitDir)+1:], "/")
+		intoGit = intoGit || rest == "" || !hasComponent(top, "objects", "refs", "logs", "lfs")
+	}
+	if intoGit {
+		return errors.New("a folder cannot be moved into a git directory, or become one")
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+// Package nolink opens absolute paths without following any symbolic link, so
+// that the path that was checked is the object that is opened.
+package nolink
+
+import (
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Open is open(2) that fails with ELOOP on a link anywhere in the path. With
+// O_PATH, a link at the very end is opened itself.
+func Open(path string, flags int, mode uint32) (int, error) {
+	return OpenAt(unix.AT_FDCWD, path, flags, mode)
+}
+
+// OpenAt is [Open] relative to a folder.
+func OpenAt(dir int, path string, flags int, mode uint32) (int, error) {
+	flags |= unix.O_CLOEXEC
+	if flags&unix.O_PATH != 0 {
+		flags |= unix.O_NOFOLLOW
+	}
+	return unix.Openat2(dir, path, &unix.OpenHow{Flags: uint64(flags), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// Stat is lstat(2) with no link before the last name.
+func Stat(path string, stat *unix.Stat_t) error {
+	fd, err := Open(path, unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Fstat(fd, stat)
+}
+
+// ReadFile reads a regular file. It fails with EINVAL, and without waiting, on
+// anything else, and with EFBIG past the limit.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	fd, err := Open(path, unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	return ReadObject(fd, limit)
+}
+
+// ReadObject is [ReadFile] for the object behind a descriptor of any mode.
+func ReadObject(fd int, limit int64) ([]byte, error) {
+	var stat unix.Stat_t
+	switch err := unix.Fstat(fd, &stat); {
+	case err != nil:
+		return nil, err
+	case stat.Mode&unix.S_IFMT != unix.S_IFREG:
+		return nil, unix.EINVAL
+	case stat.Size > limit:
+		return nil, unix.EFBIG
+	}
+	readable, err := unix.Open(Descriptor(fd), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(readable), "")
+	defer file.Close()
+	content := make([]byte, stat.Size)
+	_, err = io.ReadFull(file, content)
+	return content, err
+}
+
+// ReadDir lists a folder.
+func ReadDir(path string) ([]os.DirEntry, error) {
+	fd, err := Open(path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	dir := os.NewFile(uintptr(fd), path)
+	defer dir.Close()
+	return dir.ReadDir(-1)
+}
+
+// Descriptor returns a path that leads to the very object behind fd.
+func Descriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// Within reports whether the clean, absolute path is dir or lies beneath it.
+func Within(path, dir string) bool {
+	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/' || dir == "/")
+}
+
+// Split splits a clean, absolute path into its folder and its last name.
+func Split(path string) (dir, name string) {
+	slash := strings.LastIndexByte(path, '/')
+	return path[:max(slash, 1)], path[slash+1:]
+}
+
+// Join appends a name to a clean, absolute path.
+func Join(dir, name string) string {
+	if dir == "/" {
+		return dir + name
+	}
+	return dir + "/" + name
+}

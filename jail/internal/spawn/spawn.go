@@ -1,0 +1,104 @@
+package spawn
+
+import (
+	"math"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/filter"
+)
+
+// Exec is the Syscall of the *os.SyscallError that Start returns when the
+// child was confined but the program would not run.
+const Exec = "exec"
+
+// Child describes the process to start.
+type Child struct {
+	// Program is an absolute path, or empty to run the descriptor ProgramFD.
+	Program   string
+	ProgramFD int
+	Args, Env []string
+	Dir       string
+	// Stdio holds descriptors above 2.
+	Stdio [3]int
+	// Terminal becomes the controlling terminal, unless it is negative.
+	Terminal int
+	Umask    int
+	// OpenFiles is the child's RLIMIT_NOFILE, and Tag its RLIMIT_LOCKS.
+	OpenFiles unix.Rlimit
+	Tag       uint64
+	// Ruleset is a Landlock ruleset's descriptor.
+	Ruleset     int
+	Filter      filter.Program
+	FilterFlags uintptr
+	// Pass is what Filter was loaded with.
+	Pass uint64
+}
+
+// Start starts the child from the calling thread, which must be locked, have
+// every signal blocked, and outlive the child. The listener is -1 unless
+// FilterFlags asks for one. A child that failed still has to be reaped.
+func Start(c Child) (pid, listener int, err error) {
+	program, err := syscall.BytePtrFromString(c.Program)
+	if err != nil {
+		return 0, -1, err
+	}
+	dir, err := syscall.BytePtrFromString(c.Dir)
+	if err != nil {
+		return 0, -1, err
+	}
+	args, err := syscall.SlicePtrFromStrings(c.Args)
+	if err != nil {
+		return 0, -1, err
+	}
+	env, err := syscall.SlicePtrFromStrings(c.Env)
+	if err != nil {
+		return 0, -1, err
+	}
+	s := &script{steps: make([]step, 0, 96), names: make([]string, 0, 96)}
+
+	// A session of its own: no signal from, and no way to, the user's terminal.
+	s.add("setsid", unix.SYS_SETSID)
+	if c.Terminal >= 0 {
+		s.add("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSCTTY, 0)
+	}
+	// The handlers are Go's, and must not run here once signals are unblocked.
+	zeros := address(s, new([4]uint64))
+	for signal := unix.Signal(1); signal <= 64; signal++ {
+		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
+			s.add("sigaction", unix.SYS_RT_SIGACTION, uintptr(signal), zeros, 0, 8)
+		}
+	}
+	s.add("set the tag", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, address(s, &unix.Rlimit{Cur: c.Tag, Max: c.Tag}))
+	s.add("limit open files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, address(s, &c.OpenFiles))
+	s.add("umask", unix.SYS_UMASK, uintptr(c.Umask))
+	s.add("chdir "+c.Dir, unix.SYS_CHDIR, address(s, dir))
+
+	// With no_new_privs, not even root gets capabilities back from exec.
+	s.add("drop capabilities", unix.SYS_CAPSET, address(s, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), zeros)
+	s.add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.add("set the parent-death signal", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
+	s.add("landlock_restrict_self", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(c.Ruleset), 0)
+	// From here on a supervised call would wait for ever, since its supervisor is the thread that waits for us.
+	seccomp := s.add("seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, c.FilterFlags, address(s, c.Filter.Header()))
+
+	// Leave the warden's descriptor table, and keep none of it but the three streams.
+	s.add("close_range", unix.SYS_CLOSE_RANGE, 3, math.MaxUint32, unix.CLOSE_RANGE_UNSHARE|unix.CLOSE_RANGE_CLOEXEC)
+	for stream, fd := range c.Stdio {
+		s.add("dup3", unix.SYS_DUP3, uintptr(fd), uintptr(stream), 0)
+	}
+	s.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, 8)
+	s.add(Exec, unix.SYS_EXECVEAT, uintptr(c.ProgramFD), address(s, program), address(s, &args[0]), address(s, &env[0]), unix.AT_EMPTY_PATH, uintptr(c.Pass))
+
+	pid, err = s.execute()
+	listener = s.steps[seccomp].result
+	if listener <= 0 {
+		return pid, -1, err
+	}
+	if err != nil {
+		unix.Close(listener)
+		return pid, -1, err
+	}
+	return pid, listener, nil
+}

@@ -1,0 +1,80 @@
+// Package tag tells which jail and which command a process belongs to.
+//
+// Each command starts with a number of its own as its RLIMIT_LOCKS, a limit
+// that Linux stopped enforcing in 2.4. Every descendant inherits it, seccomp
+// refuses to change it, and one system call reads it from outside. Unlike a
+// process group or a parent, it survives setsid and a double fork.
+package tag
+
+import (
+	"math/rand/v2"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Tag holds a jail's number in its upper half and a command's in the lower.
+// With a lower half of zero it stands for the whole jail.
+type Tag uint64
+
+// NewJail returns a random tag for a jail.
+func NewJail() Tag { return Tag(1<<62 | rand.Uint64()>>34<<32) }
+
+// Command returns the tag of one of the jail's commands; id is not zero.
+func (t Tag) Command(id uint32) Tag { return t.Jail() | Tag(id) }
+
+// Jail returns the tag of the command's jail.
+func (t Tag) Jail() Tag { return t >> 32 << 32 }
+
+// Covers reports whether the process or thread belongs to the jail or command.
+func (t Tag) Covers(pid int) bool {
+	var limit unix.Rlimit
+	if pid <= 0 || unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
+		return false
+	}
+	return Tag(limit.Max) == t || Tag(limit.Max).Jail() == t
+}
+
+// Processes lists the processes that the tag covers, zombies included.
+func (t Tag) Processes() ([]int, error) {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer proc.Close()
+	names, err := proc.Readdirnames(-1)
+	var pids []int
+	for _, name := range names {
+		if name[0] > '9' {
+			continue
+		}
+		if pid, _ := strconv.Atoi(name); t.Covers(pid) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
+}
+
+// Signal signals the process if the tag covers it, even if its id is reused meanwhile.
+func (t Tag) Signal(pid int, signal unix.Signal) error {
+	handle, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(handle)
+	if !t.Covers(pid) {
+		return unix.ESRCH
+	}
+	return unix.PidfdSendSignal(handle, signal, nil, 0)
+}
+
+// Kill kills what the tag covers, and reports whether there may have been
+// anything. A process can fork meanwhile, so call it until it returns false.
+func (t Tag) Kill() bool {
+	pids, err := t.Processes()
+	for i := len(pids) - 1; i >= 0; i-- { // the newest are the likeliest to fork
+		_ = t.Signal(pids[i], unix.SIGKILL) // it may have exited
+	}
+	return len(pids) > 0 || err != nil
+}

@@ -1,12 +1,16 @@
-// Package jail runs commands in child processes that the kernel confines.
 package jail
 
 import (
-	"context"
 	"errors"
-	"net"
+	"fmt"
 	"os"
-	"syscall"
+	"path/filepath"
+	"sync"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/supervisor"
+	"marex/jail/internal/warden"
+	"marex/jail/internal/wire"
 )
 
 var (
@@ -20,61 +24,153 @@ var (
 	ErrNotExecutable = errors.New("cannot execute")
 )
 
+const landlockRemedy = "Landlock is not available. It needs Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK=y, " +
+	"with landlock in the lsm= boot parameter (see /sys/kernel/security/lsm); " +
+	"a container's seccomp profile must allow the landlock_* system calls"
+
 // Jail is a warm sandbox. It is safe for concurrent use.
-type Jail struct{}
+type Jail struct {
+	site   *site
+	link   *link
+	layout guard.Layout
+	status Status
+	cgroup string
+
+	closing sync.Once
+}
 
 // Open starts a jail in the strongest mode that the host allows.
-func Open(Config) (*Jail, error) { return nil, ErrUnavailable }
+func Open(config Config) (*Jail, error) {
+	abi := LandlockABI()
+	if abi == 0 {
+		return nil, fmt.Errorf("%w: %s", ErrUnavailable, landlockRemedy)
+	}
+	// The warden starts up while the host is surveyed.
+	first, refusal := startWarden(true)
+	site, err := survey(config)
+	if err != nil {
+		first.close()
+		return nil, err
+	}
+	j := &Jail{site: site, status: Status{LandlockABI: abi, Home: site.home}}
+	if refusal == nil {
+		refusal = j.setUp(first, ModeNamespaces)
+	}
+	switch {
+	case refusal == nil:
+		return j, nil
+	case config.RequireNamespaces:
+		err = fmt.Errorf("%w: namespaces are required, and were refused: %w", ErrUnavailable, refusal)
+	default:
+		j.status.Fallback = refusal.Error()
+		var second *link
+		if second, err = startWarden(false); err == nil {
+			err = j.setUp(second, ModeLandlock)
+		}
+		if err == nil {
+			return j, nil
+		}
+		err = fmt.Errorf("%w: %w (and namespaces were refused: %w)", ErrUnavailable, err, refusal)
+	}
+	site.remove()
+	return nil, err
+}
+
+func (j *Jail) setUp(l *link, mode Mode) error {
+	setup := j.site.setup(mode)
+	setup.Tag = l.tag
+	cgroup := capResources(l.pid)
+	reply, err := l.request(setup, nil)
+	ready, ok := reply.Message.(*wire.Ready)
+	if !ok {
+		l.close()
+		removeCgroup(cgroup)
+		return errors.Join(err, unexpected(err))
+	}
+	j.link, j.layout, j.cgroup = l, setup.Layout, cgroup
+	j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
+	if mode == ModeNamespaces {
+		j.status.Temp = "/tmp"
+	}
+	return nil
+}
+
+func unexpected(err error) error {
+	if err != nil {
+		return nil
+	}
+	return errors.New("unexpected reply from the warden")
+}
 
 // LandlockABI returns the kernel's Landlock version, or 0 without Landlock.
-func LandlockABI() int { return 0 }
+func LandlockABI() int { return warden.ABI() }
 
 // Status describes the jail.
-func (j *Jail) Status() Status { return Status{Mode: ModeNone} }
-
-// Start starts a command.
-func (j *Jail) Start(Command) (*Process, error) { return nil, ErrUnavailable }
-
-// Run starts a command and waits for it. It kills the command when ctx ends.
-func (j *Jail) Run(context.Context, Command) (Result, error) { return Result{}, ErrUnavailable }
+func (j *Jail) Status() Status { return j.status }
 
 // Check returns the denial that a command under the policy would meet when it
-// reads, or writes, the absolute and link-free path; nil if none. It does not touch the path's content.
-func (j *Jail) Check(policy Policy, path string, write bool) *Denial { return &Denial{} }
+// uses the absolute and link-free path as an ordinary file, or nil. Hidden
+// names count whether or not they exist, and so do all of git's control files.
+func (j *Jail) Check(policy Policy, path string, write bool) *Denial {
+	grants, err := policy.grants()
+	if err != nil || !filepath.IsAbs(path) {
+		return &Denial{Rule: RuleOutside, Target: path, Write: write}
+	}
+	return j.layout.With(grants).Preview(filepath.Clean(path), write)
+}
 
 // BeginTurn files the changes that follow under the named turn of the journal,
 // which keeps at most quota bytes.
-func (j *Jail) BeginTurn(turn string, quota int64) error { return ErrUnavailable }
+func (j *Jail) BeginTurn(turn string, quota int64) error {
+	_, err := j.link.request(&wire.Turn{Name: turn, Quota: quota}, nil)
+	return err
+}
 
 // Terminal makes a pseudo-terminal that belongs to the jail.
-func (j *Jail) Terminal() (master, slave *os.File, err error) { return nil, nil, ErrUnavailable }
-
-// Publish shows a port of the jail's loopback on the host's loopback, until the jail closes.
-func (j *Jail) Publish(port uint16) error { return net.ErrClosed }
+func (j *Jail) Terminal() (master, slave *os.File, err error) {
+	reply, err := j.link.request(&wire.Terminal{}, nil)
+	if err != nil || len(reply.Files) != 2 {
+		reply.CloseFiles()
+		return nil, nil, fmt.Errorf("make a terminal: %w", errors.Join(err, unexpected(err)))
+	}
+	return pollable(reply.Files[0], "/dev/ptmx"), os.NewFile(uintptr(reply.Files[1]), "terminal"), nil
+}
 
 // Done is closed when the jail has died or been closed.
-func (j *Jail) Done() <-chan struct{} { return nil }
+func (j *Jail) Done() <-chan struct{} { return j.link.done }
 
-// Close ends every process of the jail.
-func (j *Jail) Close() error { return nil }
-
-// Process is a running command.
-type Process struct{}
-
-// Wait returns once the command has exited and all that it started has been killed.
-func (p *Process) Wait() (Result, error) { return Result{}, ErrUnavailable }
-
-// Signal sends a signal to the command's process group.
-func (p *Process) Signal(syscall.Signal) error { return ErrUnavailable }
-
-// Kill ends the command and all that it started.
-func (p *Process) Kill() {}
+// Close ends every process of the jail, and removes its temp folder.
+func (j *Jail) Close() error {
+	j.closing.Do(func() {
+		j.link.close()
+		j.site.remove()
+		if j.cgroup != "" {
+			<-j.link.reaped
+			removeCgroup(j.cgroup)
+		}
+	})
+	return nil
+}
 
 // TempName returns the name beside path that shares its permissions, for
 // writing a file under and then renaming it into place.
-func TempName(path string) string { return path + ".marex-tmp" }
+func TempName(path string) string { return path + guard.TempSuffix }
 
-// OpenAll, called inside the jail, opens the named regular files of one folder for reading, in one
-// exchange with the supervisor. It returns a descriptor for each, or -1 where the file is hidden, a link,
-// not regular or unreadable.
-func OpenAll(dir string, names []string) ([]int, error) { return nil, ErrUnavailable }
+// Tracked reports whether the nearest git repository above the absolute and
+// link-free path has it in its index. It runs no program.
+func Tracked(path string) bool {
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		if gitDir, ok := guard.GitDirOf(dir); ok {
+			_, tracked := guard.IndexEntry(gitDir, path[len(dir)+1:])
+			return tracked
+		}
+	}
+	return false
+}
+
+func (s *site) remove() {
+	supervisor.RemoveTree(s.temp)
+	if s.scratch {
+		supervisor.RemoveTree(s.private)
+	}
+}

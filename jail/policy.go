@@ -1,8 +1,12 @@
 package jail
 
 import (
+	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+
+	"marex/jail/internal/guard"
 )
 
 // Config holds what is the same for every command of one jail.
@@ -58,6 +62,24 @@ type Policy struct {
 	HostPorts []uint16
 	// Env names host variables to pass through.
 	Env []string
+}
+
+func (p Policy) grants() (guard.Grants, error) {
+	var err error
+	clean := func(paths []string) (cleaned []string) {
+		for _, path := range paths {
+			if !filepath.IsAbs(path) {
+				err = fmt.Errorf("the policy's path %q is not absolute", path)
+			}
+			cleaned = append(cleaned, filepath.Clean(path))
+		}
+		return cleaned
+	}
+	grants := guard.Grants{
+		WriteWorkspace: p.WriteWorkspace, Read: clean(p.Read), Write: clean(p.Write),
+		RevealRead: clean(p.RevealRead), RevealWrite: clean(p.RevealWrite),
+	}
+	return grants, err
 }
 
 // Command is a program to run in the jail.

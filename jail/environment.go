@@ -1,0 +1,45 @@
+package jail
+
+import (
+	"slices"
+	"strings"
+
+	"marex/jail/internal/supervisor"
+)
+
+func lookup(environ []string, name string) (value string, found bool) {
+	for _, entry := range environ {
+		if key, value, ok := strings.Cut(entry, "="); ok && key == name {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// environment returns a command's variables. Of two with one name, the later wins.
+func (j *Jail) environment(command Command) []string {
+	var env []string
+	if !command.Self {
+		env = append(slices.Clip(j.site.env), "HOME="+j.status.Home, "TMPDIR="+j.status.Temp, "PWD="+command.Dir)
+		for _, name := range command.Policy.Env {
+			if value, ok := lookup(j.site.environ, name); ok {
+				env = append(env, name+"="+value)
+			}
+		}
+	}
+	// Set even for a command with no network: its attempt then reaches the supervisor, which can explain.
+	proxy, direct := "http://"+supervisor.ProxyAddress.String(), "localhost,127.0.0.1,::1,0.0.0.0"
+	env = append(env, "HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "http_proxy="+proxy, "https_proxy="+proxy, "NO_PROXY="+direct, "no_proxy="+direct)
+	env = append(env, command.Env...)
+
+	seen := make(map[string]bool, len(env))
+	slices.Reverse(env)
+	env = slices.DeleteFunc(env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
+	slices.Reverse(env)
+	return env
+}

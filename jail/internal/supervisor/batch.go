@@ -1,0 +1,76 @@
+package supervisor
+
+import (
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/nolink"
+)
+
+// MaxBatch is how many files one batch opens: fewer than a message can carry.
+const MaxBatch = 128
+
+// openAll opens many files of one folder for the price of one exchange. The
+// arguments are the folder's descriptor, the request number, and the address
+// and size of the names, each ended by a NUL. The caller gets a socket on which
+// one message waits: a byte for each name, and a descriptor for each byte that is 1.
+func (c *Call) openAll(r *request) answer {
+	if r.args[3] == 0 || r.args[3] > MaxBatch*(unix.NAME_MAX+1) {
+		return result(unix.EINVAL)
+	}
+	list := make([]byte, r.args[3])
+	if err := r.read(r.args[2], list); err != nil {
+		return result(err)
+	}
+	names := strings.Split(string(list[:len(list)-1]), "\x00")
+	if len(names) > MaxBatch {
+		return result(unix.EINVAL)
+	}
+	c.Jail.names.RLock()
+	defer c.Jail.names.RUnlock()
+	folder, err := c.resolveText(r, r.int(0), ".", 0)
+	if err != nil {
+		return result(err)
+	}
+	dir, err := nolink.Open(folder.path, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return result(err)
+	}
+	defer unix.Close(dir)
+
+	opened, fds := make([]byte, len(names)), make([]int, 0, len(names))
+	for i, name := range names {
+		if fd, err := c.openEntry(r, dir, folder.path, name); err == nil {
+			opened[i], fds = 1, append(fds, fd)
+			defer unix.Close(fd)
+		}
+	}
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return result(err)
+	}
+	defer unix.Close(ends[0])
+	if err := unix.Sendmsg(ends[0], opened, unix.UnixRights(fds...), nil, unix.MSG_DONTWAIT); err != nil {
+		unix.Close(ends[1])
+		return result(err)
+	}
+	return file(ends[1], true, nil)
+}
+
+func (c *Call) openEntry(r *request, dir int, folder, name string) (int, error) {
+	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
+		return -1, unix.EINVAL
+	}
+	n := &node{path: nolink.Join(folder, name)}
+	n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
+	zone := c.Rules.Zone(n.path)
+	switch {
+	case !n.is(unix.S_IFREG) || c.judge(r, zone, n, false) != nil:
+		return -1, unix.ENOENT
+	case zone.Kind == guard.KindProject && c.Rules.MayRedact(n.path):
+		return c.openToRead(r, zone, n, unix.O_RDONLY)
+	}
+	return unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+}

@@ -1,0 +1,134 @@
+package supervisor
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/tag"
+	"marex/jail/journal"
+)
+
+// maxDenials bounds the denials kept for one command. The latest are kept,
+// since a command tends to end at the one that mattered.
+const maxDenials = 64
+
+// Owner is the side that started a command.
+type Owner interface {
+	// Connected is lent the far end of a connection to a port of the host, or with port 0 to the proxy.
+	Connected(port uint16, fd int)
+	// AllowUnkept waits for a decision on a change that the journal cannot keep.
+	AllowUnkept(path, cause string) bool
+}
+
+// Call supervises one command and all that it starts.
+type Call struct {
+	Jail  *Jail
+	Rules *guard.Rules
+	Tag   tag.Tag
+	Owner Owner
+	// Journal is nil for a command that is not recorded.
+	Journal   *journal.Call
+	Proxy     bool
+	HostPorts []uint16
+	Umask     int
+	// ShowsHost says that a folder of the host is mounted only so that a file in it can be replaced.
+	ShowsHost bool
+
+	listener int
+	waiting  sync.WaitGroup
+	denials  []guard.Denial
+	// made holds the inodes of hidden-named files that this command created.
+	made         map[string]uint64
+	drafts       []*draft
+	umask        umaskCache
+	undelivered  map[int]undelivered
+	unkept       decision
+	sharesTables bool
+	buffer       [unix.PathMax]byte
+}
+
+type decision uint8
+
+const (
+	undecided decision = iota
+	allowed
+	refused
+)
+
+// Serve answers the listener, which it takes over, until every process of the
+// command has ended. It returns what was refused. The calling thread must be
+// locked, confined to the command's policy, and have every signal blocked: an
+// interrupted hand-over gives the child a wrong descriptor.
+func (c *Call) Serve(listener int) []guard.Denial {
+	c.listener = listener
+	c.preferDirectSwitch()
+	for r := new(request); c.receive(r); {
+		c.settleDrafts(false)
+		if answer, ok := c.redeliver(r); ok {
+			c.send(r, answer)
+			continue
+		}
+		answer := c.dispatch(r)
+		if unkept := (*unkeptError)(nil); errors.As(answer.err, &unkept) {
+			// Nothing has changed yet, and no lock is held while a person thinks.
+			c.unkept = refused
+			if c.Owner.AllowUnkept(unkept.path, unkept.cause.Error()) {
+				c.unkept = allowed
+			}
+			answer = c.dispatch(r)
+		}
+		c.send(r, answer)
+	}
+	c.settleDrafts(true)
+	c.dropUndelivered()
+	c.Jail.collectSockets()
+	go func() {
+		c.waiting.Wait()
+		unix.Close(listener)
+	}()
+	return c.denials
+}
+
+// deny records a denial and returns the error that the command sees.
+func (c *Call) deny(denial *guard.Denial, errno unix.Errno) error {
+	if !slices.Contains(c.denials, *denial) {
+		if len(c.denials) == maxDenials {
+			c.denials = slices.Delete(c.denials, 0, 1)
+		}
+		c.denials = append(c.denials, *denial)
+	}
+	return errno
+}
+
+func (c *Call) denyGit(path string, reason error) error {
+	return c.deny(&guard.Denial{Rule: guard.Git, Target: path, Write: true, Detail: reason.Error()}, unix.EACCES)
+}
+
+type unkeptError struct {
+	path  string
+	cause error
+}
+
+func (e *unkeptError) Error() string { return e.cause.Error() }
+
+// keep has the journal save what a change is about to lose.
+func (c *Call) keep(zone guard.Zone, change journal.Change) error {
+	if c.Journal == nil || zone.Kind != guard.KindProject {
+		return nil
+	}
+	err := c.Journal.Before(change)
+	switch {
+	case err == nil:
+		return nil
+	case c.unkept == undecided:
+		return &unkeptError{change.Path, err}
+	case c.unkept == refused:
+		return c.deny(&guard.Denial{Rule: guard.Unkept, Target: change.Path, Write: true, Detail: err.Error()}, unix.EDQUOT)
+	}
+	c.Journal.Unkept(change)
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package supervisor answers the system calls that seccomp hands over: every
+// open, every change to the file system, and whatever names a socket address or
+// another process.
+//
+// A command's own Landlock domain lets it execute files and nothing more. The
+// supervisor copies a call's arguments once, checks the copy, and does the
+// allowed thing itself, from a thread that Landlock confines to the command's
+// policy. It lets a call continue only where no other thread can change what was
+// checked, or where the answer guards nothing. So a race gains no access, and a
+// supervisor that has died leaves the command with ENOSYS.
+package supervisor
+
+import (
+	"sync"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/tag"
+)
+
+// Jail is what the supervisors of one jail's commands share.
+type Jail struct {
+	Tag        tag.Tag
+	Namespaces bool
+	ABI        int
+	// WaitsKillably says that only a fatal signal ends a call that the supervisor has received.
+	WaitsKillably bool
+	// Empty is a folder that stands in for hidden ones.
+	Empty string
+
+	// names is held for writing from the check of a change until it is made,
+	// and for reading around an open. No jailed process can move a name in between.
+	names      sync.RWMutex
+	mounted    map[string]bool
+	shared     sharedNames
+	publicDirs publicDirs
+	terminals  terminals
+	sockets    sockets
+	systemV    systemV
+}
+
+// Pin keeps every command from moving a folder of the private /tmp that another
+// command has a zone mounted in.
+func (j *Jail) Pin(zones []guard.Zone) {
+	j.names.Lock()
+	defer j.names.Unlock()
+	if j.mounted == nil {
+		j.mounted = map[string]bool{}
+	}
+	for _, zone := range zones {
+		if top := guard.TempTop(zone.Path); top != "" && zone.Open() && j.Namespaces {
+			j.mounted[top] = true
+		}
+	}
+}
+
+// Still runs f while no command can change a file's name or open one.
+func (j *Jail) Still(f func()) {
+	j.names.Lock()
+	defer j.names.Unlock()
+	f()
+}
+
+// Close removes what the jail made in the host's shared places. Its processes must be dead.
+func (j *Jail) Close() {
+	j.Still(j.shared.removeAll)
+	j.systemV.removeAll()
+}
+
+// unconfined runs f on a thread outside the command's Landlock domain. f must
+// act only on descriptors that have been checked: it also sees the host's mounts.
+func unconfined(f func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	<-done
+}

@@ -1,0 +1,261 @@
+package supervisor
+
+import (
+	"errors"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/nolink"
+)
+
+const (
+	maxLinks      = 40
+	deletedSuffix = " (deleted)"
+)
+
+// A node is where a caller's path leads. Its path has no link in it, and is
+// only ever opened with links forbidden, so the check and the act agree.
+type node struct {
+	path string
+	stat unix.Stat_t
+	// err is why there is nothing at path. It is told only after the policy has been applied.
+	err error
+	// creatable is set if only the last name may be missing.
+	creatable bool
+	// last is the final name as the caller wrote it, and slash is set if a slash followed.
+	last  string
+	slash bool
+
+	// For a node that was reached through one of the caller's descriptors:
+	// link is its entry in /proc, and object a handle on what it led to.
+	// An anonymous object has no name in the jail.
+	link      string
+	object    int
+	anonymous bool
+}
+
+func (n *node) exists() bool        { return n.err == nil }
+func (n *node) is(kind uint32) bool { return n.exists() && n.stat.Mode&unix.S_IFMT == kind }
+func (n *node) isDots() bool        { return n.last == "." || n.last == ".." || n.last == "" }
+
+func (n *node) close() {
+	if n.link != "" {
+		unix.Close(n.object)
+	}
+}
+
+func (n *node) access(write bool) guard.Access {
+	a := guard.Access{Path: n.path, Write: write}
+	if n.exists() {
+		a.Stat = &n.stat
+	}
+	return a
+}
+
+// A location is a path as the *at calls take it.
+type location struct {
+	dir     int
+	address uint64
+}
+
+func (r *request) at(dir, path int) location { return location{r.int(dir), r.args[path]} }
+func (r *request) here(path int) location    { return location{unix.AT_FDCWD, r.args[path]} }
+
+// nameOnly, among resolve's flags, asks for the last name itself, even before a slash.
+const nameOnly = 1<<30 | unix.AT_SYMLINK_NOFOLLOW
+
+// resolve reads a path argument and follows it. It honours AT_SYMLINK_NOFOLLOW
+// and AT_EMPTY_PATH. The caller holds the jail's names, and closes the node.
+func (c *Call) resolve(r *request, at location, flags int) (*node, error) {
+	path, err := c.readText(r, at.address)
+	if err != nil {
+		return nil, err
+	}
+	return c.resolveText(r, at.dir, path, flags)
+}
+
+func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node, err error) {
+	if path == "" {
+		if flags&unix.AT_EMPTY_PATH == 0 {
+			return nil, unix.ENOENT
+		}
+		if dir != unix.AT_FDCWD {
+			return c.resolveDescriptor(r, dir)
+		}
+		path = "."
+	}
+	base := "/"
+	if path[0] != '/' {
+		if base, err = baseFolder(r, dir); err != nil {
+			return nil, err
+		}
+	}
+	if !c.waits(r) {
+		return nil, unix.ESRCH
+	}
+	trimmed := strings.TrimRight(path, "/")
+	last, slash := trimmed[strings.LastIndexByte(trimmed, '/')+1:], trimmed != path
+	follow := flags&unix.AT_SYMLINK_NOFOLLOW == 0 || last == "." || slash && flags&nameOnly != nameOnly
+
+	// Most paths have no link in them, and take one look.
+	if !strings.Contains(path, "..") {
+		n = &node{path: filepath.Join(base, path)}
+		n.err = nolink.Stat(n.path, &n.stat)
+		n.creatable = errors.Is(n.err, unix.ENOENT)
+	}
+	if n == nil || errors.Is(n.err, unix.ELOOP) || follow && n.is(unix.S_IFLNK) {
+		if n, err = c.walk(r, base, trimmed, follow); err != nil {
+			return nil, err
+		}
+	}
+	n.last, n.slash = last, slash
+	if (slash || last == ".") && n.exists() && !n.is(unix.S_IFDIR) {
+		n.err = unix.ENOTDIR
+	}
+	n.creatable = n.creatable && !n.isDots()
+	return n, nil
+}
+
+// baseFolder returns the path of the caller's working folder, or of its descriptor.
+func baseFolder(r *request, dir int) (string, error) {
+	link := procPath(r.tid(), "cwd")
+	if dir != unix.AT_FDCWD {
+		link = descriptorPath(r.tid(), dir)
+	}
+	base, err := readlink(link)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return "", unix.EBADF
+	case err != nil:
+		return "", err
+	case base[0] != '/':
+		return "", unix.ENOTDIR
+	}
+	if strings.HasSuffix(base, deletedSuffix) {
+		if stat := new(unix.Stat_t); unix.Stat(link, stat) != nil || stat.Nlink == 0 {
+			return "", unix.ENOENT
+		}
+	}
+	return base, nil
+}
+
+// walk follows a path name by name, as the kernel would for the caller.
+func (c *Call) walk(r *request, current, rest string, follow bool) (*node, error) {
+	n := new(node)
+	for links := 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		switch {
+		case name == "" || name == ".":
+			continue
+		case name == "..":
+			current, _ = nolink.Split(current)
+			continue
+		case current == "/proc" && name == "self":
+			name = strconv.Itoa(r.process())
+		case current == "/proc" && name == "thread-self":
+			name = strconv.Itoa(r.process()) + "/task/" + strconv.Itoa(r.tid())
+		}
+		n.path = nolink.Join(current, name)
+		if n.err = unix.Lstat(n.path, &n.stat); rest != "" && n.exists() && !n.is(unix.S_IFDIR) && !n.is(unix.S_IFLNK) {
+			n.err = unix.ENOTDIR
+		}
+		if !n.exists() {
+			n.creatable = errors.Is(n.err, unix.ENOENT) && !strings.Contains("/"+rest+"/", "/../")
+			n.path = filepath.Join(n.path, rest)
+			return n, nil
+		}
+		if !n.is(unix.S_IFLNK) || rest == "" && !follow {
+			if current = n.path; rest == "" {
+				return n, nil
+			}
+			continue
+		}
+
+		if links++; links > maxLinks {
+			return nil, unix.ELOOP
+		}
+		// A hidden name hides what it leads to, and another process's links are its own.
+		zone := c.Rules.Zone(n.path)
+		if zone.Kind == guard.KindProject || nolink.Within(n.path, "/proc") {
+			if err := c.check(r, zone, n, false); err != nil {
+				return nil, err
+			}
+		}
+		if rest == "" && strings.HasPrefix(current, "/proc/") && strings.HasSuffix(current, "/fd") {
+			return openLink(n.path)
+		}
+		target, err := readlink(n.path)
+		if err != nil {
+			return nil, err
+		}
+		if target[0] == '/' {
+			current = "/"
+		}
+		rest = strings.TrimRight(target+"/"+rest, "/")
+	}
+	n.path = current
+	n.err = unix.Lstat(current, &n.stat)
+	return n, nil
+}
+
+// resolveDescriptor returns the node behind one of the caller's descriptors.
+func (c *Call) resolveDescriptor(r *request, fd int) (*node, error) {
+	n, err := openLink(descriptorPath(r.tid(), fd))
+	if err != nil {
+		return nil, unix.EBADF
+	}
+	if !c.waits(r) {
+		n.close()
+		return nil, unix.ESRCH
+	}
+	return n, nil
+}
+
+// openLink takes a handle first and asks for its name after, since the caller
+// can put another file under the same number at any moment.
+func openLink(link string) (*node, error) {
+	object, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{link: link, object: object, last: "fd"}
+	if err = unix.Fstat(object, &n.stat); err == nil {
+		n.path, err = readlink(nolink.Descriptor(object))
+	}
+	if err != nil {
+		n.close()
+		return nil, err
+	}
+	var named unix.Stat_t
+	n.anonymous = n.path[0] != '/' || nolink.Stat(n.path, &named) != nil || named.Dev != n.stat.Dev || named.Ino != n.stat.Ino
+	return n, nil
+}
+
+// heldFor reports whether the caller's descriptor already has the access mode.
+func (n *node) heldFor(mode int) bool {
+	// One read of fdinfo describes one file, so comparing it with ours defeats a swap.
+	dir, number := nolink.Split(n.link)
+	theirs := readProc(dir + "info/" + number)
+	ours := readProc("/proc/self/fdinfo/" + strconv.Itoa(n.object))
+	for _, field := range []string{"mnt_id", "ino"} {
+		want, _ := ours.number(field, 10)
+		if got, ok := theirs.number(field, 10); !ok || got != want {
+			return false
+		}
+	}
+	flags, ok := theirs.number("flags", 8)
+	held := int(flags & unix.O_ACCMODE)
+	return ok && flags&unix.O_PATH == 0 && (held == mode || held == unix.O_RDWR)
+}
+
+// parent opens the folder that holds the node, and returns the node's name in it.
+func (n *node) parent() (dir int, name string, err error) {
+	folder, name := nolink.Split(n.path)
+	dir, err = unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return dir, name, err
+}

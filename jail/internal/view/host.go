@@ -1,0 +1,63 @@
+// Package view builds the file system that commands see in namespaces mode: an
+// empty root with the policy's folders mounted at their own paths.
+//
+// The warden keeps a copy of the host's mounts, from which it builds a mount
+// namespace for each set of folders. All of them share one /tmp, one set of
+// processes and one loopback, so a new approval disturbs no running command.
+package view
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Prepare runs once, in the warden's fresh namespaces. It gives them their own
+// /proc, terminals and loopback, and mounts their shared memory on a folder.
+func Prepare(sharedMemory string) error {
+	const plain = unix.MS_NOSUID | unix.MS_NODEV
+	mounts := []struct {
+		kind, path string
+		flags      uintptr
+		options    string
+	}{
+		{"", "/", unix.MS_REC | unix.MS_PRIVATE, ""},
+		{"proc", "/proc", plain | unix.MS_NOEXEC, ""},
+		{"devpts", "/dev/pts", unix.MS_NOSUID | unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0600"},
+		{"tmpfs", sharedMemory, plain, "mode=1777"},
+	}
+	for _, m := range mounts {
+		if err := unix.Mount(m.kind, m.path, m.kind, m.flags, m.options); err != nil {
+			return fmt.Errorf("mount %s: %w", m.path, err)
+		}
+	}
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("bring up the loopback interface: %w", err)
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+}
+
+// Enter moves the calling thread, which must be locked for good, into a view.
+func Enter(namespace int) error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return fmt.Errorf("unshare: %w", err)
+	}
+	if err := unix.Setns(namespace, unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("enter the mount namespace: %w", err)
+	}
+	return nil
+}

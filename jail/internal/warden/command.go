@@ -1,0 +1,174 @@
+package warden
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/supervisor"
+	"marex/jail/internal/tag"
+	"marex/jail/internal/wire"
+)
+
+// A command is a started program and all that it starts.
+type command struct {
+	warden *warden
+	id     uint32
+	tag    tag.Tag
+	rules  *guard.Rules
+	pid    int
+
+	// status is set before exited closes, when the program has been reaped.
+	status unix.WaitStatus
+	exited chan struct{}
+	// doomed closes when the rest is being killed, and gone when nothing is left.
+	doomed, gone chan struct{}
+	killing      sync.Once
+	answers      chan bool
+}
+
+// run is the whole life of a command, on a thread that ends with it.
+func (w *warden) run(packet wire.Packet, start *wire.Start) {
+	runtime.LockOSThread() // never unlocked: the thread is about to be confined
+	c := &command{
+		warden: w, id: packet.ID, tag: w.setup.Tag.Command(packet.ID),
+		exited: make(chan struct{}), doomed: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
+	}
+	var err error
+	if w.host.unsupervised != "" {
+		var stop func()
+		stop, err = c.forwardPorts(start)
+		defer stop()
+	}
+	var call *supervisor.Call
+	listener := -1
+	if err == nil {
+		call, listener, err = w.launch(c, start, packet.Files)
+	}
+	packet.CloseFiles()
+	if w.reply(packet.ID, err); err != nil {
+		return
+	}
+
+	exited := new(wire.Exited)
+	if listener >= 0 {
+		exited.Denials = call.Serve(listener)
+	} else {
+		<-c.exited
+		for c.tag.Kill() {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	close(c.gone)
+	if call.Journal != nil {
+		if exited.Changes, err = call.Journal.End(); err != nil {
+			exited.Error = "finish the undo journal: " + err.Error()
+		}
+	}
+	<-c.exited
+	exited.Status = uint32(c.status)
+	w.launching.Lock()
+	delete(w.commands, c.id)
+	w.launching.Unlock()
+	w.send(c.id, exited)
+}
+
+// reap collects every child. Orphans become the warden's children too.
+func (w *warden) reap() {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			<-w.children
+		}
+		if err != nil || !status.Exited() && !status.Signaled() {
+			continue
+		}
+		w.launching.Lock()
+		for _, c := range w.commands {
+			if c.pid == pid {
+				c.pid, c.status = 0, status
+				close(c.exited)
+				c.killAfter(time.Millisecond) // mostly nothing is left, which takes a moment to show
+			}
+		}
+		w.launching.Unlock()
+	}
+}
+
+func (c *command) kill() { c.killAfter(0) }
+
+func (c *command) killAfter(delay time.Duration) {
+	c.killing.Do(func() {
+		close(c.doomed)
+		go func() {
+			for ; ; delay = min(2*delay+100*time.Microsecond, 20*time.Millisecond) {
+				select {
+				case <-c.gone:
+					return
+				case <-time.After(delay):
+					c.tag.Kill()
+				}
+			}
+		}()
+	})
+}
+
+func (c *command) signal(signal unix.Signal) {
+	if signal == unix.SIGKILL {
+		c.kill()
+		return
+	}
+	c.warden.launching.Lock()
+	defer c.warden.launching.Unlock()
+	if c.pid > 0 {
+		_ = unix.Kill(-c.pid, signal) // it may be exiting
+	}
+}
+
+func (c *command) answer(yes bool) {
+	select {
+	case c.answers <- yes:
+	default: // nothing was asked
+	}
+}
+
+// AllowUnkept implements [supervisor.Owner].
+func (c *command) AllowUnkept(path, cause string) bool {
+	c.warden.send(c.id, &wire.Unkept{Path: path, Cause: cause})
+	select {
+	case yes := <-c.answers:
+		return yes
+	case <-c.doomed:
+		return false
+	}
+}
+
+// Connected implements [supervisor.Owner].
+func (c *command) Connected(port uint16, fd int) {
+	c.warden.send(c.id, &wire.Connected{Port: port}, fd)
+}
+
+// openProjectFiles lists the journaled files that running commands hold open for writing.
+// It is called with launching held.
+func (w *warden) openProjectFiles() ([]string, error) {
+	paths, err := w.jail.OpenForWriting()
+	if err != nil {
+		return nil, fmt.Errorf("list the files that are open for writing: %w", err)
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
+		for _, c := range w.commands {
+			if zone := c.rules.Zone(path); zone.Kind == guard.KindProject && zone.Write {
+				return false
+			}
+		}
+		return true
+	}), nil
+}

@@ -1,0 +1,220 @@
+package warden
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/nolink"
+	"marex/jail/internal/view"
+)
+
+// keptConfinements is how many policies stay ready for the next command.
+const keptConfinements = 4
+
+var usualGrants = guard.Grants{WriteWorkspace: true}
+
+// A confinement is a policy in the kernel's terms, ready for any number of commands.
+type confinement struct {
+	grants guard.Grants
+	rules  *guard.Rules
+	// objects is what the approved paths led to when it was built.
+	objects []objectID
+	// namespace is the view, or -1. supervisor and command are Landlock rulesets.
+	namespace, supervisor, command int
+	showsHost                      bool
+}
+
+type objectID struct{ device, inode uint64 }
+
+// An anchor is the existing object that stands for a zone in mounts and Landlock rules.
+type anchor struct {
+	guard.Zone
+	// at is the object's path in the view: the zone's own, or that of a folder above it.
+	at     string
+	handle int
+	mode   uint32
+}
+
+func (a anchor) isDir() bool { return a.mode&unix.S_IFMT == unix.S_IFDIR }
+
+func (c *confinement) close() {
+	for _, fd := range []int{c.namespace, c.supervisor, c.command} {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+func projectObjects(rules *guard.Rules) []objectID {
+	var objects []objectID
+	for _, zone := range rules.AllZones() {
+		if zone.Guarded() {
+			var stat unix.Stat_t
+			_ = nolink.Stat(zone.Path, &stat) // missing is a state too
+			objects = append(objects, objectID{stat.Dev, stat.Ino})
+		}
+	}
+	return objects
+}
+
+// confinementFor is called with launching held, and its result is good until that is released.
+func (w *warden) confinementFor(grants guard.Grants) (*confinement, error) {
+	var found *confinement
+	w.confinements = slices.DeleteFunc(w.confinements, func(c *confinement) bool {
+		if !reflect.DeepEqual(c.grants, grants) {
+			return false
+		}
+		// Masks reflect the workspace as it was, so they are never reused.
+		if w.host.unsupervised == "" && slices.Equal(c.objects, projectObjects(c.rules)) {
+			found = c
+		} else {
+			c.close()
+		}
+		return true
+	})
+	if found == nil {
+		found = &confinement{grants: grants, namespace: -1, supervisor: -1, command: -1}
+		if err := w.build(found); err != nil {
+			found.close()
+			return nil, err
+		}
+	}
+	if w.confinements = append(w.confinements, found); len(w.confinements) > keptConfinements {
+		w.confinements[0].close()
+		w.confinements = slices.Delete(w.confinements, 0, 1)
+	}
+	return found, nil
+}
+
+func (w *warden) build(c *confinement) (err error) {
+	layout := w.setup.Layout
+	c.rules = layout.With(c.grants)
+	// A file that is approved directly in /tmp needs the host's /tmp. The command then shares it, as in landlock mode.
+	layout.Zones = slices.Clone(layout.Zones)
+	for i, zone := range layout.Zones {
+		if zone.Kind == guard.KindTemp && w.setup.Namespaces && w.needsHosts(c.rules, zone.Path) {
+			layout.Zones[i].Kind = guard.KindShared
+			c.rules = layout.With(c.grants)
+		}
+	}
+	c.objects = projectObjects(c.rules)
+
+	var anchors []anchor
+	defer func() {
+		for _, a := range anchors {
+			unix.Close(a.handle)
+		}
+	}()
+	for _, zone := range c.rules.AllZones() {
+		a, err := w.anchor(zone)
+		if err == nil {
+			anchors = append(anchors, a)
+			c.showsHost = c.showsHost || a.at != zone.Path
+		} else if zone.Path == layout.Workspace || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
+			return fmt.Errorf("open %s: %w", zone.Path, err)
+		} // any other zone that is not there opens nothing
+	}
+	if w.setup.Namespaces {
+		w.jail.Pin(c.rules.AllZones())
+		if c.namespace, err = w.buildView(c.rules, anchors); err != nil {
+			return err
+		}
+	}
+	return w.buildRulesets(c, anchors)
+}
+
+func (w *warden) needsHosts(rules *guard.Rules, temp string) bool {
+	return slices.ContainsFunc(rules.AllZones(), func(zone guard.Zone) bool {
+		if zone.Kind != guard.KindProject || !nolink.Within(zone.Path, temp) {
+			return false
+		}
+		a, err := w.anchor(zone)
+		if err == nil {
+			unix.Close(a.handle)
+		}
+		return err == nil && a.at == temp && zone.Path != temp
+	})
+}
+
+var errShut = errors.New("not open")
+
+// anchor opens a zone's object, following no link. Creating or replacing an
+// approved file takes rights on its folder; the supervisor narrows them to the one name.
+func (w *warden) anchor(zone guard.Zone) (anchor, error) {
+	if !zone.Open() {
+		return anchor{}, errShut
+	}
+	a := anchor{Zone: zone, at: zone.Path}
+	source := zone.Path
+	if zone.Kind == guard.KindTemp && w.setup.Namespaces {
+		if source = w.setup.Temp; zone.Path != "/tmp" {
+			source = w.setup.SharedMemory
+		}
+	}
+	replaceable := zone.Kind == guard.KindProject && zone.Write && zone.Path != w.setup.Layout.Workspace && w.host.unsupervised == ""
+	for {
+		var stat unix.Stat_t
+		handle, err := nolink.Open(source, unix.O_PATH, 0)
+		if err == nil {
+			if err = unix.Fstat(handle, &stat); err == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+				err = unix.ELOOP
+			}
+			if err == nil && (!replaceable || stat.Mode&unix.S_IFMT != unix.S_IFREG) {
+				a.handle, a.mode = handle, stat.Mode
+				return a, nil
+			}
+			unix.Close(handle)
+		}
+		if err != nil && (!replaceable || !errors.Is(err, unix.ENOENT)) {
+			return anchor{}, err
+		}
+		source, _ = nolink.Split(source)
+		a.at = source
+	}
+}
+
+// viewLinks is what every view has in /dev.
+var viewLinks = []string{
+	"/dev/fd", "/proc/self/fd", "/dev/stdin", "/proc/self/fd/0", "/dev/stdout", "/proc/self/fd/1",
+	"/dev/stderr", "/proc/self/fd/2", "/dev/ptmx", "pts/ptmx",
+}
+
+func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
+	var mounts []view.Mount
+	for _, a := range anchors {
+		device := a.Kind == guard.KindDevice || a.mode&unix.S_IFMT == unix.S_IFCHR || a.mode&unix.S_IFMT == unix.S_IFBLK
+		// A device takes writes on a read-only mount; its mode and owner do not.
+		m := view.Mount{Path: a.at, Source: a.handle, Dir: a.isDir(), Write: a.Write && !device, HasDevices: device}
+		if parent, _ := nolink.Split(a.at); a.Kind == guard.KindToolchain {
+			if around := rules.Zone(parent).Kind; around == guard.KindSystem || around == guard.KindToolchain {
+				continue // it is in view already
+			}
+		}
+		mounts = append(mounts, m)
+	}
+	// Of two mounts at one path the later shows, and that must be the writable one.
+	slices.SortStableFunc(mounts, func(a, b view.Mount) int { return weight(a) - weight(b) })
+	if w.host.unsupervised != "" {
+		masks, err := w.masks(rules)
+		for _, m := range masks {
+			defer unix.Close(m.Source)
+		}
+		if err != nil {
+			return -1, err
+		}
+		mounts = append(mounts, masks...)
+	}
+	return view.Build(mounts, slices.Concat(viewLinks, w.setup.Links))
+}
+
+func weight(m view.Mount) int {
+	if m.Write {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,226 @@
+// Package warden is the helper process behind a jail. It starts each command,
+// supervises it, and sees to it that nothing outlives its owner.
+//
+// The warden is the owner's own executable, started with an empty environment
+// and taken over in init. It holds no key, cannot be traced, and is outside
+// every command's Landlock domain. In namespaces mode it is process 1.
+package warden
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/filter"
+	"marex/jail/internal/supervisor"
+	"marex/jail/internal/view"
+	"marex/jail/internal/wire"
+	"marex/jail/journal"
+)
+
+// Name is the warden's only argument. It leaves "marex" out so that killing
+// marex by name spares the process that cleans up after it.
+const Name = "jail-warden"
+
+// Socket is the descriptor on which the warden talks to its owner.
+const Socket = 3
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == Name {
+		// During init this goroutine is locked to the main thread, so none of
+		// the threads that get confined and thrown away can be that one.
+		serve(wire.New(Socket))
+		unix.Exit(0)
+	}
+}
+
+type warden struct {
+	conn  *wire.Conn
+	setup *wire.Setup
+	host  host
+	jail  *supervisor.Jail
+	// recorder is nil without a journal or a supervisor.
+	recorder *journal.Recorder
+
+	// launching is held while a command starts. It guards the fields below.
+	launching    sync.Mutex
+	confinements []*confinement
+	commands     map[uint32]*command
+	closing      bool
+
+	children chan struct{}
+	running  sync.WaitGroup
+}
+
+func serve(conn *wire.Conn) {
+	defer conn.Close() // tells the owner that all is over, before the kernel takes the namespaces down
+	w := &warden{conn: conn, commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
+	err := w.harden()
+	first, _ := conn.Receive()
+	var ok bool
+	if w.setup, ok = first.Message.(*wire.Setup); !ok {
+		return
+	}
+	if err == nil {
+		err = w.prepare()
+	}
+	if err != nil {
+		w.fail(first.ID, err)
+		return
+	}
+	w.send(first.ID, &wire.Ready{Unsupervised: w.host.unsupervised})
+	go w.reap()
+	for {
+		packet, err := conn.Receive()
+		if err != nil {
+			break // the owner has closed the jail, or has died
+		}
+		w.handle(packet)
+	}
+	w.shutDown()
+}
+
+// harden does what needs nothing from the owner, while the owner is still preparing the set-up.
+func (w *warden) harden() error {
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE)
+	w.host.umask = unix.Umask(0)
+	for _, option := range []struct{ name, value int }{
+		{unix.PR_SET_DUMPABLE, 0},
+		{unix.PR_SET_CHILD_SUBREAPER, 1}, // orphans come here; and Yama lets only an ancestor read their memory
+		{unix.PR_SET_NO_NEW_PRIVS, 1},
+	} {
+		if err := unix.Prctl(option.name, uintptr(option.value), 0, 0, 0); err != nil {
+			return fmt.Errorf("prctl: %w", err)
+		}
+	}
+	if err := w.host.probe(); err != nil {
+		return err
+	}
+	allowed, err := filter.Load(filter.Allowed, 0)
+	if err == nil {
+		_, err = allowed.Install(unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
+	}
+	if err != nil {
+		return fmt.Errorf("install a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER): %w", err)
+	}
+	return nil
+}
+
+func (w *warden) prepare() error {
+	switch {
+	case w.setup.Namespaces:
+		if err := view.Prepare(w.setup.SharedMemory); err != nil {
+			return err
+		}
+	case w.host.unsupervised != "":
+		return errors.New("without namespaces the jail needs its supervisor, but " + w.host.unsupervised)
+	}
+	if err := w.host.check(w.setup.Tag); err != nil {
+		return err
+	}
+	w.jail = &supervisor.Jail{
+		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty,
+		WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0,
+	}
+	if w.setup.Journal != "" && w.host.unsupervised == "" {
+		root, err := unix.Open("/", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return fmt.Errorf("open /: %w", err)
+		}
+		w.recorder = journal.NewRecorder(root, w.setup.Journal)
+	}
+	// Build the usual confinement now: a host that refuses a step must be found out while there is another mode to try.
+	_, err := w.confinementFor(usualGrants)
+	return err
+}
+
+// send ignores failure: the owner has gone, and the next Receive says so.
+func (w *warden) send(id uint32, message wire.Message, files ...int) {
+	_ = w.conn.Send(wire.Packet{ID: id, Message: message, Files: files})
+}
+
+func (w *warden) fail(id uint32, err error) {
+	failed := &wire.Failed{Text: err.Error()}
+	if refused := (*execError)(nil); errors.As(err, &refused) {
+		failed.Exec = int(refused.errno)
+	}
+	w.send(id, failed)
+}
+
+// reply answers a request, and closes the files.
+func (w *warden) reply(id uint32, err error, files ...int) {
+	if err != nil {
+		w.fail(id, err)
+		return
+	}
+	w.send(id, &wire.Done{}, files...)
+	wire.Packet{Files: files}.CloseFiles()
+}
+
+func (w *warden) handle(packet wire.Packet) {
+	switch message := packet.Message.(type) {
+	case *wire.Start:
+		w.running.Go(func() { w.run(packet, message) })
+	case *wire.Signal:
+		if c := w.command(packet.ID); c != nil {
+			c.signal(message.Signal)
+		}
+	case *wire.Answer:
+		if c := w.command(packet.ID); c != nil {
+			c.answer(message.Yes)
+		}
+	case *wire.Turn:
+		w.running.Go(func() { w.reply(packet.ID, w.beginTurn(message)) })
+	case *wire.Terminal:
+		master, slave, err := w.jail.Terminal()
+		w.reply(packet.ID, err, master, slave)
+	case *wire.Dial:
+		go func() {
+			fd, err := dialLoopback(message.Port)
+			w.reply(packet.ID, err, fd)
+		}()
+	}
+}
+
+func (w *warden) command(id uint32) *command {
+	w.launching.Lock()
+	defer w.launching.Unlock()
+	return w.commands[id]
+}
+
+func (w *warden) beginTurn(turn *wire.Turn) (err error) {
+	if w.recorder == nil {
+		return nil
+	}
+	w.launching.Lock()
+	defer w.launching.Unlock()
+	w.jail.Still(func() {
+		var open []string
+		if len(w.commands) > 0 {
+			open, err = w.openProjectFiles()
+		}
+		if err == nil {
+			err = w.recorder.Begin(turn.Name, turn.Quota, open)
+		}
+	})
+	return err
+}
+
+func (w *warden) shutDown() {
+	w.launching.Lock()
+	w.closing = true
+	for _, c := range w.commands {
+		c.kill()
+	}
+	w.launching.Unlock()
+	w.running.Wait()
+	w.jail.Close()
+	supervisor.RemoveTree(w.setup.Temp)
+	if w.setup.Scratch != "" {
+		supervisor.RemoveTree(w.setup.Scratch)
+	}
+}

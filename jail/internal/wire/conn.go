@@ -1,0 +1,159 @@
+// Package wire carries messages and descriptors between a jail's owner and its
+// warden, over a Unix stream socket.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"reflect"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// MaxMessage bounds a message, above what the kernel lets one command's arguments take.
+const MaxMessage = 8 << 20
+
+const (
+	headerSize = 9 // the body's length, the id, and the kind
+	maxFiles   = 4
+)
+
+var (
+	// ErrTooLarge is returned for a message past [MaxMessage].
+	ErrTooLarge = errors.New("the arguments, environment and paths take more than 8 MiB")
+	errBroken   = errors.New("malformed message")
+)
+
+// Packet is a message with the id of the request or command that it belongs to.
+type Packet struct {
+	ID      uint32
+	Message Message
+	// Files belong to the receiver, and on sending stay the sender's.
+	Files []int
+}
+
+// CloseFiles closes the packet's descriptors.
+func (p Packet) CloseFiles() {
+	for _, fd := range p.Files {
+		unix.Close(fd)
+	}
+}
+
+// Conn is one end. Any goroutine may send; one receives.
+type Conn struct {
+	sending sync.Mutex
+	fd      int
+}
+
+// New takes over a blocking socket.
+func New(fd int) *Conn { return &Conn{fd: fd} }
+
+// Send sends a packet.
+func (c *Conn) Send(p Packet) error {
+	out := codec{data: make([]byte, headerSize, 512)}
+	p.Message.code(&out)
+	if len(out.data) > MaxMessage {
+		return ErrTooLarge
+	}
+	binary.LittleEndian.PutUint32(out.data, uint32(len(out.data)-headerSize))
+	binary.LittleEndian.PutUint32(out.data[4:], p.ID)
+	out.data[8] = byte(slices.IndexFunc(kinds[:], func(kind func() Message) bool {
+		return reflect.TypeOf(kind()) == reflect.TypeOf(p.Message)
+	}))
+	var rights []byte
+	if len(p.Files) > 0 {
+		rights = unix.UnixRights(p.Files...)
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.fd < 0 {
+		return unix.EPIPE
+	}
+	for data := out.data; len(data) > 0; {
+		n, err := unix.SendmsgN(c.fd, data, rights, nil, unix.MSG_NOSIGNAL)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		data, rights = data[n:], nil
+	}
+	return nil
+}
+
+// Receive waits for a packet.
+func (c *Conn) Receive() (p Packet, err error) {
+	var header [headerSize]byte
+	var body []byte
+	if err = c.fill(header[:], &p); err == nil {
+		body = make([]byte, min(binary.LittleEndian.Uint32(header[:]), MaxMessage))
+		err = c.fill(body, &p)
+	}
+	if err == nil {
+		p.ID = binary.LittleEndian.Uint32(header[4:])
+		p.Message, err = decode(header[8], body)
+	}
+	if err != nil {
+		p.CloseFiles()
+		return Packet{}, err
+	}
+	return p, nil
+}
+
+func decode(kind byte, body []byte) (Message, error) {
+	if int(kind) >= len(kinds) {
+		return nil, errBroken
+	}
+	message, in := kinds[kind](), codec{data: body, reading: true}
+	if message.code(&in); in.broken || len(in.data) > 0 {
+		return nil, errBroken
+	}
+	return message, nil
+}
+
+func (c *Conn) fill(buffer []byte, p *Packet) error {
+	control := make([]byte, unix.CmsgSpace(4*maxFiles))
+	for len(buffer) > 0 {
+		n, controlSize, _, _, err := unix.Recvmsg(c.fd, buffer, control, unix.MSG_CMSG_CLOEXEC)
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			return err
+		case n == 0:
+			return io.EOF
+		}
+		p.Files = append(p.Files, Rights(control[:controlSize])...)
+		buffer = buffer[n:]
+	}
+	return nil
+}
+
+// Rights returns the descriptors in the control data of a received message.
+func Rights(control []byte) []int {
+	var fds []int
+	messages, _ := unix.ParseSocketControlMessage(control) // the kernel wrote it
+	for i := range messages {
+		more, _ := unix.ParseUnixRights(&messages[i])
+		fds = append(fds, more...)
+	}
+	return fds
+}
+
+// Hangup tells the other end that nothing more will be sent.
+func (c *Conn) Hangup() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	_ = unix.Shutdown(c.fd, unix.SHUT_WR) // fails only once closed
+}
+
+// Close closes the socket. No Receive may be under way; later sends fail.
+func (c *Conn) Close() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	unix.Close(c.fd)
+	c.fd = -1
+}

@@ -1,0 +1,82 @@
+package jail
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/filter"
+	"marex/jail/internal/supervisor"
+	"marex/jail/internal/wire"
+)
+
+// OpenAll, called inside the jail, opens the named regular files of one folder
+// for reading, many to one exchange with the supervisor. It returns a
+// descriptor for each, or -1 where the file is hidden, a link, not regular or
+// unreadable. Where there is no supervisor it opens them one by one.
+func OpenAll(dir string, names []string) ([]int, error) {
+	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(folder)
+	fds := make([]int, 0, len(names))
+	for batch := range slices.Chunk(names, supervisor.MaxBatch) {
+		opened, err := openBatch(folder, batch)
+		if errors.Is(err, unix.EBADF) { // the kernel's own answer to an ioctl on such a descriptor
+			opened, err = openEach(folder, batch), nil
+		}
+		if err != nil {
+			wire.Packet{Files: fds}.CloseFiles()
+			return nil, err
+		}
+		fds = append(fds, opened...)
+	}
+	return fds, nil
+}
+
+func openBatch(folder int, names []string) ([]int, error) {
+	list := []byte(strings.Join(names, "\x00") + "\x00")
+	socket, errno := uintptr(0), unix.EINTR
+	for errno == unix.EINTR {
+		socket, _, errno = unix.Syscall6(unix.SYS_IOCTL, uintptr(folder), filter.OpenAllRequest, uintptr(unsafe.Pointer(&list[0])), uintptr(len(list)), 0, 0)
+	}
+	if errno != 0 {
+		return nil, errno
+	}
+	defer unix.Close(int(socket))
+	opened, control := make([]byte, len(names)), make([]byte, unix.CmsgSpace(4*len(names)))
+	_, size, flags, _, err := unix.Recvmsg(int(socket), opened, control, unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	received := wire.Rights(control[:size])
+	if flags&unix.MSG_CTRUNC != 0 {
+		wire.Packet{Files: received}.CloseFiles()
+		return nil, unix.EMFILE
+	}
+	fds := make([]int, len(names))
+	for i := range fds {
+		if fds[i] = -1; opened[i] == 1 {
+			fds[i], received = received[0], received[1:]
+		}
+	}
+	return fds, nil
+}
+
+func openEach(folder int, names []string) []int {
+	fds := make([]int, len(names))
+	for i, name := range names {
+		var stat unix.Stat_t
+		if fds[i] = -1; unix.Fstatat(folder, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+			continue
+		}
+		if fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+			fds[i] = fd
+		}
+	}
+	return fds
+}

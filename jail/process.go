@@ -1,0 +1,150 @@
+package jail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/wire"
+)
+
+// Process is a running command.
+type Process struct {
+	link    *link
+	id      uint32
+	command Command
+
+	// exited is set before done closes.
+	exited *wire.Exited
+	done   chan struct{}
+}
+
+// Start starts a command.
+func (j *Jail) Start(command Command) (*Process, error) {
+	if len(command.Args) == 0 {
+		return nil, fmt.Errorf("%w: none was given", ErrNotFound)
+	}
+	grants, err := command.Policy.grants()
+	if err != nil {
+		return nil, err
+	}
+	if command.Unjournaled {
+		grants.Journal = j.site.journal
+	}
+	if !filepath.IsAbs(command.Dir) {
+		command.Dir = filepath.Join(j.layout.Workspace, command.Dir)
+	}
+	start := &wire.Start{
+		Args: command.Args, Env: j.environment(command), Dir: command.Dir, Self: command.Self,
+		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil,
+	}
+
+	files := make([]int, 0, 4)
+	for stream, file := range []*os.File{command.Stdin, command.Stdout, command.Stderr, command.Terminal} {
+		if file != nil {
+			files = append(files, int(file.Fd())) // which also makes it block, as programs expect
+		} else if stream <= unix.Stderr {
+			null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+			if err != nil {
+				return nil, fmt.Errorf("open %s: %w", os.DevNull, err)
+			}
+			defer unix.Close(null)
+			files = append(files, null)
+		}
+	}
+	p := &Process{link: j.link, command: command, done: make(chan struct{})}
+	_, err = j.link.request(start, p, files...)
+	runtime.KeepAlive(command)
+	if refused := (refusal{}); errors.As(err, &refused) && refused.Exec != 0 {
+		if unix.Errno(refused.Exec) == unix.ENOENT {
+			return nil, fmt.Errorf("%s: %w", command.Args[0], ErrNotFound)
+		}
+		return nil, fmt.Errorf("%s: %w: %w", command.Args[0], ErrNotExecutable, unix.Errno(refused.Exec))
+	} else if err != nil {
+		return nil, fmt.Errorf("start %s: %w", command.Args[0], err)
+	}
+	return p, nil
+}
+
+// Run starts a command and waits for it. When ctx ends first it kills the
+// command, and returns its result along with ctx's error.
+func (j *Jail) Run(ctx context.Context, command Command) (Result, error) {
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	p, err := j.Start(command)
+	if err != nil {
+		return Result{}, err
+	}
+	stop := context.AfterFunc(ctx, p.Kill)
+	result, err := p.Wait()
+	if !stop() && err == nil {
+		err = ctx.Err()
+	}
+	return result, err
+}
+
+// Wait returns once the command has exited and all that it started has been killed.
+func (p *Process) Wait() (Result, error) {
+	select {
+	case <-p.done:
+	case <-p.link.done:
+		if p.exited == nil {
+			return Result{}, p.link.failure
+		}
+	}
+	status := unix.WaitStatus(p.exited.Status)
+	result := Result{Status: status.ExitStatus(), Denials: p.exited.Denials, Changes: p.exited.Changes}
+	if status.Signaled() {
+		result.Status, result.Signal = 128+int(status.Signal()), status.Signal()
+	}
+	if p.exited.Error != "" {
+		return result, errors.New(p.exited.Error)
+	}
+	return result, nil
+}
+
+// Signal sends a signal to the command's process group.
+func (p *Process) Signal(signal syscall.Signal) error {
+	if p.link.conn.Send(wire.Packet{ID: p.id, Message: &wire.Signal{Signal: signal}}) != nil {
+		return ErrDied
+	}
+	return nil
+}
+
+// Kill ends the command and all that it started.
+func (p *Process) Kill() {
+	_ = p.Signal(unix.SIGKILL) // a dead jail has no processes
+}
+
+// receive must not wait: it holds up every message of the jail.
+func (p *Process) receive(packet wire.Packet) {
+	switch message := packet.Message.(type) {
+	case *wire.Exited:
+		p.exited = message
+		close(p.done)
+	case *wire.Unkept:
+		go func() {
+			yes := p.command.Unkept != nil && p.command.Unkept(message.Path, message.Cause)
+			_ = p.link.conn.Send(wire.Packet{ID: p.id, Message: &wire.Answer{Yes: yes}}) // a dead jail needs none
+		}()
+	case *wire.Connected:
+		conn, err := connection(packet)
+		switch {
+		case err != nil: // closed, which the command sees
+		case message.Port == 0 && p.command.Proxy != nil:
+			go p.command.Proxy(conn)
+		case slices.Contains(p.command.Policy.HostPorts, message.Port):
+			go relayToHost(conn, message.Port)
+		default:
+			conn.Close()
+		}
+	}
+}

@@ -11,4 +11,10 @@ linters:
   exclusions:
     presets: [std-error-handling]
 formatters:
-  enable: [gofumpt]
+  enable: [gci, gofumpt]
+  settings:
+    # The module path has no dot, so both would otherwise take marex's packages for the standard library's.
+    gci:
+      sections: [standard, default, localmodule]
+    gofumpt:
+      module-path: marex

@@ -83,6 +83,8 @@ func (s *Session) SetEndpoint(endpoint Endpoint, key string) error {
 }
 
 func (s *Session) draftEndpoint(draft *config.Draft, endpoint Endpoint, key string) error {
+	// A key that was saved without a baseUrl belongs to the one that a variable has named.
+	draft.Saved.BaseURL = cmp.Or(draft.Saved.BaseURL, s.endpoint.config.BaseURL)
 	if draft.KeyIsForAnother(endpoint.BaseURL) {
 		draft.Unset(config.APIKey)
 		draft.Unset(config.APIKeyEnv)

@@ -48,8 +48,8 @@ func (*configShowCmd) Run(g *globals) error {
 			value = describeKey(cfg)
 		case origin != "":
 			value += " (from " + origin + ")"
-		case !cfg.Saved(setting.Name) && setting.Default != "":
-			value = cmp.Or(value, setting.Default) + " (default)"
+		case value == "" && setting.Default != "":
+			value = setting.Default + " (default)"
 		}
 		fmt.Fprintf(table, "%s\t%s\n", setting.Name, plain.Line(cmp.Or(value, "-")))
 	}

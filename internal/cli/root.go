@@ -48,15 +48,6 @@ type globals struct {
 	Version   versionFlag          `help:"Print the version and commit."`
 }
 
-// Validate is called by kong.
-func (r *root) Validate() error {
-	if r.Globals.Level == "" {
-		return nil
-	}
-	_, err := risk.ParsePermissionLevel(string(r.Globals.Level))
-	return err
-}
-
 // store locates the workspace's records. It creates nothing.
 func (g *globals) store() (*store.Store, error) {
 	home, err := os.UserHomeDir()
@@ -104,7 +95,20 @@ func (versionFlag) BeforeReset(parser *kong.Kong) error {
 // Model returns the grammar, from which the man page and the completions are made.
 func Model() *kong.Application { return newParser(&root{}).Model }
 
-func newParser(grammar *root) *kong.Kong {
+// parserFor leaves the other commands out of the grammar for `marex run`, whose start would otherwise pay for reflecting on them all.
+func parserFor(args []string) (*kong.Kong, *globals) {
+	if len(args) > 0 && args[0] == "run" {
+		var only struct {
+			Globals globals `embed:""`
+			Run     runCmd  `cmd:"" help:"Run any command in the jail."`
+		}
+		return newParser(&only), &only.Globals
+	}
+	var all root
+	return newParser(&all), &all.Globals
+}
+
+func newParser(grammar any) *kong.Kong {
 	return kong.Must(grammar,
 		kong.Name("marex"),
 		kong.Description("A terminal coding agent whose every tool call is confined by the kernel."),
@@ -126,8 +130,11 @@ func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
 
 // Main runs the command that args name, and returns the process's exit status.
 func Main(args []string) int {
-	var grammar root
-	parsed, err := newParser(&grammar).Parse(args)
+	parser, g := parserFor(args)
+	parsed, err := parser.Parse(args)
+	if err == nil && g.Level != "" {
+		_, err = risk.ParsePermissionLevel(string(g.Level))
+	}
 	if err != nil {
 		var misuse *kong.ParseError
 		if errors.As(err, &misuse) {
@@ -135,9 +142,9 @@ func Main(args []string) int {
 		}
 		return report(os.Stderr, withHint(err, "see `"+helpCommand(parsed)+"`"), failureStatus(parsed, statusUsage))
 	}
-	if err = enter(grammar.Globals.Directory); err == nil {
+	if err = enter(g.Directory); err == nil {
 		parsed.BindTo(context.Background(), (*context.Context)(nil))
-		err = parsed.Run(&grammar.Globals)
+		err = parsed.Run(g)
 	}
 	return report(os.Stderr, err, failureStatus(parsed, statusError))
 }

@@ -141,9 +141,6 @@ func (c *Config) applyPolicy(p Policy) {
 // Overridden returns the variable, flag or policy that decides a setting in place of the file, or "".
 func (c *Config) Overridden(name string) string { return c.origins[name] }
 
-// Saved reports whether the file has the setting.
-func (c *Config) Saved(name string) bool { return c.saved.document.has(name) }
-
 // Home returns the real path of the user's home folder.
 func (c *Config) Home() string { return realPath(c.Sources.Getenv("HOME")) }
 
@@ -175,7 +172,7 @@ func (c *Config) Notices() []string {
 	notices := slices.Clone(c.overruled)
 	if c.saved.info != nil {
 		path := string(c.File)
-		if !c.Saved(PermissionLevel) && c.Overridden(PermissionLevel) == "" {
+		if !c.saved.document.has(PermissionLevel) && c.Overridden(PermissionLevel) == "" {
 			notices = append(notices, path+" has no permissionLevel, so the level is auto; to choose one: marex config set permissionLevel ask")
 		}
 		for _, m := range c.saved.document.members {

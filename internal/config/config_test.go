@@ -85,7 +85,7 @@ func asSaved(text string) map[string]string {
 		return string(out)
 	}
 	return map[string]string{
-		"clean": text, "bom": "\ufeff" + text, "crlf": crlf, "no final newline": strings.TrimSpace(text),
+		"clean": text, "bom": "\ufeff" + text, "crlf": crlf, "cr": strings.ReplaceAll(text, "\n", "\r"), "no final newline": strings.TrimSpace(text),
 		"utf-16le": wide(binary.LittleEndian), "utf-16be": wide(binary.BigEndian),
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/go-envparse"
 )
 
+const keySuffix = "_API_KEY"
+
 // dotenv is the keys in a workspace's .env.
 type dotenv struct {
 	path   string
@@ -32,16 +34,18 @@ func readDotenv(path string, wanted []string) dotenv {
 	if bytes.IndexByte(text, 0) >= 0 {
 		d.err = errors.New(path + " is not UTF-8: save the file as UTF-8")
 	}
-	d.info = info
+	if d.info = info; !bytes.Contains(text, []byte(keySuffix)) {
+		return d
+	}
 	number := 0
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
 		number++
 		assigned, value, _ := strings.Cut(line, "=")
 		words := strings.Fields(assigned)
 		if len(words) == 2 && words[0] == "export" {
 			words = words[1:]
 		}
-		if len(words) != 1 || !strings.HasSuffix(words[0], "_API_KEY") || !slices.Contains(wanted, words[0]) {
+		if len(words) != 1 || !strings.HasSuffix(words[0], keySuffix) || !slices.Contains(wanted, words[0]) {
 			continue
 		}
 		name := words[0]

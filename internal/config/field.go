@@ -78,15 +78,15 @@ func number[N int | float64](target *N, most N) field {
 	format := func(n N) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
 	return field{
 		decode: func(value json.RawMessage) error {
-			var n N
-			if json.Unmarshal(value, &n) == nil && n > 0 && n <= most {
-				*target = n
+			var n float64
+			if json.Unmarshal(value, &n) == nil && n > 0 && n <= float64(most) && float64(N(n)) == n {
+				*target = N(n)
 				return nil
 			}
-			if N(1)/2 == 0 {
-				return fmt.Errorf("must be a whole number from 1 to %s", format(most))
+			if whole := N(1)/2 == 0; whole {
+				return fmt.Errorf("must be a whole number from 1 to %s, without quotes", format(most))
 			}
-			return fmt.Errorf("must be a number above 0 and at most %s", format(most))
+			return fmt.Errorf("must be a number above 0 and at most %s, without quotes", format(most))
 		},
 		encode: verbatim,
 		show: func() string {

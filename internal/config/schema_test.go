@@ -24,7 +24,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	samples := []string{
 		`null`, `true`, `""`, `"auto"`, `"review"`, `"sandbox"`, `"anthropic"`, `"NAME_1"`, `"two words"`,
 		`"https://a.test/v1"`, `"ftp://a.test"`, `"https://me@a.test"`, `[]`, `["NAME"]`, `["*.pem"]`, `[""]`, `[1]`,
-		`-1`, `0`, `0.5`, `1`, `86400`, `86401`, `1000001`, `100000001`, `1073741825`,
+		`-1`, `0`, `0.5`, `1`, `12.0`, `86400`, `86401`, `1000001`, `100000001`, `1073741825`,
 		`{}`, `{"m": {"input": 1, "output": 2, "cached": 0, "cacheWrite": 3}}`, `{"m": {"input": -1}}`, `{"m": {"other": 1}}`,
 	}
 	for _, setting := range All {

@@ -183,7 +183,9 @@ func oneOf(choices ...string) func(string) error {
 
 // variableName does not quote the value, which may be a key that was put in the wrong place.
 func variableName(name string) error {
-	foreign := func(r rune) bool { return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	foreign := func(r rune) bool {
+		return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	}
 	if name == "" || strings.ContainsFunc(name, foreign) {
 		return errors.New("must name an environment variable, in letters, digits and _")
 	}

@@ -56,7 +56,8 @@ func (c client) want(failure bool, text, tool string, args arguments) {
 	}
 }
 
-func (c client) ok(text, tool string, args arguments)    { c.Helper(); c.want(false, text, tool, args) }
+func (c client) ok(text, tool string, args arguments) { c.Helper(); c.want(false, text, tool, args) }
+
 func (c client) fails(text, tool string, args arguments) { c.Helper(); c.want(true, text, tool, args) }
 
 // person answers each form with the next result, and passes on its message.

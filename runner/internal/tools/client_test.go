@@ -63,10 +63,10 @@ func (j jailed) do(job Job) Output {
 	return output
 }
 
-func (j jailed) denies(job Job) {
+func (j jailed) denies(job Job, want error) {
 	j.Helper()
-	if _, err := j.Run(j.Context(), job); !errors.Is(err, fs.ErrPermission) {
-		j.Fatalf("got %v, want a permission error", err)
+	if _, err := j.Run(j.Context(), job); !errors.Is(err, want) {
+		j.Fatalf("got %v, want %v", err, want)
 	}
 }
 
@@ -88,16 +88,17 @@ func TestFileToolsInTheJail(t *testing.T) {
 		hidden := j.reading("sub/.env")
 		revealed := hidden
 		revealed.Policy.RevealRead = []string{hidden.Path}
-		j.denies(hidden)
+		j.denies(hidden, fs.ErrNotExist)
 		wantText(t, j.do(revealed).Text, "1\tKEY=one\n")
-		j.denies(hidden)
-		j.denies(Job{Args: writing("x"), Path: hidden.Path, Policy: writable})
+		j.denies(hidden, fs.ErrNotExist)
+		j.denies(Job{Args: writing("x"), Path: hidden.Path, Policy: writable}, fs.ErrPermission)
+		j.holds("sub/.env", "KEY=one\n")
 
 		before := j.stat("run.sh")
 		edit := Job{Args: editing("one", "two"), Path: j.path("run.sh"), Preview: true}
 		edit.Version = j.do(edit).Version
 		edit.Preview = false
-		j.denies(edit)
+		j.denies(edit, fs.ErrPermission)
 		j.holds("run.sh", "one\n")
 		edit.Policy = writable
 		wantWords(t, j.do(edit).Diff, "-one\n+two\n")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"marex/jail"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -108,7 +109,9 @@ func (b batch) open(names []string) ([]int, error) {
 		return nil, nil
 	}
 	descriptors, err := jail.OpenAll(b.folder.path, names)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // the folder has gone since it was listed
+		return slices.Repeat([]int{-1}, len(names)), nil
+	} else if err != nil {
 		return nil, b.folder.failed("open the files in", err)
 	}
 	return descriptors, nil

@@ -9,13 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"marex/internal/must"
 	"marex/internal/store"
 )
 
 // The fixture must never be regenerated: it stands for the logs that users already have.
 func TestVersion1(t *testing.T) {
 	// The hashes depend on the workspace's path, and this one is the same everywhere. Nothing is written there.
-	s := must(store.New(t.TempDir(), "/"))
+	s := must.Get(store.New(t.TempDir(), "/"))
 	for name, path := range map[string]string{
 		"key":            filepath.Join(s.Root(), "key"),
 		"audit.jsonl":    filepath.Join(s.Root(), "audit", "8a5edab282632443.jsonl"),
@@ -23,14 +24,14 @@ func TestVersion1(t *testing.T) {
 		"metrics.json":   filepath.Join(s.StatePath(), "metrics.json"),
 		"workspace.json": filepath.Join(s.StatePath(), "workspace.json"),
 	} {
-		check(os.MkdirAll(filepath.Dir(path), 0o700))
-		check(os.WriteFile(path, must(os.ReadFile("testdata/v1/"+name)), 0o600))
+		must.Do(os.MkdirAll(filepath.Dir(path), 0o700))
+		must.Do(os.WriteFile(path, must.Get(os.ReadFile("testdata/v1/"+name)), 0o600))
 	}
 	r := &rig{Log: New(s), t: t}
 	r.wantIntact(4)
 
 	var got strings.Builder
-	must(EachCall(s, Filter{Session: "4f1bbcdcbfa5"}, func(c *Call) error {
+	must.Get(EachCall(s, Filter{Session: "4f1bbcdcbfa5"}, func(c *Call) error {
 		fmt.Fprintf(&got, "%s: %s, %s by %s, %s\n", c.Subject(), c.Level, c.Decision, c.DecidedBy, c.Ending())
 		for _, fact := range slices.Concat(c.Grounds(), c.Effects()) {
 			if fact.Label != "remembered" { // Its wording is not the format's.
@@ -56,10 +57,10 @@ git reset --hard: dangerous, block by user, refused
 		t.Errorf("got\n%s", &got)
 	}
 	metrics := []ToolMetrics{{Tool: "Bash", Calls: 2, Prompts: 2, Refusals: 1, Denials: 1, Time: 2 * time.Second}}
-	if got := must(Metrics(s)); !slices.Equal(got, metrics) {
+	if got := must.Get(Metrics(s)); !slices.Equal(got, metrics) {
 		t.Errorf("metrics: %+v", got)
 	}
-	if known := must(s.Known()); len(known) != 1 || known[0].Workspace() != "/" {
+	if known := must.Get(s.Known()); len(known) != 1 || known[0].Workspace() != "/" {
 		t.Errorf("workspaces: %+v", known)
 	}
 	r.calls(1)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"marex/approvals"
+	"marex/internal/must"
 	"marex/risk"
 	"marex/runner"
 )
@@ -25,17 +26,17 @@ func ids(calls []*Call) string {
 func TestFiltersAndSearch(t *testing.T) {
 	r := newRig(t)
 	r.SetSession("first")
-	check(r.Intent(bash("a", `make && echo "Größe" <x>`)))
+	must.Do(r.Intent(bash("a", `make && echo "Größe" <x>`)))
 	asked := bash("b", "git push")
 	asked.Approvals = []runner.Approval{{Ending: approvals.AllowedOnce}}
-	check(r.Intent(asked))
+	must.Do(r.Intent(asked))
 	time.Sleep(time.Millisecond)
 	middle := time.Now()
 	time.Sleep(time.Millisecond)
 	r.SetSession("second")
-	check(r.Intent(runner.Intent{ID: "c", Tool: "Read", Args: []byte(`{"file_path":"src\/\u65e5\ud83d\ude00"}`)}))
-	check(r.Outcome(runner.Outcome{ID: "b", Hosts: []runner.Contact{{Host: "git.test:443"}}}))
-	check(r.Outcome(done("c")))
+	must.Do(r.Intent(runner.Intent{ID: "c", Tool: "Read", Args: []byte(`{"file_path":"src\/\u65e5\ud83d\ude00"}`)}))
+	must.Do(r.Outcome(runner.Outcome{ID: "b", Hosts: []runner.Contact{{Host: "git.test:443"}}}))
+	must.Do(r.Outcome(done("c")))
 
 	for _, test := range []struct {
 		filter Filter
@@ -53,15 +54,15 @@ func TestFiltersAndSearch(t *testing.T) {
 		{Filter{Session: "first", Tool: "Read"}, "", 0},
 	} {
 		var calls []*Call
-		must(EachCall(r.store, test.filter, func(call *Call) error { calls = append(calls, call); return nil }))
+		must.Get(EachCall(r.store, test.filter, func(call *Call) error { calls = append(calls, call); return nil }))
 		var raw bytes.Buffer
-		must(Export(&raw, r.store, test.filter))
+		must.Get(Export(&raw, r.store, test.filter))
 		if lines := bytes.Count(raw.Bytes(), []byte("\n")); ids(calls) != test.want || lines != test.lines {
 			t.Errorf("%+v: got %q in %d lines, want %q in %d", test.filter, ids(calls), lines, test.want, test.lines)
 		}
 	}
 	for text, want := range map[string]string{"": "cba", `&& echo "GRÖße" <x`: "a", "GIT.test": "b", "src/日😀": "c", "absent": ""} {
-		if got := ids(must(Find(r.store, Search{Text: text, Limit: 9, Patience: time.Hour})).Calls); got != want {
+		if got := ids(must.Get(Find(r.store, Search{Text: text, Limit: 9, Patience: time.Hour})).Calls); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -72,11 +73,11 @@ func TestPagesGiveEachCallOnceWithItsOutcome(t *testing.T) {
 	var started, running []string
 	for i := range 120 {
 		id := fmt.Sprint(i)
-		check(r.Intent(bash(id, strings.Repeat("x", 1<<random.IntN(20)/4*random.IntN(2)*3))))
+		must.Do(r.Intent(bash(id, strings.Repeat("x", 1<<random.IntN(20)/4*random.IntN(2)*3))))
 		started, running = append(started, id), append(running, id)
 		for len(running) > 0 && random.IntN(2) == 0 {
 			n := random.IntN(len(running))
-			check(r.Outcome(done(running[n])))
+			must.Do(r.Outcome(done(running[n])))
 			running = slices.Delete(running, n, n+1)
 		}
 	}
@@ -84,7 +85,7 @@ func TestPagesGiveEachCallOnceWithItsOutcome(t *testing.T) {
 	for _, search := range []Search{{Limit: 7, Patience: time.Hour}, {Limit: 99, Patience: 0}} {
 		var got []string
 		for more := true; more; more = search.From != (Cursor{}) {
-			page := must(Find(r.store, search))
+			page := must.Get(Find(r.store, search))
 			for _, call := range page.Calls {
 				got = append(got, call.ID)
 				if (call.Outcome == nil) != slices.Contains(running, call.ID) {
@@ -109,7 +110,7 @@ func TestSetTimes(t *testing.T) {
 		"7d":                   "03-03 11:00, 03-03 11:00",
 	} {
 		var f Filter
-		check(f.SetTimes(text, text, now))
+		must.Do(f.SetTimes(text, text, now))
 		if got := f.Since.UTC().Format("01-02 15:04, ") + f.Until.UTC().Format("01-02 15:04"); got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"marex/internal/must"
 	"marex/internal/store"
 )
 
@@ -32,25 +33,25 @@ func TestTamperingIsFoundAndStaysFound(t *testing.T) {
 		{"end removed", cutTail, 5, "records 5 to 6"},
 		{"end torn", edit(func(l []string) []string { l[5] = l[5][:50]; return l }), 6, "not a whole record"},
 		{"emptied", edit(func([]string) []string { return nil }), 1, "records 1 to 6"},
-		{"log removed", func(r *rig) { check(os.RemoveAll(filepath.Dir(r.path))) }, 1, "the log was removed"},
-		{"end and head removed", func(r *rig) { cutTail(r); check(os.Remove(r.headPath)) }, 5, "the head"},
+		{"log removed", func(r *rig) { must.Do(os.RemoveAll(filepath.Dir(r.path))) }, 1, "the log was removed"},
+		{"end and head removed", func(r *rig) { cutTail(r); must.Do(os.Remove(r.headPath)) }, 5, "the head"},
 		{"end removed and head edited", func(r *rig) {
 			cutTail(r)
-			check(os.WriteFile(r.headPath, bytes.Replace(must(os.ReadFile(r.headPath)), []byte(`"seq":6`), []byte(`"seq":4`), 1), 0o600))
+			must.Do(os.WriteFile(r.headPath, bytes.Replace(must.Get(os.ReadFile(r.headPath)), []byte(`"seq":6`), []byte(`"seq":4`), 1), 0o600))
 		}, 5, "the head"},
-		{"key replaced", func(r *rig) { check(os.Remove(r.store.Root() + "/key")); must(r.store.Key(store.Create)) }, 1, "not signed by this key"},
+		{"key replaced", func(r *rig) { must.Do(os.Remove(r.store.Root() + "/key")); must.Get(r.store.Key(store.Create)) }, 1, "not signed by this key"},
 		{"an older log put back", func(r *rig) {
 			older := r.text()
-			check(os.Remove(r.path))
-			check(os.Remove(r.headPath))
+			must.Do(os.Remove(r.path))
+			must.Do(os.Remove(r.headPath))
 			r.calls(3)
 			r.put(older)
 		}, 6, "the log was replaced"},
 		{"another workspace's log and head", func(r *rig) {
-			other := must(store.New(filepath.Dir(r.store.Root()), r.t.TempDir()))
+			other := must.Get(store.New(filepath.Dir(r.store.Root()), r.t.TempDir()))
 			(&rig{Log: New(other)}).calls(3)
-			check(os.Rename(filepath.Join(filepath.Dir(r.path), logName(other)), r.path))
-			check(os.Rename(filepath.Join(other.StatePath(), headName), r.headPath))
+			must.Do(os.Rename(filepath.Join(filepath.Dir(r.path), logName(other)), r.path))
+			must.Do(os.Rename(filepath.Join(other.StatePath(), headName), r.headPath))
 		}, 1, "not signed by this key"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -58,15 +59,15 @@ func TestTamperingIsFoundAndStaysFound(t *testing.T) {
 			r.calls(3)
 			r.wantIntact(6)
 			test.tamper(r)
-			faults := must(Verify(r.store)).Faults
+			faults := must.Get(Verify(r.store)).Faults
 			if len(faults) == 0 || faults[0].Line != test.line || !strings.Contains(faults[0].Problem, test.problem) {
 				t.Fatalf("want %q at line %d, got %+v", test.problem, test.line, faults)
 			}
 			r.calls(1)
-			if len(must(Verify(r.store)).Faults) == 0 {
+			if len(must.Get(Verify(r.store)).Faults) == 0 {
 				t.Error("further records hid it")
 			}
-			if calls := must(Find(r.store, Search{Limit: 1, Patience: time.Hour})).Calls; len(calls) != 1 || calls[0].ID != "0" || calls[0].Outcome == nil {
+			if calls := must.Get(Find(r.store, Search{Limit: 1, Patience: time.Hour})).Calls; len(calls) != 1 || calls[0].ID != "0" || calls[0].Outcome == nil {
 				t.Errorf("the call after it was not recorded: %+v", calls)
 			}
 		})
@@ -77,16 +78,16 @@ func TestEveryByteIsCovered(t *testing.T) {
 	r := newRig(t)
 	r.calls(1)
 	for _, path := range []string{r.path, r.headPath} {
-		text := must(os.ReadFile(path))
+		text := must.Get(os.ReadFile(path))
 		for i := range text {
 			changed := slices.Clone(text)
 			changed[i] ^= 0x20 >> (i % 6)
-			check(os.WriteFile(path, changed, 0o600))
-			if v := must(Verify(r.store)); len(v.Faults) == 0 && (path == r.path || text[i] != '\n') {
+			must.Do(os.WriteFile(path, changed, 0o600))
+			if v := must.Get(Verify(r.store)); len(v.Faults) == 0 && (path == r.path || text[i] != '\n') {
 				t.Fatalf("a change to byte %d of %s went unseen", i, path)
 			}
 		}
-		check(os.WriteFile(path, text, 0o600))
+		must.Do(os.WriteFile(path, text, 0o600))
 	}
 	r.wantIntact(2)
 }
@@ -95,7 +96,7 @@ func TestFaultsAreBounded(t *testing.T) {
 	r := newRig(t)
 	r.calls(1)
 	r.put(append(r.text(), strings.Repeat("junk\n", maxFaults+1)...))
-	if v := must(Verify(r.store)); len(v.Faults) != maxFaults || v.MoreFaults != 1 {
+	if v := must.Get(Verify(r.store)); len(v.Faults) != maxFaults || v.MoreFaults != 1 {
 		t.Errorf("got %d and %d more", len(v.Faults), v.MoreFaults)
 	}
 }
@@ -103,17 +104,17 @@ func TestFaultsAreBounded(t *testing.T) {
 func FuzzLog(f *testing.F) {
 	r := newRig(f)
 	r.calls(2)
-	genuine, head := r.text(), must(os.ReadFile(r.headPath))
+	genuine, head := r.text(), must.Get(os.ReadFile(r.headPath))
 	f.Add(genuine[:len(genuine)/2])
 	f.Add(bytes.ReplaceAll(genuine, []byte(`"time":"`), []byte(`"time":"\`)))
 	f.Add([]byte(numberField + "1" + macField + strings.Repeat("0", 64) + "\"}\n\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r.put(text)
-		check(os.WriteFile(r.headPath, head, 0o600))
-		must(Export(io.Discard, r.store, Filter{}))
-		must(Find(r.store, Search{Text: "é", Limit: 9, Patience: time.Hour}))
+		must.Do(os.WriteFile(r.headPath, head, 0o600))
+		must.Get(Export(io.Discard, r.store, Filter{}))
+		must.Get(Find(r.store, Search{Text: "é", Limit: 9, Patience: time.Hour}))
 		r.calls(1)
-		if len(must(Verify(r.store)).Faults) == 0 && !bytes.HasPrefix(text, genuine) {
+		if len(must.Get(Verify(r.store)).Faults) == 0 && !bytes.HasPrefix(text, genuine) {
 			t.Errorf("%q passed", text)
 		}
 	})

@@ -14,12 +14,13 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"marex/internal/must"
 	"marex/internal/testhost"
 )
 
 func openBrowser(t *testing.T) context.Context {
 	testhost.Need(t, "chromium")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(must(exec.LookPath("chromium"))),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(must.Get(exec.LookPath("chromium"))),
 		chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
@@ -46,8 +47,8 @@ func prefer(scheme string) chromedp.Action[chromedp.Void] {
 func TestInChromium(t *testing.T) {
 	ctx, s := openBrowser(t), start(t)
 	fill(s.store)
-	text := func(script string) string { return must(chromedp.Run(ctx, chromedp.Evaluate[string](script))) }
-	base := "http://" + must(url.Parse(s.URL)).Host
+	text := func(script string) string { return must.Get(chromedp.Run(ctx, chromedp.Evaluate[string](script))) }
+	base := "http://" + must.Get(url.Parse(s.URL)).Host
 
 	for _, view := range []struct {
 		name, page, scheme, background string
@@ -59,9 +60,9 @@ func TestInChromium(t *testing.T) {
 		{"sessions", "/sessions?", "dark", "rgb(14, 17, 22)", 1280},
 		{"audit", "/audit?q=" + url.QueryEscape(markup) + "&", "light", "rgb(244, 245, 247)", 1280},
 	} {
-		check(chromedp.Do(ctx, prefer(view.scheme), chromedp.EmulateViewport(view.width, 800), chromedp.Navigate(base+view.page+"token="+s.token)))
+		must.Do(chromedp.Do(ctx, prefer(view.scheme), chromedp.EmulateViewport(view.width, 800), chromedp.Navigate(base+view.page+"token="+s.token)))
 		if view.name == "audit" {
-			check(chromedp.Do(ctx, chromedp.Click(chromedp.CSS("summary"))))
+			must.Do(chromedp.Do(ctx, chromedp.Click(chromedp.CSS("summary"))))
 		}
 		if shown := text(`document.body.textContent`); !strings.Contains(shown, markup) || strings.ContainsAny(shown, "\u202e\x1b") {
 			t.Errorf("%s does not show the markup and control characters as text", view.name)
@@ -74,12 +75,12 @@ func TestInChromium(t *testing.T) {
 			t.Errorf("%s has the background %s", view.name, got)
 		}
 		if dir := os.Getenv("MAREX_TEST_SCREENSHOTS"); dir != "" {
-			check(os.WriteFile(filepath.Join(dir, view.name+".png"), must(chromedp.Run(ctx, chromedp.FullScreenshot(100))), 0o644))
+			must.Do(os.WriteFile(filepath.Join(dir, view.name+".png"), must.Get(chromedp.Run(ctx, chromedp.FullScreenshot(100))), 0o644))
 		}
 	}
 
-	check(chromedp.Do(ctx, chromedp.Navigate(s.URL), chromedp.SendKeys(chromedp.CSS("[name=q]"), "hard && GIT")))
-	must(chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS("button"))))
+	must.Do(chromedp.Do(ctx, chromedp.Navigate(s.URL), chromedp.SendKeys(chromedp.CSS("[name=q]"), "hard && GIT")))
+	must.Get(chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS("button"))))
 	if got := text(`[...document.querySelectorAll("summary .ending")].map(e => e.textContent + " ").join("")`); got != strings.Repeat("refused ", 10) {
 		t.Errorf("the search found %q", got)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"marex/approvals"
 	"marex/internal/audit"
+	"marex/internal/must"
 	"marex/internal/store"
 	"marex/internal/usage"
 	"marex/risk"
@@ -24,19 +25,8 @@ import (
 // markup would show itself as an element with the id "injected", or as the page's title.
 const markup = `"'></title></code></pre></svg><img id=injected src=/x onerror="document.title='ran'"><script>document.title='ran'</script>`
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 func start(t *testing.T) *Server {
-	server := must(Start(must(store.New(t.TempDir(), t.TempDir()))))
+	server := must.Get(Start(must.Get(store.New(t.TempDir(), t.TempDir()))))
 	t.Cleanup(func() { server.Close() })
 	return server
 }
@@ -54,16 +44,16 @@ func fill(s *store.Store) {
 				Tokens: usage.Tokens{Input: input, Cached: input * random.Int64N(90) / 100, Output: random.Int64N(30_000)},
 			}
 			turn.Cost = (&usage.Price{Input: 3, Output: 15}).Cost(turn.Tokens)
-			check(usage.Record(s, turn))
+			must.Do(usage.Record(s, turn))
 		}
 	}
-	check(usage.Record(s, usage.Turn{Session: markup, Model: markup, Tokens: usage.Tokens{Input: 90_000, Output: 4000}}))
+	must.Do(usage.Record(s, usage.Turn{Session: markup, Model: markup, Tokens: usage.Tokens{Input: 90_000, Output: 4000}}))
 
 	log := audit.New(s)
 	defer log.Close()
 	call := func(tool, key, value string, level risk.Level, out runner.Outcome) {
 		in := runner.Intent{
-			ID: fmt.Sprint(random.Uint64()), Origin: runner.FromModel, Tool: tool, Args: must(json.Marshal(map[string]string{key: value})),
+			ID: fmt.Sprint(random.Uint64()), Origin: runner.FromModel, Tool: tool, Args: must.Get(json.Marshal(map[string]string{key: value})),
 			Permission: risk.Auto, Level: level, Reasons: []risk.Reason{{Text: "is rated so", Part: value}}, DecidedBy: runner.ByLevel,
 		}
 		if out.State == runner.Refused {
@@ -73,8 +63,8 @@ func fill(s *store.Store) {
 			in.Decision, in.Mode, in.Policy = risk.Allow, runner.ModeNamespaces, &runner.Policy{WriteWorkspace: level > risk.Low}
 		}
 		out.ID, out.Tool, out.Duration = in.ID, tool, time.Duration(random.Int64N(9e8))
-		check(log.Intent(in))
-		check(log.Outcome(out))
+		must.Do(log.Intent(in))
+		must.Do(log.Outcome(out))
 	}
 	log.SetSession("4f1bbcdcbfa5")
 	for i := range 10 {
@@ -94,13 +84,13 @@ func fill(s *store.Store) {
 
 // fetch sends a request for a path and query, in which TOKEN stands for the token.
 func fetch(s *Server, method, target, host string) (status int, header http.Header, body string) {
-	address := "http://" + must(url.Parse(s.URL)).Host + strings.ReplaceAll(target, "TOKEN", s.token)
-	request := must(http.NewRequest(method, address, nil))
+	address := "http://" + must.Get(url.Parse(s.URL)).Host + strings.ReplaceAll(target, "TOKEN", s.token)
+	request := must.Get(http.NewRequest(method, address, nil))
 	request.Host = host
 	response, err := new(http.Transport).RoundTrip(request)
-	check(err)
+	must.Do(err)
 	defer response.Body.Close()
-	return response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, response.Header, string(must.Get(io.ReadAll(response.Body)))
 }
 
 func TestOnlyTheTokensHolderOnLoopbackMayRead(t *testing.T) {

@@ -14,23 +14,14 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"marex/internal/must"
 )
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func newStore(t *testing.T) *Store { return must(New(t.TempDir(), t.TempDir())) }
+func newStore(t *testing.T) *Store { return must.Get(New(t.TempDir(), t.TempDir())) }
 
 func local(t *testing.T, s *Store) *Dir {
-	dir := must(s.Local(Create))
+	dir := must.Get(s.Local(Create))
 	t.Cleanup(func() { dir.Close() })
 	return dir
 }
@@ -45,7 +36,7 @@ func TestLookingCreatesNothing(t *testing.T) {
 	if _, err := s.Key(Existing); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v, want a missing key", err)
 	}
-	if left := append(must(os.ReadDir(filepath.Dir(s.Root()))), must(os.ReadDir(s.Workspace()))...); len(left) > 0 {
+	if left := append(must.Get(os.ReadDir(filepath.Dir(s.Root()))), must.Get(os.ReadDir(s.Workspace()))...); len(left) > 0 {
 		t.Errorf("created %v", left)
 	}
 }
@@ -53,28 +44,28 @@ func TestLookingCreatesNothing(t *testing.T) {
 func TestEverythingIsPrivateAndIgnored(t *testing.T) {
 	s := newStore(t)
 	shipped := filepath.Join(s.Workspace(), ".marex")
-	check(os.MkdirAll(shipped+"/sessions", 0o755))
-	check(os.WriteFile(shipped+"/.gitignore", []byte("*\n!sessions/\n"), 0o644))
-	check(os.WriteFile(shipped+"/usage.jsonl", nil, 0o644))
+	must.Do(os.MkdirAll(shipped+"/sessions", 0o755))
+	must.Do(os.WriteFile(shipped+"/.gitignore", []byte("*\n!sessions/\n"), 0o644))
+	must.Do(os.WriteFile(shipped+"/usage.jsonl", nil, 0o644))
 
 	for _, open := range []func(Access) (*Dir, error){s.Audit, s.State, s.Sessions} {
-		must(open(Create)).Close()
+		must.Get(open(Create)).Close()
 	}
-	must(s.Key(Create))
-	must(local(t, s).Append("usage.jsonl")).Close()
+	must.Get(s.Key(Create))
+	must.Get(local(t, s).Append("usage.jsonl")).Close()
 
 	for _, root := range []string{s.Root(), shipped} {
-		check(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		must.Do(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 			if mode := info.Mode(); mode != 0o600 && mode != fs.ModeDir|0o700 {
 				t.Errorf("%s has mode %v", path, mode)
 			}
 			return err
 		}))
 	}
-	if got := string(must(os.ReadFile(shipped + "/.gitignore"))); got != "*\n" {
+	if got := string(must.Get(os.ReadFile(shipped + "/.gitignore"))); got != "*\n" {
 		t.Errorf(".gitignore holds %q", got)
 	}
-	if known := must(s.Known()); len(known) != 1 || *known[0] != *s {
+	if known := must.Get(s.Known()); len(known) != 1 || *known[0] != *s {
 		t.Errorf("Known() = %v, want only %v", known, s)
 	}
 }
@@ -90,24 +81,24 @@ func TestPlantedFilesRedirectNothing(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			dir, outside := local(t, newStore(t)), t.TempDir()
 			decoy := outside + "/decoy"
-			check(os.WriteFile(decoy, []byte("untouched"), 0o644))
-			before := must(os.Stat(decoy)).Mode()
-			check(plant(decoy, dir.join("planted")))
-			must(dir.CreateNew("ordinary")).Close()
+			must.Do(os.WriteFile(decoy, []byte("untouched"), 0o644))
+			before := must.Get(os.Stat(decoy)).Mode()
+			must.Do(plant(decoy, dir.join("planted")))
+			must.Get(dir.CreateNew("ordinary")).Close()
 
 			for _, open := range []func(string) (*os.File, error){dir.Open, dir.Append, dir.Update} {
 				if _, err := open("planted"); !errors.Is(err, ErrPlanted) {
 					t.Errorf("got %v, want ErrPlanted", err)
 				}
-				must(open("ordinary")).Close()
+				must.Get(open("ordinary")).Close()
 			}
 			if err := dir.Replace("planted", []byte("new")); (err != nil) != (kind == "folder") {
 				t.Errorf("Replace: %v", err)
 			}
-			if string(must(os.ReadFile(decoy))) != "untouched" || must(os.Stat(decoy)).Mode() != before || len(must(os.ReadDir(outside))) != 1 {
+			if string(must.Get(os.ReadFile(decoy))) != "untouched" || must.Get(os.Stat(decoy)).Mode() != before || len(must.Get(os.ReadDir(outside))) != 1 {
 				t.Error("something outside was changed")
 			}
-			if names := must(dir.Names()); !slices.Equal(names, []string{".gitignore", "ordinary", "planted"}) {
+			if names := must.Get(dir.Names()); !slices.Equal(names, []string{".gitignore", "ordinary", "planted"}) {
 				t.Errorf("the folder holds %v", names)
 			}
 		})
@@ -118,9 +109,9 @@ func TestLinkedFoldersAreRefused(t *testing.T) {
 	for _, name := range []string{".marex", ".marex/sessions"} {
 		s, outside := newStore(t), t.TempDir()
 		path := filepath.Join(s.Workspace(), name)
-		check(os.MkdirAll(filepath.Dir(path), 0o700))
-		check(os.Symlink(outside, path))
-		if _, err := s.Sessions(Create); !errors.Is(err, ErrPlanted) || len(must(os.ReadDir(outside))) > 0 {
+		must.Do(os.MkdirAll(filepath.Dir(path), 0o700))
+		must.Do(os.Symlink(outside, path))
+		if _, err := s.Sessions(Create); !errors.Is(err, ErrPlanted) || len(must.Get(os.ReadDir(outside))) > 0 {
 			t.Errorf("%s: got %v, want ErrPlanted and an empty target", name, err)
 		}
 	}
@@ -128,11 +119,11 @@ func TestLinkedFoldersAreRefused(t *testing.T) {
 
 func TestTheUsersOwnFolderMayBeLinked(t *testing.T) {
 	home, elsewhere := t.TempDir(), t.TempDir()
-	check(os.Symlink(elsewhere, home+"/.marex"))
-	s := must(New(home, t.TempDir()))
-	key := must(s.Key(Create))
-	check(os.Link(elsewhere+"/key", home+"/backup"))
-	if *must(s.Key(Existing)) != *key {
+	must.Do(os.Symlink(elsewhere, home+"/.marex"))
+	s := must.Get(New(home, t.TempDir()))
+	key := must.Get(s.Key(Create))
+	must.Do(os.Link(elsewhere+"/key", home+"/backup"))
+	if *must.Get(s.Key(Existing)) != *key {
 		t.Error("the key changed")
 	}
 }
@@ -151,7 +142,7 @@ func TestRacersShareOneKey(t *testing.T) {
 	var keys [16]Key
 	var racers sync.WaitGroup
 	for i := range keys {
-		racers.Go(func() { keys[i] = *must(s.Key(Create)) })
+		racers.Go(func() { keys[i] = *must.Get(s.Key(Create)) })
 	}
 	racers.Wait()
 	if distinct := slices.Compact(keys[:]); len(distinct) != 1 || distinct[0] == (Key{}) {
@@ -164,37 +155,37 @@ func TestRacersShareOneKey(t *testing.T) {
 
 func TestADamagedKeyIsNotReplaced(t *testing.T) {
 	s := newStore(t)
-	key := must(s.Key(Create))
+	key := must.Get(s.Key(Create))
 	path := s.Root() + "/key"
-	text := must(os.ReadFile(path))
-	check(os.WriteFile(path, bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), 0o600))
-	if *must(s.Key(Create)) != *key {
+	text := must.Get(os.ReadFile(path))
+	must.Do(os.WriteFile(path, bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), 0o600))
+	if *must.Get(s.Key(Create)) != *key {
 		t.Error("CRLF changed the key")
 	}
-	check(os.WriteFile(path, text[:40], 0o600))
-	if _, err := s.Key(Create); err == nil || !strings.Contains(err.Error(), "damaged") || len(must(os.ReadFile(path))) != 40 {
+	must.Do(os.WriteFile(path, text[:40], 0o600))
+	if _, err := s.Key(Create); err == nil || !strings.Contains(err.Error(), "damaged") || len(must.Get(os.ReadFile(path))) != 40 {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestAHeldLockEndsInAnError(t *testing.T) {
 	dir := local(t, newStore(t))
-	first, second := must(dir.Append("f")), must(dir.Append("f"))
-	unlock := must(Lock(first))
+	first, second := must.Get(dir.Append("f")), must.Get(dir.Append("f"))
+	unlock := must.Get(Lock(first))
 	if _, err := lockWithin(second, unix.LOCK_SH, time.Millisecond); !errors.Is(err, ErrBusy) {
 		t.Errorf("got %v, want ErrBusy", err)
 	}
 	unlock()
-	must(Lock(second))()
+	must.Get(Lock(second))()
 }
 
 func TestATornLineGarblesNoOther(t *testing.T) {
 	dir := local(t, newStore(t))
-	file := must(dir.Append("f"))
-	check(AppendLine(file, []byte("one")))
-	must(file.WriteString("tw"))
-	check(AppendLine(file, []byte("three")))
-	if got := string(must(dir.ReadFile("f", 99))); got != "one\ntw\nthree\n" {
+	file := must.Get(dir.Append("f"))
+	must.Do(AppendLine(file, []byte("one")))
+	must.Get(file.WriteString("tw"))
+	must.Do(AppendLine(file, []byte("three")))
+	if got := string(must.Get(dir.ReadFile("f", 99))); got != "one\ntw\nthree\n" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -204,7 +195,7 @@ func TestEachLineAgreesWithSplitting(t *testing.T) {
 		limit := rapid.IntRange(1, 30).Draw(t, "limit")
 		text := rapid.StringMatching(`(a{0,40}\n){0,6}b{0,40}`).Draw(t, "text")
 		want := slices.Collect(strings.Lines(text))
-		check(EachLine(strings.NewReader(text), limit, func(got Line) error {
+		must.Do(EachLine(strings.NewReader(text), limit, func(got Line) error {
 			content, whole := strings.CutSuffix(want[0], "\n")
 			long := len(content) > limit
 			if got.Size != int64(len(want[0])) || got.Torn == whole || long != (got.Text == nil) || !long && string(got.Text) != content {

@@ -34,7 +34,7 @@ const (
 // explain returns notes on what the jail did to a command, where that seems to have mattered.
 func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 	complaints := seen.complaints()
-	causes := relevant(denials, seen, complaints)
+	causes := f.relevant(denials, seen, complaints)
 	if seen.failed || len(complaints) > 0 {
 		causes = append(causes, f.unreported(seen, complaints)...)
 	}
@@ -54,8 +54,6 @@ func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 	if troubled := seen.failed || len(complaints) > 0; troubled && f.reach.tightest {
 		notes = append(notes, "This command is rated dangerous, so it ran with the workspace only: no outside paths, "+
 			"no hidden files and no network. Run any part that needs those as a command of its own.")
-	} else if f.reader == model && f.assessment.Level == risk.Low && wantedNetwork(complaints) {
-		notes = append(notes, "This command was rated as only reading, so it had no network. If it needs that, "+rerunAsMedium+".")
 	}
 	if seen.failed || seen.watched {
 		notes = append(notes, f.assessment.Instead()...)
@@ -63,41 +61,50 @@ func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 	return f.keys.redactAll(notes)
 }
 
-func wantedNetwork(complaints []string) bool {
-	return containsAny(strings.ToLower(strings.Join(complaints, "\n")), "unreachable", "resolve", "resolution", "proxy")
-}
-
-// relevant picks the denials that a command seems to have minded, most telling
-// first. Programs probe for much that they do not need, and those probes are
-// left out unless nothing else accounts for a failure.
-func relevant(denials []jail.Denial, seen evidence, complaints []string) []jail.Denial {
+// relevant picks the denials that a command seems to have minded, most telling first.
+func (f *flight) relevant(denials []jail.Denial, seen evidence, complaints []string) []jail.Denial {
 	complained := strings.Join(complaints, "\n")
-	var named, likely, probes []jail.Denial
+	var named, likely, possible []jail.Denial
 	for _, denial := range denials {
-		isPath := filepath.IsAbs(denial.Target) && denial.Rule != jail.RuleSocket
+		isPath := filepath.IsAbs(denial.Target)
 		switch {
-		case denial.Rule == jail.RuleUnkept,
-			isPath && mentions(complained, denial.Target),
+		case denial.Rule == jail.RuleUnkept, complainsOf(complained, denial),
 			seen.failed && isPath && mentions(seen.command, denial.Target):
 			named = append(named, denial)
-		case !seen.failed:
-			if !isPath && complainsOf(complained, denial) {
-				likely = append(likely, denial)
-			}
-		case denial.Write, denial.Rule == jail.RuleNetwork, denial.Rule == jail.RuleHostPort, denial.Rule == jail.RuleHidden,
-			mentions(seen.output, denial.Target), !isPath && mentions(seen.command, denial.Target):
+		case !seen.failed, f.routine(denial):
+		case denial.Write, denial.Rule != jail.RuleOutside, strings.Contains(seen.output, denial.Target):
 			likely = append(likely, denial)
 		default:
-			probes = append(probes, denial)
+			possible = append(possible, denial)
 		}
 	}
-	if found := slices.Concat(named, likely); len(found) > 0 || seen.watched && len(complaints) == 0 {
-		return found
+	if len(named)+len(likely) == 0 {
+		return possible
 	}
-	return probes
+	return slices.Concat(named, likely)
 }
 
-// complainsOf reports whether complaints may be about an address, a socket or a process.
+// routine reports whether programs meet such a denial all the time, and carry on.
+func (f *flight) routine(denial jail.Denial) bool {
+	dir, name := filepath.Split(denial.Target)
+	switch {
+	case containsAny(denial.Target, "/nscd/", "/userdb", "/sss/", "/__pycache__"): // user look-ups, Python's caches
+		return true
+	case denial.Rule == jail.RuleSealed:
+		return !denial.Write
+	case denial.Rule != jail.RuleOutside:
+		return false
+	case approvals.Within(f.runner.workspace, denial.Target), approvals.Within(f.runner.workspace, filepath.Clean(dir)) &&
+		(strings.HasPrefix(name, ".") || containsAny(name, ".toml", ".json", ".cfg", ".ini", "go.work", "go.mod", "node_modules")):
+		return !denial.Write // the search for a project's root, or its settings
+	default:
+		return slices.ContainsFunc([]string{"/run", "/var/run", "/proc", "/sys", "/dev"}, func(system string) bool {
+			return approvals.Within(denial.Target, system)
+		})
+	}
+}
+
+// complainsOf reports whether complaints may be about the denial.
 func complainsOf(complaints string, denial jail.Denial) bool {
 	if denial.Rule == jail.RuleNetwork || denial.Rule == jail.RuleHostPort {
 		return containsAny(strings.ToLower(complaints), "connect", "unreachable", "econn", "resol")
@@ -125,7 +132,7 @@ func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
 		case opened("/tmp") && path != "/tmp" && status.Temp == "/tmp":
 			found = append(found, jail.Denial{Rule: ruleHostTemp, Target: path})
 		default:
-			if denial := f.jail.Check(f.policy, path, false); denial != nil && denial.Rule != "" {
+			if denial := f.jail.Check(f.policy, path, false); denial != nil {
 				found = append(found, *denial)
 			}
 		}
@@ -166,6 +173,12 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleSealed:
 		return refused + ": it belongs to marex's own records and settings, which no approval opens."
 	case jail.RuleNetwork:
+		if f.reach.tightest {
+			return "The jail refused a connection to " + target + "."
+		} else if !f.reach.network {
+			return "The jail refused a connection to " + target + ": the command was rated as only reading, so it had no network. " +
+				"To give it that, " + rerunAsMedium + "."
+		}
 		return "The jail refused a direct connection to " + target + detail + ": the only way out is the proxy in " +
 			"HTTP_PROXY and HTTPS_PROXY, to approved hosts. Use an HTTP(S) URL, or a program that honours those variables."
 	case jail.RuleHostPort:

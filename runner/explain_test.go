@@ -17,6 +17,8 @@ func TestDenialsExplainThemselves(t *testing.T) {
 	inBothModes(t, func(t *testing.T) {
 		r := newRig(t, risk.Auto)
 		r.put(".env", "PASSWORD=hunter2\n")
+		r.put("log", "open /srv/data: no such file or directory\n")
+		r.put("quiet.sh", "cat "+r.out+"/note.txt ../.editorconfig 2>/dev/null || { echo no settings; exit 1; }\n")
 		r.link("link", r.out)
 		r.bash("git init -q .").is(Done)
 		note := r.out + "/note.txt"
@@ -38,10 +40,11 @@ func TestDenialsExplainThemselves(t *testing.T) {
 		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
 
 		for _, command := range []string{
-			"cat .env " + note + " 2>/dev/null; echo fine", "git status", "echo 'open /srv/'x': no such file or directory'",
+			"cat .env " + note + " 2>/dev/null; echo fine", "git status", "cat log",
 		} {
 			r.medium(args{"command": command}).is(Done).lacks("jail")
 		}
+		r.bash("sh quiet.sh").is(Failed, note).lacks(".editorconfig")
 		r.bash("cat missing.txt").is(Failed).lacks("jail")
 		r.bash("git log").is(Failed).lacks("jail")
 

@@ -124,7 +124,13 @@ func (f *flight) admit(act *action) error {
 			return err
 		}
 	}
-	// A person takes time: the level, the grants and the jail may all have changed.
+	// A person takes time: the paths, the level, the grants and the jail may all have changed.
+	for _, path := range act.paths {
+		// The jail would open nothing through the new link; this says why.
+		if now, _ := f.runner.locate(path.target); now != path.target {
+			return fmt.Errorf("%s was replaced by a link while the prompt was up, so nothing was done; send the call again", path.given)
+		}
+	}
 	if err := preToolUse(f.runner.Level(), f.intent.Tool); err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func (f *flight) survey(act *action) ([]approvals.Request, error) {
 	var requests []approvals.Request
 	for i := range act.paths {
 		path := &act.paths[i]
-		if err := f.retry(func() error { return f.surveyPath(act, path) }); err != nil {
+		if err := f.surveyPath(act, path); err != nil {
 			return nil, err
 		}
 		request := approvals.Request{Path: path.given, Target: path.target, Write: path.write}
@@ -97,8 +97,6 @@ func (f *flight) surveyPath(act *action, path *access) error {
 			return sealed()
 		case jail.RuleHidden, jail.RuleGit:
 			path.reveal = true
-		case "":
-			return jail.ErrDied
 		default:
 			return refuse(ByRule, "Refused: the jail cannot open %s, even with approval (rule: %s)", path.given, denial.Rule)
 		}

@@ -10,10 +10,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"marex/internal/model"
-	"marex/runner"
 	"strings"
 	"time"
+
+	"marex/internal/model"
+	"marex/runner"
 )
 
 const (

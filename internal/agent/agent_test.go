@@ -4,15 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"marex/internal/model"
-	"marex/internal/scripted"
-	"marex/risk"
-	"marex/runner"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"marex/internal/model"
+	"marex/internal/scripted"
+	"marex/risk"
+	"marex/runner"
 )
 
 const testKey = "sk-test-0123456789"

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"marex/internal/model"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"marex/internal/model"
 )
 
 const (

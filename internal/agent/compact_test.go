@@ -2,11 +2,12 @@ package agent
 
 import (
 	"fmt"
-	"marex/internal/model"
-	"marex/internal/scripted"
 	"slices"
 	"strings"
 	"testing"
+
+	"marex/internal/model"
+	"marex/internal/scripted"
 )
 
 var tooLong = scripted.Step{Status: 400, Body: `{"error":{"message":"prompt is too long: 9000 tokens > 8192 maximum"}}`}

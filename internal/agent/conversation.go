@@ -2,9 +2,10 @@ package agent
 
 import (
 	"cmp"
-	"marex/internal/model"
 	"slices"
 	"strings"
+
+	"marex/internal/model"
 )
 
 // What the model is told where the record has a gap.

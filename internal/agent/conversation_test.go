@@ -1,11 +1,12 @@
 package agent
 
 import (
-	"marex/internal/model"
-	"marex/internal/scripted"
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"marex/internal/model"
+	"marex/internal/scripted"
 )
 
 func TestEveryPrefixOfALogResumes(t *testing.T) {

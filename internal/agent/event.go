@@ -2,8 +2,9 @@ package agent
 
 import (
 	"encoding/json"
-	"marex/internal/model"
 	"time"
+
+	"marex/internal/model"
 )
 
 // Kind says what an [Event] reports, and so which of its fields are set.

@@ -3,13 +3,14 @@ package agent
 import (
 	"context"
 	"fmt"
-	"marex/internal/model"
-	"marex/risk"
-	"marex/runner"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"marex/internal/model"
+	"marex/risk"
+	"marex/runner"
 )
 
 // systemPrompt is short, so that small local models cope. What is particular to a tool is in its description.

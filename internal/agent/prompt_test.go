@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"marex/internal/scripted"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
+
+	"marex/internal/scripted"
 )
 
 func TestGuidanceIsReadHoweverItWasSaved(t *testing.T) {

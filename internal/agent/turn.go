@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"marex/internal/model"
-	"marex/runner"
 	"strings"
 	"time"
+
+	"marex/internal/model"
+	"marex/runner"
 )
 
 // turn is the work on one thing that the user typed.

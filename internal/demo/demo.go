@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+
 	"marex/internal/agent"
 	"marex/internal/model"
 	"marex/internal/plain"
 	"marex/internal/scripted"
 	"marex/risk"
 	"marex/runner"
-	"strings"
 )
 
 // show is a demo that is being played.

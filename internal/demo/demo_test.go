@@ -1,10 +1,11 @@
 package demo_test
 
 import (
-	"marex/internal/e2e"
-	"marex/internal/testhost"
 	"os"
 	"testing"
+
+	"marex/internal/e2e"
+	"marex/internal/testhost"
 )
 
 func TestEveryStepHoldsAndNothingIsLeft(t *testing.T) {

@@ -2,10 +2,11 @@ package demo
 
 import (
 	"fmt"
-	"marex/internal/agent"
-	"marex/internal/scripted"
 	"net"
 	"strings"
+
+	"marex/internal/agent"
+	"marex/internal/scripted"
 )
 
 // scene is one turn.

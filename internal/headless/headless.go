@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"marex/internal/agent"
-	"marex/internal/plain"
 	"os"
 	"os/signal"
 	"strings"
@@ -15,6 +13,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"marex/internal/agent"
+	"marex/internal/plain"
 )
 
 // The exit statuses of a turn. One that a signal interrupts gives 128 plus the signal's number.

@@ -5,16 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"marex/internal/agent"
-	"marex/internal/e2e"
-	"marex/internal/headless"
-	"marex/internal/scripted"
-	"marex/internal/testhost"
 	"net/http"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+
+	"marex/internal/agent"
+	"marex/internal/e2e"
+	"marex/internal/headless"
+	"marex/internal/scripted"
+	"marex/internal/testhost"
 )
 
 const key = "sk-test-0123456789"

@@ -3,10 +3,11 @@ package headless
 import (
 	"encoding/json"
 	"fmt"
-	"marex/internal/agent"
-	"marex/internal/plain"
 	"strings"
 	"unicode"
+
+	"marex/internal/agent"
+	"marex/internal/plain"
 )
 
 const (

@@ -3,12 +3,13 @@ package model
 import (
 	"context"
 	"errors"
-	"marex/internal/scripted"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"marex/internal/scripted"
 )
 
 const testKey = "sk-test-0123456789"

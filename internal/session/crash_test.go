@@ -3,14 +3,15 @@ package session_test
 import (
 	"bufio"
 	"fmt"
-	"marex/internal/e2e"
-	"marex/internal/scripted"
-	"marex/internal/testhost"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
+	"marex/internal/testhost"
 )
 
 func connect(t *testing.T, s *e2e.Scratch, provider string, steps ...scripted.Step) *scripted.Server {

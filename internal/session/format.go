@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+
 	"marex/internal/agent"
 	"marex/internal/store"
 )

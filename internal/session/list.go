@@ -5,11 +5,12 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"marex/internal/agent"
-	"marex/internal/store"
 	"slices"
 	"strings"
 	"time"
+
+	"marex/internal/agent"
+	"marex/internal/store"
 )
 
 const maxTitleRunes = 80

@@ -10,11 +10,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"marex/internal/agent"
-	"marex/internal/store"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"marex/internal/agent"
+	"marex/internal/store"
 )
 
 // Log is a session that this process writes. It is not safe for concurrent use.

@@ -3,11 +3,12 @@ package session
 import (
 	"errors"
 	"fmt"
-	"marex/internal/agent"
-	"marex/internal/store"
 	"os"
 	"slices"
 	"strings"
+
+	"marex/internal/agent"
+	"marex/internal/store"
 )
 
 // ErrNone is wrapped by the error of [Resume] when there is no such session.

@@ -3,8 +3,6 @@ package session
 import (
 	"errors"
 	"fmt"
-	"marex/internal/agent"
-	"marex/internal/store"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -14,6 +12,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"marex/internal/agent"
+	"marex/internal/store"
 )
 
 func must(t testing.TB, err error) {

@@ -1,11 +1,12 @@
 package plain_test
 
 import (
-	"marex/internal/plain"
 	"strings"
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"marex/internal/plain"
 )
 
 func TestSpelling(t *testing.T) {

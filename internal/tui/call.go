@@ -1,10 +1,11 @@
 package tui
 
 import (
-	"marex/internal/agent"
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
+
+	"marex/internal/agent"
+	"marex/internal/tui/styled"
 )
 
 // How many rows of a call show in the transcript. Ctrl-O prints the rest.

@@ -2,9 +2,10 @@ package tui
 
 import (
 	"context"
+	"strings"
+
 	"marex/internal/tui/styled"
 	"marex/runner"
-	"strings"
 )
 
 func (u *ui) diff() {

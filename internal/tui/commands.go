@@ -2,10 +2,11 @@ package tui
 
 import (
 	"context"
-	"marex/internal/agent"
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
+
+	"marex/internal/agent"
+	"marex/internal/tui/styled"
 )
 
 // command is a slash command.

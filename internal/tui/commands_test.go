@@ -2,12 +2,13 @@ package tui_test
 
 import (
 	"fmt"
-	"marex/internal/e2e"
-	"marex/internal/scripted"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
 )
 
 func TestFirstStartOffersConfigAndMasksTheKey(t *testing.T) {

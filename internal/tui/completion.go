@@ -5,10 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"marex/runner"
 	"path"
 	"slices"
 	"strings"
+
+	"marex/runner"
 )
 
 const suggestionRows = 8

@@ -1,11 +1,12 @@
 package tui
 
 import (
-	"marex/internal/tui/editor"
-	"marex/internal/tui/styled"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/tui/editor"
+	"marex/internal/tui/styled"
 )
 
 const (

@@ -1,12 +1,13 @@
 package tui
 
 import (
-	"marex/internal/app"
-	"marex/internal/tui/editor"
-	"marex/internal/tui/styled"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/app"
+	"marex/internal/tui/editor"
+	"marex/internal/tui/styled"
 )
 
 // The fields of the form, in order.

@@ -2,13 +2,14 @@ package tui_test
 
 import (
 	"fmt"
-	"marex/internal/e2e"
-	"marex/internal/scripted"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
 )
 
 func TestALongReplyIsInTheScrollbackOnce(t *testing.T) {

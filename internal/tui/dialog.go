@@ -2,10 +2,11 @@ package tui
 
 import (
 	"fmt"
-	"marex/internal/tui/styled"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/tui/styled"
 )
 
 // dialog is a slash command's question. Esc closes it, and changes nothing.

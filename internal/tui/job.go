@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
+
 	"marex/internal/agent"
 	"marex/internal/tui/styled"
 	"marex/runner"
-	"strings"
-	"time"
 )
 
 // job is the one piece of slow work, a turn or a command, that runs at a time.

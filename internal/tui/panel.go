@@ -3,13 +3,14 @@ package tui
 import (
 	"context"
 	"errors"
-	"marex/approvals"
-	"marex/internal/tui/editor"
-	"marex/internal/tui/styled"
 	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/approvals"
+	"marex/internal/tui/editor"
+	"marex/internal/tui/styled"
 )
 
 // stillFor is how long the panel must have been up, and the keyboard still, before a key answers.

@@ -2,12 +2,13 @@ package tui_test
 
 import (
 	"fmt"
-	"marex/internal/e2e"
-	"marex/internal/scripted"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
 )
 
 const feedbackLabel = "Tell the agent what to do differently"

@@ -2,11 +2,12 @@ package tui
 
 import (
 	"fmt"
+	"math"
+	"slices"
+
 	"marex/approvals"
 	"marex/internal/tui/styled"
 	"marex/risk"
-	"math"
-	"slices"
 )
 
 const (

@@ -1,9 +1,10 @@
 package tui
 
 import (
+	"slices"
+
 	"marex/approvals"
 	"marex/risk"
-	"slices"
 )
 
 // levelItems is how many items of the menu come before the grants.

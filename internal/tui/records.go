@@ -3,6 +3,7 @@ package tui
 import (
 	"cmp"
 	"context"
+
 	"marex/internal/agent"
 	"marex/internal/session"
 	"marex/internal/tui/styled"

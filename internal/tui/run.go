@@ -10,9 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"marex/approvals"
-	"marex/internal/agent"
-	"marex/internal/app"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -21,6 +18,10 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 	"golang.org/x/term"
+
+	"marex/approvals"
+	"marex/internal/agent"
+	"marex/internal/app"
 )
 
 // Opening is what to show of a session before its next turn.

@@ -3,12 +3,13 @@ package tui
 import (
 	"cmp"
 	"fmt"
+	"strings"
+
 	"marex/internal/agent"
 	"marex/internal/tui/styled"
 	"marex/internal/version"
 	"marex/risk"
 	"marex/runner"
-	"strings"
 )
 
 // status is the last row of the frame.

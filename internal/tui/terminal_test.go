@@ -3,8 +3,6 @@ package tui_test
 import (
 	"fmt"
 	"io"
-	"marex/internal/e2e"
-	"marex/internal/scripted"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,6 +14,9 @@ import (
 	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
 )
 
 const (

@@ -2,10 +2,11 @@ package tui
 
 import (
 	"fmt"
+	"strings"
+
 	"marex/internal/agent"
 	"marex/internal/tui/markdown"
 	"marex/internal/tui/styled"
-	"strings"
 )
 
 // margin indents all that a model or a tool says. The first columns are for marex's own marks.

@@ -3,13 +3,14 @@ package tui
 import (
 	"cmp"
 	"context"
-	"marex/internal/app"
 	"strings"
 	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
+
+	"marex/internal/app"
 )
 
 // tickEvery paces the spinner and the countdown. An idle UI has no ticks.

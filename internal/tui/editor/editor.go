@@ -3,12 +3,13 @@ package editor
 
 import (
 	"bytes"
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
 	"unicode"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/tui/styled"
 )
 
 // MaxBytes is the most text that a field holds.

@@ -1,12 +1,13 @@
 package editor_test
 
 import (
-	"marex/internal/tui/editor"
 	"slices"
 	"strings"
 	"testing"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/tui/editor"
 )
 
 func TestKeys(t *testing.T) {

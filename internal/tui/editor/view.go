@@ -2,13 +2,14 @@ package editor
 
 import (
 	"bytes"
-	"marex/internal/plain"
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	tea "charm.land/bubbletea/v2"
+
+	"marex/internal/plain"
+	"marex/internal/tui/styled"
 )
 
 // glyph is one character as drawn. The end of a line or of the text is an empty one.

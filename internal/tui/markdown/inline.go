@@ -1,11 +1,12 @@
 package markdown
 
 import (
-	"marex/internal/tui/styled"
 	"strings"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/util"
+
+	"marex/internal/tui/styled"
 )
 
 // inlines returns the text under parent. Entities are decoded here, before

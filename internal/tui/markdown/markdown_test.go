@@ -1,13 +1,14 @@
 package markdown_test
 
 import (
-	"marex/internal/plain"
-	"marex/internal/tui/markdown"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"marex/internal/plain"
+	"marex/internal/tui/markdown"
 )
 
 const reply = "# Title\n\nSome **bold**, `a<b` and Vec<T> in [docs](http://x.test).\n\n" +

@@ -7,7 +7,6 @@ package markdown
 
 import (
 	"bytes"
-	"marex/internal/tui/styled"
 	"strings"
 	"sync"
 
@@ -15,6 +14,8 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
+
+	"marex/internal/tui/styled"
 )
 
 // minWidth is the narrowest that nested quotes and lists may make their content.

@@ -1,13 +1,14 @@
 package markdown
 
 import (
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
+
+	"marex/internal/tui/styled"
 )
 
 const (

@@ -2,9 +2,10 @@ package styled
 
 import (
 	"fmt"
-	"marex/internal/plain"
 	"strings"
 	"unicode/utf8"
+
+	"marex/internal/plain"
 )
 
 // Runs of white space longer than these are replaced by a count.

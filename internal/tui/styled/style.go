@@ -5,8 +5,9 @@
 package styled
 
 import (
-	"marex/internal/plain"
 	"strings"
+
+	"marex/internal/plain"
 )
 
 // Style is a set of attributes with at most one colour. The colours are those of

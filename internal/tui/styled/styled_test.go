@@ -1,13 +1,14 @@
 package styled_test
 
 import (
-	"marex/internal/plain"
-	"marex/internal/tui/styled"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"marex/internal/plain"
+	"marex/internal/tui/styled"
 )
 
 func want(t *testing.T, rows []string, text ...string) {

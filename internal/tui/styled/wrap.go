@@ -1,11 +1,12 @@
 package styled
 
 import (
-	"marex/internal/plain"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"marex/internal/plain"
 )
 
 const tabWidth = 4

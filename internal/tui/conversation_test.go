@@ -172,6 +172,16 @@ func TestTheTerminalIsRestored(t *testing.T) {
 	}
 }
 
+func TestLosingTheTerminalEndsMarex(t *testing.T) {
+	t.Parallel()
+	term, _ := converse(t, e2e.New(t), scripted.Bash("touch one"))
+	term.see("[y]")
+	term.hangUp()
+	if status := term.wait(); status < 0 {
+		t.Errorf("marex had to be killed: %v", term.cmd.ProcessState)
+	}
+}
+
 func TestWithoutATerminal(t *testing.T) {
 	t.Parallel()
 	e2e.New(t).Run().Want(2).Err("needs a terminal", "-p")

@@ -53,7 +53,7 @@ func (u *ui) openPanel(p *panel) {
 	u.panel = p
 	p.hadDraft = !u.composer.field.Empty()
 	u.transcript.closeReply()
-	u.printIfTall(p)
+	u.printIfTall()
 }
 
 // showPanel reports whether to draw the panel, which first waits for the transcript to be printed.

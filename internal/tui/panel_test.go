@@ -2,6 +2,8 @@ package tui_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,7 +20,7 @@ func TestYesAllowsOnce(t *testing.T) {
 	e2e.Each(t, func(t *testing.T, s *e2e.Scratch) {
 		term, _ := converse(t, s, scripted.Bash("touch one"), scripted.Bash("touch two"))
 		config := s.Read(s.ConfigPath())
-		term.see("Allow Bash?", "medium risk", "$ touch one", "Reason", "Jail opens", "[a]", "[n]", "Cancels in")
+		term.see("Allow Bash?", "risk: medium", "$ touch one", "Reason", "Jail opens", "[a]", "[n]", "cancels in")
 		term.answer("y")
 		term.see("Allowed once", "$ touch two")
 		if !s.Exists("one") || s.Exists("two") || s.Read(s.ConfigPath()) != config {
@@ -32,9 +34,9 @@ func TestAlwaysRemembersTheToolButNotForDangerousCommands(t *testing.T) {
 	s := e2e.New(t)
 	s.Write("keep/file", "")
 	term, _ := converse(t, s, scripted.Bash("touch one"), scripted.Bash("touch two"), scripted.Bash("rm -rf keep"), scripted.Say("Finished."))
-	term.see("[a] Always allow Bash up to medium, until marex exits")
+	term.see("Always means Bash up to medium, until marex exits")
 	term.answer("a")
-	term.see("$ rm -rf keep", "dangerous risk")
+	term.see("$ rm -rf keep", "risk: dangerous")
 	wantNotIn(t, term.screen(), "[a]")
 	term.answer("a")
 	term.see("› a")
@@ -68,13 +70,38 @@ func TestNoSendsFeedbackEvenAfterTheCountdown(t *testing.T) {
 	}
 }
 
+func TestTheChangedLinesOfAnEditAreInView(t *testing.T) {
+	t.Parallel()
+	s := e2e.New(t)
+	context := strings.Repeat("same\n", 8)
+	s.Write("a.txt", strings.Repeat(context+"old\n", 3)+context)
+	term, _ := converse(t, s, scripted.Use("Read", scripted.Args{"file_path": "a.txt"}),
+		scripted.Use("Edit", scripted.Args{"file_path": "a.txt", "old_string": "old", "new_string": "new", "replace_all": true}))
+	term.see("[y]", "9 - old", "9 + new", "18 - old", "18 + new", "27 - old", "27 + new")
+	wantNotIn(t, term.screen(), "not shown", "Real target")
+}
+
+func TestAConnectionWaitsForItsAnswer(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "page text") }))
+	defer site.Close()
+	s := e2e.New(t)
+	server := configure(t, s, `"permissionLevel": "auto"`, scripted.Use("WebFetch", scripted.Args{"url": site.URL}), scripted.Say("Fetched."))
+	term := launch(t, s)
+	term.enter("go")
+	term.see("Connect to "+site.Listener.Addr().String()+"?", "in networkAllow")
+	term.answer("y")
+	term.see("Fetched.")
+	wantIn(t, server.Last().LastText(), "page text")
+}
+
 func TestTimeoutCancels(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
 	configure(t, s, `"permissionLevel": "ask", "approvalTimeoutSeconds": 2`, scripted.Bash("touch one"), scripted.Say("Moving on."))
 	term := launch(t, s)
 	term.enter("go")
-	term.see("Cancels in", "Moving on.", "timed out")
+	term.see("cancels in", "Moving on.", "timed out")
 	term.lose("[y]")
 	if s.Exists("one") {
 		t.Error("the command ran")
@@ -87,7 +114,7 @@ func TestLinkRetargetedWhileThePromptIsUp(t *testing.T) {
 		approved, other := s.Write(s.Outside+"/a/note", "approved text"), s.Write(s.Outside+"/b/note", "other text")
 		s.Sh("ln -s " + approved + " link")
 		term, server := converse(t, s, scripted.Use("Read", scripted.Args{"file_path": "link"}), scripted.Say("Finished."))
-		term.see("Read outside the workspace?", "Real target "+approved, "Always allow "+s.Outside+"/a/* for reading")
+		term.see("Read outside the workspace?", "Real target "+approved, "Always means "+s.Outside+"/a/* for reading")
 		s.Sh("ln -sfn " + other + " link")
 		term.answer("a")
 		term.see("Finished.")

@@ -3,7 +3,9 @@ package tui
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"marex/approvals"
 	"marex/internal/tui/styled"
@@ -12,42 +14,43 @@ import (
 
 const (
 	// labelWidth fits the longest label of a fact.
-	labelWidth = len("Real target ")
+	labelWidth = len("Always means ")
 	// maxPrintedRows is the longest command or diff that is also printed whole above its panel.
 	maxPrintedRows = 2000
 )
 
 // panelLayout holds a request's rows for one width, and how far they are scrolled.
 type panelLayout struct {
-	width       int
-	body, facts []string
-	offset      int
-	page        int
+	width int
+	// brief is the body without a diff's unchanged lines.
+	body, brief, facts []string
+	offset, page       int
 }
 
-func (p *panel) layOut(width int) *panelLayout {
-	l := &p.layout
-	if l.width != width {
-		l.width, l.body, l.facts = width, body(p.request, width), facts(p.request, width)
+func (u *ui) layOutPanel() *panelLayout {
+	l, r := &u.panel.layout, u.panel.request
+	if width := u.width - barWidth; l.width != width {
+		command := commandRows(r, width)
+		l.width, l.facts = width, facts(r, u.session.Runner.Workspace(), width)
+		l.body = slices.Concat(command, styled.Diff(width, r.Diff))
+		l.brief = slices.Concat(command, styled.Changes(width, r.Diff))
 	}
 	return l
 }
 
-// body draws what the call would do: its whole command or diff.
-func body(r approvals.Request, width int) []string {
-	var rows []string
-	if r.Command != "" {
-		marker := "  "
-		if r.Tool == "Bash" {
-			marker = styled.Faint.Paint("$ ")
-		}
-		rows = styled.Hang(marker, styled.Break(width-2, styled.Exact(styled.Bold, r.Command)...))
+func commandRows(r approvals.Request, width int) []string {
+	if r.Command == "" {
+		return nil
 	}
-	return append(rows, styled.Diff(width, r.Diff)...)
+	marker := margin
+	if r.Tool == "Bash" {
+		marker = styled.Faint.Paint("$ ")
+	}
+	return styled.Hang(marker, styled.Break(width-len(margin), styled.Exact(styled.Bold, r.Command)...))
 }
 
 // facts draws what is at stake, the most telling first.
-func facts(r approvals.Request, width int) []string {
+func facts(r approvals.Request, workspace string, width int) []string {
 	var rows []string
 	add := func(label string, style styled.Style, texts ...string) {
 		for _, text := range texts {
@@ -59,13 +62,16 @@ func facts(r approvals.Request, width int) []string {
 		}
 	}
 	add("Path", styled.Normal, r.Path)
-	if r.Target != r.Path {
+	if obvious := filepath.IsLocal(r.Path) && r.Target == filepath.Join(workspace, r.Path); !obvious && r.Target != r.Path {
 		add("Real target", styled.Bold, r.Target)
 	}
 	add("Host", styled.Bold, r.Host)
 	add("Reason", styled.Normal, reasons(r)...)
 	add("Warning", styled.Red, r.Warnings...)
-	add("Jail opens", styled.Normal, r.Opens...)
+	add("Jail opens", styled.Normal, strings.Join(r.Opens, "; "))
+	if r.Grant != nil {
+		add("Always means", styled.Normal, r.Grant.String())
+	}
 	return rows
 }
 
@@ -85,10 +91,10 @@ func reasons(r approvals.Request) []string {
 }
 
 // printIfTall prints a command or diff that may not fit its panel, so that all of it is in the scrollback.
-func (u *ui) printIfTall(p *panel) {
-	const otherRows = 11 // the title, keys, gaps, draft and status line
-	l := p.layOut(u.width - barWidth)
-	if len(l.body)+len(l.facts)+otherRows > u.height && len(l.body) > pinnedRows && len(l.body) <= maxPrintedRows {
+func (u *ui) printIfTall() {
+	const otherRows = 9 // the title, keys, gaps, draft and status line
+	l := u.layOutPanel()
+	if len(l.brief)+len(l.facts)+otherRows > u.height && len(l.brief) > pinnedRows && len(l.body) <= maxPrintedRows {
 		u.transcript.block(styled.Faint.Paint("The request below, in full:"))
 		u.transcript.add(styled.Prefix("  ", slices.Clone(l.body))...)
 	}
@@ -96,11 +102,8 @@ func (u *ui) printIfTall(p *panel) {
 
 func (u *ui) drawPanel(height int) frame {
 	p, width := u.panel, u.width-barWidth
-	accent := levelStyle(p.request.Level)
-
 	var f, foot frame
-	f.add(styled.Wrap(width, append(styled.ExactLine(styled.Bold, p.request.Title()),
-		styled.Faint.Of(" · "), accent.Of(p.request.Level.String()+" risk"))...)...)
+	f.add(u.drawTitle(width)...)
 	foot.add("")
 	if p.refusing {
 		foot.add(styled.Wrap(width, styled.Bold.Of("Tell the agent what to do differently"))...)
@@ -115,9 +118,9 @@ func (u *ui) drawPanel(height int) frame {
 		draft = styled.Hang(styled.Faint.Paint("› "), rows)
 	}
 
-	f.add(p.layOut(width).draw(height - len(f.rows) - len(foot.rows) - len(draft))...)
+	f.add(u.layOutPanel().draw(height - len(f.rows) - len(foot.rows) - len(draft))...)
 	f.stack(foot)
-	f = f.barred(accent)
+	f = f.barred(levelStyle(p.request.Level))
 	f.add(draft...)
 	return f
 }
@@ -132,27 +135,29 @@ func levelStyle(level risk.Level) styled.Style {
 	return styled.Cyan
 }
 
-// drawKeys draws the answers, which are faint while they do not count, and the countdown.
-func (u *ui) drawKeys(width int) []string {
+// drawTitle draws the question, the risk level and the countdown.
+func (u *ui) drawTitle(width int) []string {
 	p := u.panel
+	spans := append(styled.ExactLine(styled.Bold, p.request.Title()),
+		styled.Faint.Of(" · "), levelStyle(p.request.Level).Of("risk: "+p.request.Level.String()))
+	if deadline, ok := p.ctx.Deadline(); ok && !p.refusing {
+		left := max(0, math.Ceil(deadline.Sub(u.now).Seconds()))
+		spans = append(spans, styled.Faint.Of(fmt.Sprintf(" · cancels in %.0fs", left)))
+	}
+	return styled.Wrap(width, spans...)
+}
+
+// drawKeys draws the answers, which are faint while they do not count.
+func (u *ui) drawKeys(width int) []string {
 	key, text := styled.Faint, styled.Faint
-	if p.armed(u.now) {
+	if u.panel.armed(u.now) {
 		key, text = styled.Bold|styled.Cyan, styled.Normal
 	}
-	var rows []string
-	add := func(name string, meaning ...styled.Span) {
-		rows = append(rows, styled.Hang(key.Paint(name)+" ", styled.Wrap(width-len(name)-1, meaning...))...)
+	keys := []styled.Span{key.Of("[y]"), text.Of(" Allow once   ")}
+	if u.panel.request.Grant != nil {
+		keys = append(keys, key.Of("[a]"), text.Of(" Always   "))
 	}
-	add("[y]", text.Of("Allow once"))
-	if grant := p.request.Grant; grant != nil {
-		add("[a]", styled.ExactLine(text, "Always allow "+grant.String())...)
-	}
-	add("[n]", text.Of("Refuse, and say why"))
-	if deadline, ok := p.ctx.Deadline(); ok {
-		left := max(0, math.Ceil(deadline.Sub(u.now).Seconds()))
-		rows = append(rows, styled.Clip(width, styled.Faint.Of(fmt.Sprintf("Cancels in %.0fs · Esc to interrupt", left))))
-	}
-	return rows
+	return styled.Wrap(width, append(keys, key.Of("[n]"), text.Of(" Refuse, and say why"))...)
 }
 
 // scroll applies a key that scrolls, and reports whether it was one.
@@ -175,7 +180,12 @@ func (l *panelLayout) scroll(key string) bool {
 // draw fits the body and the facts in so many rows. Neither can crowd the other
 // out, and scrolling goes through what is hidden of the one and then the other.
 func (l *panelLayout) draw(height int) []string {
-	parts := slices.DeleteFunc([][]string{l.body, l.facts}, func(rows []string) bool { return len(rows) == 0 })
+	const gaps = 2
+	body := l.body
+	if len(body)+len(l.facts)+gaps > height {
+		body = l.brief
+	}
+	parts := slices.DeleteFunc([][]string{body, l.facts}, func(rows []string) bool { return len(rows) == 0 })
 	var rows []string
 	skip := max(l.offset, 0)
 	l.offset, l.page = 0, height
@@ -183,7 +193,7 @@ func (l *panelLayout) draw(height int) []string {
 		rows = append(rows, "")
 		room := height - len(rows)
 		if i < len(parts)-1 {
-			room = max(room-1-len(l.facts), room/3)
+			room = max(room-1-len(l.facts), (room-1)/3+1)
 		}
 		shown, skipped, page := window(part, room, skip, l.width)
 		rows = append(rows, shown...)

@@ -197,6 +197,12 @@ func (term *terminal) answer(key string) {
 
 func (term *terminal) signal(signal syscall.Signal) { term.must(term.cmd.Process.Signal(signal)) }
 
+// hangUp closes the pty. A write to it first ends the read that would hold it open.
+func (term *terminal) hangUp() {
+	term.must(term.master.Close())
+	_, _ = term.slave.WriteString("\n") // It fails if no read was waiting.
+}
+
 // wait returns the exit status.
 func (term *terminal) wait() int {
 	_ = term.cmd.Wait() // The status says it all.

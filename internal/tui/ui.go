@@ -83,6 +83,11 @@ func (u *ui) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 func (u *ui) resize(width, height int) {
+	if rewrapped := u.frameHeight * (u.width/max(width, 1) + 1); rewrapped >= height {
+		// The frame may now start in the top row. tmux would keep a copy of it
+		// in the scrollback at each redraw, so push it down.
+		u.transcript.add("")
+	}
 	// The last column stays empty, since terminals differ on when a full row wraps.
 	u.width, u.height = max(width-1, minWidth), height
 	u.transcript.width = u.width

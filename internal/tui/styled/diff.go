@@ -10,40 +10,64 @@ import (
 // Diff lays out a unified diff in colour, with line numbers in place of its
 // hunk headers. Lines that belong to no hunk, such as a note on a binary file,
 // are kept. The signs stay, so it reads the same without colour.
-func Diff(width int, diff string) []string {
+func Diff(width int, diff string) []string { return layOutDiff(width, diff, true) }
+
+// Changes is [Diff] without the unchanged lines around each change.
+func Changes(width int, diff string) []string { return layOutDiff(width, diff, false) }
+
+func layOutDiff(width int, diff string, context bool) []string {
 	var (
 		rows    []string
 		h       hunk
 		oldName string
+		headed  bool // a "diff --git" line has named the file
 	)
+	head := func(name string) {
+		if len(rows) > 0 {
+			rows = append(rows, "")
+		}
+		rows, h = append(rows, Break(width, Exact(Bold, name)...)...), hunk{}
+	}
 	lines := slices.Collect(strings.Lines(diff))
 	for i, line := range lines {
 		line = strings.TrimSuffix(line, "\n")
+		next, startsHunk := parseHunk(line)
 		switch {
+		case h.takes(line) && line[0] == ' ' && !context:
+			h.advance(line)
 		case h.takes(line):
 			rows = append(rows, h.rows(width, line)...)
-		case strings.HasPrefix(line, "--- "):
-			oldName = line[4:]
-		case strings.HasPrefix(line, "+++ "):
-			if h != (hunk{}) {
-				rows = append(rows, "")
-			}
-			rows = append(rows, Break(width, Exact(Bold, heading(oldName, line[4:]))...)...)
-			h = hunk{}
-		default:
-			next, ok := parseHunk(line)
-			if !ok {
-				rows = append(rows, Wrap(width, Exact(Normal, line)...)...)
-				continue
-			}
-			if h != (hunk{}) {
+		case startsHunk:
+			if h != (hunk{}) && context {
 				rows = append(rows, Faint.Paint("   ⋮"))
 			}
 			h = next
 			h.crlf = h.keepsCRLF(lines[i+1:])
+		case strings.HasPrefix(line, gitHeader):
+			head(gitHeading(line[len(gitHeader):]))
+			headed = true
+		case strings.HasPrefix(line, "--- "):
+			oldName = line[4:]
+		case strings.HasPrefix(line, "+++ "):
+			if !headed {
+				head(heading(oldName, line[4:]))
+			}
+			headed = false
+		default:
+			rows = append(rows, Wrap(width, Exact(Normal, line)...)...)
 		}
 	}
 	return rows
+}
+
+const gitHeader = "diff --git "
+
+// gitHeading returns x for "a/x b/x", and any other pair of names as it is.
+func gitHeading(names string) string {
+	if name := strings.TrimPrefix(names[:len(names)/2], "a/"); names == "a/"+name+" b/"+name {
+		return name
+	}
+	return names
 }
 
 func heading(oldName, newName string) string {

@@ -45,6 +45,11 @@ func TestDiff(t *testing.T) {
 		"", "gone (deleted)", "   1 - bye", "Binary file x")
 }
 
+func TestChanges(t *testing.T) {
+	const diff = "diff --git a/x y b/x y\nnew mode 100755\n--- a/x y\n+++ b/x y\n@@ -1,3 +1,2 @@\n a\n-b\n c\n"
+	want(t, styled.Changes(20, diff), "x y", "new mode 100755", "   2 - b")
+}
+
 func TestDiffShowsLineEndsOnlyWhereTheyChange(t *testing.T) {
 	want(t, styled.Diff(20, "@@ -1 +1 @@\n-a\r\n+b\r\n@@ -5 +5 @@\n-c\n+c\r\n"), "   1 - a", "   1 + b", "   ⋮", "   5 - c", `   5 + c\r`)
 }

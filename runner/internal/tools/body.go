@@ -49,7 +49,10 @@ func takeOver[Request any](name string, body func(Request) (Output, error)) {
 	if len(os.Args) != 1 || os.Args[0] != name {
 		return
 	}
-	if err := serve(bufio.NewReader(os.Stdin), os.Stdout, body); !errors.Is(err, io.EOF) {
+	// During initialisation this goroutine is tied to its thread, which makes each wake-up slow.
+	ended := make(chan error)
+	go func() { ended <- serve(bufio.NewReader(os.Stdin), os.Stdout, body) }()
+	if err := <-ended; !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -199,7 +199,7 @@ func (s *shell) report(to *flight, end shellEnd) Result {
 	case printed.total == 0:
 		notes = append(notes, "Exit status 0, with no output.")
 	}
-	seen := evidence{command: s.script, output: printed.text(MaxResultBytes), watched: true, failed: f.state == Failed}
+	seen := evidence{command: s.script, output: printed.text(MaxResultBytes), failed: f.state == Failed}
 	notes = append(notes, f.explain(end.Denials, seen)...)
 	if warning := f.undoWarning(); warning != "" {
 		notes = append(notes, warning)

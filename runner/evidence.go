@@ -15,11 +15,10 @@ const (
 // evidence is what is known of a command that has ended.
 type evidence struct {
 	command string
-	// args is set, and output is not, when the output went straight to the user.
-	args    []string
 	output  string
-	watched bool // whether output is what the command printed
-	failed  bool
+	// args is set, and output is not, when the output went straight to the user.
+	args   []string
+	failed bool
 }
 
 // complaints returns the last lines of output that sound like a path or an address out of reach.
@@ -44,6 +43,24 @@ func (e evidence) complaints() []string {
 		}
 	}
 	return lines[max(0, len(lines)-maxComplaints):]
+}
+
+// silentPaths returns the paths that a command names, for when it has failed with nothing else to go by.
+func (e evidence) silentPaths() []string {
+	if !e.failed || e.output != "" {
+		return nil
+	}
+	var paths []string
+	words := strings.FieldsFunc(e.command, func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()<>", r) })
+	if e.args != nil && !strings.HasSuffix(e.args[0], "sh") {
+		words = e.args
+	}
+	for _, word := range words {
+		if len(paths) < maxCandidates && len(word) > 1 && (word[0] == '/' || strings.HasPrefix(word, "../")) {
+			paths = append(paths, word)
+		}
+	}
+	return paths
 }
 
 func containsAny(text string, parts ...string) bool {

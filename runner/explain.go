@@ -55,7 +55,7 @@ func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 		notes = append(notes, "This command is rated dangerous, so it ran with the workspace only: no outside paths, "+
 			"no hidden files and no network. Run any part that needs those as a command of its own.")
 	}
-	if seen.failed || seen.watched {
+	if seen.failed || f.reader == model {
 		notes = append(notes, f.assessment.Instead()...)
 	}
 	return f.keys.redactAll(notes)
@@ -90,7 +90,7 @@ func (f *flight) routine(denial jail.Denial) bool {
 	switch {
 	case containsAny(denial.Target, "/nscd/", "/userdb", "/sss/", "/__pycache__"): // user look-ups, Python's caches
 		return true
-	case denial.Rule == jail.RuleSealed:
+	case denial.Rule == jail.RuleSealed, denial.Rule == jail.RuleProcess: // a walk of the workspace, or of /proc
 		return !denial.Write
 	case denial.Rule != jail.RuleOutside:
 		return false
@@ -117,9 +117,8 @@ func complainsOf(complaints string, denial jail.Denial) bool {
 // nothing outside the workspace, so its findings cannot tell what exists there.
 func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
 	workspace, status := f.runner.workspace, f.jail.Status()
-	names := seen.args[:min(len(seen.args), maxCandidates)]
 	var found []jail.Denial
-	for _, name := range slices.Concat(names, namedPaths(complaints)) {
+	for _, name := range slices.Concat(seen.silentPaths(), namedPaths(complaints)) {
 		path, err := resolve(workspace, name, func(link string) bool { return approvals.Within(link, workspace) })
 		opened := func(folder string) bool { return approvals.Within(path, folder) }
 		switch {
@@ -167,7 +166,7 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleReadOnly:
 		return refused + ": " + f.whyReadOnly(denial)
 	case jail.RuleHidden:
-		return refused + ": that name is hidden, whether or not such a file exists. " + f.wayToAsk(denial)
+		return refused + detail + ": that name is hidden, whether or not such a file exists. " + f.wayToAsk(denial)
 	case jail.RuleGit:
 		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + f.wayToAsk(denial)
 	case jail.RuleSealed:

@@ -28,6 +28,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			"cat link/note.txt":              {fmt.Sprintf("read_paths: [%q]", note)},
 			"echo x > " + note:               {fmt.Sprintf("write_paths: [%q]", note)},
 			"cd " + r.out + " && ls":         {fmt.Sprintf("read_paths: [%q]", r.out)},
+			"test -d " + r.out:               {fmt.Sprintf("read_paths: [%q]", r.out)},
 			"ls link/":                       {fmt.Sprintf("read_paths: [%q]", r.out)},
 			"/srv/marex-test/tool":           {`read_paths: ["/srv/marex-test/tool"]`},
 			"cat ~/.netrc":                   {"home folder of its own", fmt.Sprintf("read_paths: [%q]", r.home+"/.netrc")},
@@ -73,6 +74,7 @@ func TestExec(t *testing.T) {
 			open   Command
 		}{
 			{"cat " + note, Command{}, "--allow-read " + note, Command{Read: []string{note}}},
+			{"cd " + r.out, Command{}, "--allow-read " + r.out, Command{Read: []string{r.out}}},
 			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Read: []string{".env"}}},
 			{"echo x >> " + note, Command{Read: []string{note}}, "--allow-write " + note, Command{Write: []string{note}}},
 			{"echo x >> a.txt", Command{ReadOnly: true}, "--read-only", Command{}},

@@ -37,6 +37,11 @@ func TestOutsidePathsPromptAndOnceOpensJustThatPath(t *testing.T) {
 				t.Errorf("%s: request %+v, recorded %+v", test.tool, request, intent.Approvals)
 			}
 		}
+		r.write(r.out+"/new/folders/file", "deep\n").is(Done)
+		r.call(toolBash, args{"command": "mkdir ../made && echo x > ../made/file", "write_paths": []string{"../made"}}).is(Done)
+		r.wantAsked(approvals.KindOutside, approvals.KindOutside)
+		r.wantFile(r.out+"/new/folders/file", "deep\n")
+		r.wantFile("../made/file", "x\n")
 		r.wantFile(note, "outside edit\nmore\n")
 		r.wantFile(other, "outside other\n")
 		r.wantFile(r.out+"/new.txt", "new\n")
@@ -162,7 +167,8 @@ func TestProtectedFilesPromptEachTime(t *testing.T) {
 		r.call(toolBash, args{"command": "cat .env api/.env", "read_paths": []string{".env"}}).is(Failed, "hunter2").lacks("swordfish")
 		r.call(toolEdit, args{"file_path": ".env", "old_string": "hunter2", "new_string": "hunter3"}).is(Done)
 		r.write(".git/hooks/pre-commit", "true\n").is(Done)
-		for _, request := range r.wantAsked(slices.Repeat([]approvals.Kind{approvals.KindProtected}, 7)...) {
+		r.call(toolBash, args{"command": "git config core.pager less", "write_paths": []string{".git/config"}}).is(Done)
+		for _, request := range r.wantAsked(slices.Repeat([]approvals.Kind{approvals.KindProtected}, 8)...) {
 			if request.Grant != nil {
 				t.Errorf("%s offers %s", request.Target, request.Grant)
 			}

@@ -69,7 +69,7 @@ func TestApprovedLoopbackPortsAreReachedDirectly(t *testing.T) {
 		}
 		r.medium(get(open)).is(Done, "served")
 		r.misrated(risk.Low, toolBash, get(open)).is(Failed)
-		r.medium(get(shut)).is(Failed, strings.Replace(shut.address, "127.0.0.1", "localhost", 1), "networkAllow")
+		r.medium(get(shut)).is(Failed, strings.Replace(shut.address, "127.0.0.1", "localhost", 1), "networkAllow").lacks("read_paths")
 		if open.hits.Load() != 1 || shut.hits.Load() != 0 {
 			t.Errorf("hits: %d and %d", open.hits.Load(), shut.hits.Load())
 		}

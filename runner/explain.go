@@ -124,6 +124,7 @@ func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
 		switch {
 		case !seen.failed && !mentions(seen.command, name): // a command that worked may be quoting a log
 		case err != nil, opened(workspace), slices.ContainsFunc(slices.Concat(f.policy.Read, f.policy.Write), opened):
+		case opened("/dev"), opened("/proc"): // no approval adds to these, and bash's /dev/tcp is no file
 		case opened(status.Home):
 			if rest := strings.TrimPrefix(path, status.Home); f.runner.home != "" && strings.Contains(seen.command, rest) {
 				found = append(found, jail.Denial{Rule: ruleHostHome, Target: f.runner.home + rest})

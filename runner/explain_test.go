@@ -28,7 +28,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			"cat link/note.txt":              {fmt.Sprintf("read_paths: [%q]", note)},
 			"echo x > " + note:               {fmt.Sprintf("write_paths: [%q]", note)},
 			"cd " + r.out + " && ls":         {fmt.Sprintf("read_paths: [%q]", r.out)},
-			"test -d " + r.out:               {fmt.Sprintf("read_paths: [%q]", r.out)},
+			"test -d /srv/marex-test":        {`read_paths: ["/srv/marex-test"]`},
 			"ls link/":                       {fmt.Sprintf("read_paths: [%q]", r.out)},
 			"/srv/marex-test/tool":           {`read_paths: ["/srv/marex-test/tool"]`},
 			"cat ~/.netrc":                   {"home folder of its own", fmt.Sprintf("read_paths: [%q]", r.home+"/.netrc")},
@@ -74,7 +74,6 @@ func TestExec(t *testing.T) {
 			open   Command
 		}{
 			{"cat " + note, Command{}, "--allow-read " + note, Command{Read: []string{note}}},
-			{"cd " + r.out, Command{}, "--allow-read " + r.out, Command{Read: []string{r.out}}},
 			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Read: []string{".env"}}},
 			{"echo x >> " + note, Command{Read: []string{note}}, "--allow-write " + note, Command{Write: []string{note}}},
 			{"echo x >> a.txt", Command{ReadOnly: true}, "--read-only", Command{}},
@@ -91,6 +90,9 @@ func TestExec(t *testing.T) {
 		r.wantAsked()
 		if intent, _ := r.lastRecord(); intent.Tool != "run" || intent.Origin != FromUser || !strings.Contains(string(intent.Args), "COLOUR") {
 			t.Errorf("intent %+v", intent)
+		}
+		if exit, _ := r.Exec(t.Context(), Command{Args: []string{"sh", "-c", "cd /srv/marex-test"}}); len(exit.Notes) != 1 {
+			t.Errorf("%+v", exit)
 		}
 		if _, err := r.Exec(t.Context(), Command{Args: []string{"no-such-program"}}); !errors.Is(err, ErrNotFound) {
 			t.Error(err)

@@ -78,17 +78,19 @@ type link struct {
 // signer makes and checks the hashes of one workspace's log. It is not safe for concurrent use.
 type signer struct {
 	hmac hash.Hash
-	sum  [sha256.Size]byte
+	// scratch keeps what is handed to the hash off the heap.
+	scratch digest
 }
 
 // hash covers the previous record's hash, if there is one, and a line up to its own hash.
 func (s *signer) hash(previous link, body []byte) (mac digest) {
 	s.hmac.Reset()
 	if previous.seq > 0 {
-		s.hmac.Write(previous.mac[:])
+		s.scratch = previous.mac
+		s.hmac.Write(s.scratch[:])
 	}
 	s.hmac.Write(body)
-	hex.Encode(mac[:], s.hmac.Sum(s.sum[:0]))
+	hex.Encode(mac[:], s.hmac.Sum(s.scratch[:0]))
 	return mac
 }
 

@@ -81,7 +81,7 @@ func (snap *snapshot) forward(visit func(store.Line) error) error {
 	if snap.size == 0 {
 		return nil
 	}
-	return store.EachLine(io.NewSectionReader(snap.file, 0, snap.size), int(min(snap.size, maxRecord)), visit)
+	return store.EachLine(io.NewSectionReader(snap.file, 0, snap.size), maxRecord, visit)
 }
 
 // backward visits the lines before the offset, the last first, until visit returns false. It gives

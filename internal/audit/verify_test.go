@@ -101,6 +101,14 @@ func TestFaultsAreBounded(t *testing.T) {
 	}
 }
 
+func TestVerifyAllocatesNothingForEachRecord(t *testing.T) {
+	r := newRig(t)
+	r.calls(1000)
+	if allocations := testing.AllocsPerRun(1, func() { r.wantIntact(2000) }); allocations > 500 {
+		t.Errorf("2,000 records took %v allocations", allocations)
+	}
+}
+
 func FuzzLog(f *testing.F) {
 	r := newRig(f)
 	r.calls(2)

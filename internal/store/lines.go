@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -57,28 +58,30 @@ type Line struct {
 	Torn bool
 }
 
-// EachLine calls visit for each line of r until it returns an error. It holds
-// at most limit bytes in memory, however long a line is.
+// EachLine calls visit for each line of r until it returns an error. Its memory
+// follows the longest line that is within the limit.
 func EachLine(r io.Reader, limit int, visit func(Line) error) error {
-	reader := bufio.NewReaderSize(r, limit+1)
+	reader := bufio.NewReaderSize(r, min(limit+1, 64<<10))
+	var text []byte
 	for {
-		text, err := reader.ReadSlice('\n')
-		line := Line{Text: text, Size: int64(len(text))}
+		var line Line
+		text = text[:0]
+		err := bufio.ErrBufferFull
 		for errors.Is(err, bufio.ErrBufferFull) {
-			text, err = reader.ReadSlice('\n')
-			line = Line{Size: line.Size + int64(len(text))}
+			var piece []byte
+			piece, err = reader.ReadSlice('\n')
+			if line.Size += int64(len(piece)); len(text) <= limit {
+				text = append(text, piece...)
+			}
 		}
-		line.Torn = errors.Is(err, io.EOF)
-		switch {
-		case err != nil && !line.Torn:
+		if line.Torn = errors.Is(err, io.EOF); err != nil && !line.Torn {
 			return err
-		case line.Size == 0:
-			return nil
-		case line.Text != nil && !line.Torn:
-			line.Text = line.Text[:len(line.Text)-1]
 		}
-		if len(line.Text) > limit {
-			line.Text = nil // bufio rounds a tiny buffer up.
+		if line.Size == 0 {
+			return nil
+		}
+		if content := bytes.TrimSuffix(text, []byte("\n")); len(content) <= limit {
+			line.Text = content
 		}
 		if err := visit(line); err != nil || line.Torn {
 			return err

@@ -227,3 +227,10 @@ func TestWithoutASupervisorUndoIsRuledOutBeforehand(t *testing.T) {
 		r.misrated(risk.Low, toolBash, args{"command": "touch y"}).is(Failed, `write_paths: ["."]`).lacks("undone")
 	}, testhost.Native().WithListener())
 }
+
+func TestAPatternThroughALinkOrToNowhereOpensNothing(t *testing.T) {
+	r := newRig(t, risk.Auto, func(s *setup) { s.saved.ExternalDirAllow = []string{s.out + "-link/*", s.out + "-absent/*"} })
+	r.link(r.out+"-link", r.out)
+	r.bash("touch x; cat a.txt %s-link/note.txt %[1]s/note.txt", r.out).is(Failed, "alpha").lacks("outside note")
+	r.read(r.out + "-link/note.txt").is(Refused)
+}

@@ -13,6 +13,8 @@ const (
 	subjectRows = 3
 	outputRows  = 8
 	diffRows    = 30
+	// ownOutputRows is for !command, whose output the user asked to see.
+	ownOutputRows = 200
 )
 
 // call is a tool call in the transcript.
@@ -84,7 +86,7 @@ func (c *call) draw(width int, whole bool) []string {
 	case c.result.Diff != "" && !c.result.Failed:
 		return append(rows, styled.Hang(margin, fit(styled.Diff(width-len(margin), c.result.Diff), diffRows))...)
 	case c.Name == "Bash" && c.ByUser:
-		return append(rows, quoted(outputOf(c.result.Output, width))...)
+		return append(rows, quoted(fit(outputOf(c.result.Output, width), ownOutputRows))...)
 	case c.Name == "Bash" && !c.result.Refused:
 		return append(rows, quoted(fit(outputOf(c.result.Output, width), outputRows))...)
 	case c.result.Failed:

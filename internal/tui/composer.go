@@ -117,7 +117,7 @@ func (u *ui) submitQueued() {
 func (c *composer) unqueue() {
 	if len(c.queued) > 0 {
 		c.field.Set(strings.TrimSuffix(strings.Join(append(c.queued, c.field.Text()), "\n"), "\n"))
-		c.queued = nil
+		c.queued, c.suggestions = nil, nil
 	}
 }
 

@@ -51,7 +51,7 @@ func (u *ui) prompt(ctx context.Context, request approvals.Request) (approvals.A
 
 func (u *ui) openPanel(p *panel) {
 	u.panel = p
-	p.hadDraft = !u.composer.field.Empty()
+	p.hadDraft, u.composer.suggestions = !u.composer.field.Empty(), nil
 	u.transcript.closeReply()
 	u.printIfTall()
 }

@@ -194,6 +194,14 @@ func TestACommandCannotHideItsParts(t *testing.T) {
 	term.see("Allow Bash?", "touch tail", "[y]")
 }
 
+func TestTheCommandShowsOnATinyScreen(t *testing.T) {
+	t.Parallel()
+	term, _ := converse(t, e2e.New(t), scripted.Bash("touch one"))
+	term.see("[y]")
+	term.resize(30, 8)
+	term.see("Allow Bash?", "$ touch one", "[y]", "test-mo…")
+}
+
 func TestEscapeWithdrawsTheRequest(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)

@@ -94,7 +94,7 @@ func reasons(r approvals.Request) []string {
 func (u *ui) printIfTall() {
 	const otherRows = 9 // the title, keys, gaps, draft and status line
 	l := u.layOutPanel()
-	if len(l.brief)+len(l.facts)+otherRows > u.height && len(l.brief) > pinnedRows && len(l.body) <= maxPrintedRows {
+	if len(l.brief)+len(l.facts)+otherRows > u.height && len(l.brief) > 1 && len(l.body) <= maxPrintedRows {
 		u.transcript.block(styled.Faint.Paint("The request below, in full:"))
 		u.transcript.add(styled.Prefix("  ", slices.Clone(l.body))...)
 	}
@@ -104,7 +104,6 @@ func (u *ui) drawPanel(height int) frame {
 	p, width := u.panel, u.width-barWidth
 	var f, foot frame
 	f.add(u.drawTitle(width)...)
-	foot.add("")
 	if p.refusing {
 		foot.add(styled.Wrap(width, styled.Bold.Of("Tell the agent what to do differently"))...)
 		foot.addField(promptMark(), &p.feedback, width, 3)
@@ -118,7 +117,16 @@ func (u *ui) drawPanel(height int) frame {
 		draft = styled.Hang(styled.Faint.Paint("› "), rows)
 	}
 
-	f.add(u.layOutPanel().draw(height - len(f.rows) - len(foot.rows) - len(draft))...)
+	room := height - len(f.rows) - len(foot.rows) - len(draft)
+	middle := u.layOutPanel().draw(room - 1)
+	if len(middle) < room {
+		middle = append(middle, "")
+	} else {
+		// On a very small screen the gaps go, and then the facts, before the command does.
+		middle = slices.DeleteFunc(middle, func(row string) bool { return row == "" })
+		middle = middle[:min(len(middle), max(room, 1))]
+	}
+	f.add(middle...)
 	f.stack(foot)
 	f = f.barred(levelStyle(p.request.Level))
 	f.add(draft...)

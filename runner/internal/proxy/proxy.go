@@ -31,10 +31,10 @@ const ErrorHeader = "Marex-Proxy-Error"
 
 // Options configures a [Proxy].
 type Options struct {
-	// Decide allows a target by returning nil; an error's text is shown to the
-	// client. It may wait for a prompt. It is called for every request and
-	// tunnel, concurrently, so it must remember the answers that should last.
-	// When it is nil everything is refused.
+	// Decide allows a target by returning nil. An error's text is shown to the
+	// client, and should name the target. Decide may wait for a prompt. It is
+	// called for every request and tunnel, concurrently, so it must remember the
+	// answers that should last. When it is nil everything is refused.
 	Decide func(context.Context, Target) error
 	// Environ is the host's environment, which may name an upstream proxy.
 	Environ []string
@@ -244,19 +244,19 @@ type refusal struct {
 
 func (r refusal) Error() string {
 	if r.target.Name != "" {
-		return fmt.Sprintf("the connection to %s was refused, since it resolves to %s, which is not a public address and needs a grant of its own: %v",
+		return fmt.Sprintf("%s resolves to %s, which is not a public address and needs a grant of its own. %v",
 			r.target.Name, r.target, r.cause)
 	}
-	return fmt.Sprintf("the connection to %s was refused: %v", r.target, r.cause)
+	return r.cause.Error()
 }
 
 func (p *Proxy) decide(ctx context.Context, target Target) error {
 	var err error
 	switch {
 	case p.options.Decide == nil:
-		err = errors.New("this call has no network")
+		err = fmt.Errorf("%s was refused: this call has no network", target)
 	case !p.hasRoom(target):
-		return refusal{target, fmt.Errorf("this command has already asked for %d hosts", maxContacts)}
+		return refusal{target, fmt.Errorf("%s was refused: this command has already asked for %d hosts", target, maxContacts)}
 	default:
 		p.clock.pause()
 		err = p.options.Decide(ctx, target)

@@ -40,7 +40,7 @@ func newRig(t *testing.T, environ ...string) *rig {
 			if slices.Contains(r.allowed, target.String()) {
 				return nil
 			}
-			return errors.New("it is not in networkAllow")
+			return fmt.Errorf("%s was refused", target)
 		},
 		Resolve: func(_ context.Context, name string) (addresses []netip.Addr, _ error) {
 			r.note("resolve " + name)
@@ -190,7 +190,7 @@ func TestEachRequestOnAConnectionIsChecked(t *testing.T) {
 	r.saw("ask a.test:80", "resolve a.test", "dial 203.0.113.1:80")
 
 	c.send("GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n")
-	c.expect(403, "marex: the connection to b.test:80 was refused: it is not in networkAllow\n")
+	c.expect(403, "marex: b.test:80 was refused\n")
 	r.saw("ask b.test:80")
 	want := []Contact{{Target{Host: "a.test", Port: 80}, true}, {Target{Host: "b.test", Port: 80}, false}}
 	if got := r.Contacts(); !slices.Equal(got, want) {

@@ -1,11 +1,12 @@
 package tools
 
 import (
-	"marex/internal/testhost"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"marex/internal/testhost"
 )
 
 func BenchmarkWarmRead(b *testing.B) {

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"marex/jail"
 	"os"
+
+	"marex/jail"
 )
 
 // Body is a function of another package that runs in the jail, in a process of

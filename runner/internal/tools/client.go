@@ -8,10 +8,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"marex/jail"
-	"marex/runner/internal/proxy"
 	"os"
 	"time"
+
+	"marex/jail"
+	"marex/runner/internal/proxy"
 )
 
 const (

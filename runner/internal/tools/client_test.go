@@ -5,15 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"marex/internal/testhost"
-	"marex/jail"
-	"marex/runner/internal/proxy"
 	"net/http"
 	"os"
 	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"marex/internal/testhost"
+	"marex/jail"
+	"marex/runner/internal/proxy"
 )
 
 // prankBody does what its request names.

@@ -3,12 +3,13 @@ package tools
 import (
 	"errors"
 	"fmt"
-	"marex/jail"
 	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"marex/jail"
 )
 
 const maxGlobResults = 1000

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"fmt"
-	"marex/internal/testhost"
 	"math/rand"
 	"os"
 	"os/exec"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
+
+	"marex/internal/testhost"
 )
 
 func TestGlob(t *testing.T) {

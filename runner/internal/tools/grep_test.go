@@ -3,7 +3,6 @@ package tools
 import (
 	"bytes"
 	"fmt"
-	"marex/internal/testhost"
 	"math/rand"
 	"os"
 	"os/exec"
@@ -12,6 +11,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"marex/internal/testhost"
 )
 
 func TestGrepOptions(t *testing.T) {

@@ -1,12 +1,13 @@
 package tools
 
 import (
-	"marex/jail"
 	"os"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail"
 )
 
 func (w tree) stat(name string) (stat unix.Stat_t) {

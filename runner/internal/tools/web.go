@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"marex/runner/internal/proxy"
 	"net/http"
 	"net/url"
 	"os"
 	"runtime"
 	"strings"
 	"time"
+
+	"marex/runner/internal/proxy"
 )
 
 const (

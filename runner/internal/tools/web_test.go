@@ -3,10 +3,8 @@ package tools
 import (
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"marex/runner/internal/proxy"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"marex/runner/internal/proxy"
 )
 
 func site(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -30,7 +30,7 @@ func proxyFor(t *testing.T, servers ...*httptest.Server) *proxy.Proxy {
 				return nil
 			}
 		}
-		return errors.New("the user said no")
+		return fmt.Errorf("%s was refused: the user said no", target)
 	}})
 	t.Cleanup(p.Close)
 	return p

@@ -5,12 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"marex/jail"
 	"os"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail"
 )
 
 // worker is the parent's end of a jailed process that answers requests.

@@ -1,6 +1,7 @@
 package gitfile
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,8 +52,10 @@ func isSecret(s Setting) bool {
 	})
 }
 
-// Parses reports whether the whole text is git config.
-func (c *Config) Parses() bool { return c.err == nil }
+// IsRepositorys reports whether the file has the mark of a repository's own config.
+func (c *Config) IsRepositorys() bool { return slices.ContainsFunc(c.entries, marksRepository) }
+
+func marksRepository(e entry) bool { return e.Name() == "core.repositoryformatversion" }
 
 // Shown returns the text as the jail sees it.
 func (c *Config) Shown() string {
@@ -99,6 +102,9 @@ func (c *Config) Update(edited string, accept func(Setting) bool) (string, error
 	entries, _, err := parse(text)
 	if err != nil {
 		return "", err
+	}
+	if c.IsRepositorys() && c.Shown() != c.text && !slices.ContainsFunc(entries, marksRepository) {
+		return "", errors.New("core.repositoryformatversion must stay in a config that holds credentials")
 	}
 	known, knownValues, headerForAll := map[Setting]bool{}, map[string]bool{}, false
 	for _, e := range c.entries {

@@ -68,7 +68,7 @@ func (r *Rules) Preview(path string, write bool) *Denial {
 		a.Stat = nil
 	}
 	zone := r.ZoneFor(path)
-	if zone.Kind == KindShared || zone.Kind == KindSystem && !write && !Public(zone, a, PublicDir) {
+	if zone.Kind == KindShared && (write || !r.ReadApproved(path)) || zone.Kind == KindSystem && !write && !Public(zone, a, PublicDir) {
 		return a.deny(Outside, "")
 	}
 	denial := r.Check(zone, a)

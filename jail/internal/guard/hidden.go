@@ -107,7 +107,8 @@ func (l *Layout) matchesHide(rel string) bool {
 // IgnoreLines returns gitignore lines for the hidden files, which git would
 // otherwise try to add, fail to read, and give up.
 func (l *Layout) IgnoreLines() []string {
-	lines := []string{stateDir + "/", ".env", ".env.*", "!.env/", "!.env.*/"}
+	const env = ".[eE][nN][vV]"
+	lines := []string{stateDir + "/", env, env + ".*", "!.env/", "!.env.*/"}
 	for _, suffix := range templateSuffixes {
 		lines = append(lines, "!.env*"+suffix)
 	}

@@ -58,21 +58,24 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 func (r *Rules) readConfig(path string, content []byte) *gitfile.Config {
 	return gitfile.ReadConfig(string(content), func(s gitfile.Setting) bool {
 		file := included(path, s)
-		return file != "" && r.Zone(file).Kind != KindProject
+		kind := r.Zone(file).Kind
+		return file != "" && kind != KindProject && kind != KindSystem
 	})
 }
 
+const systemConfig = "/etc/gitconfig"
+
 // MayRedact reports whether the path's name is one that [Rules.Redacted] looks into.
 func (r *Rules) MayRedact(path string) bool {
-	_, name := nolink.Split(strings.TrimSuffix(path, TempSuffix))
-	return (hasComponent(name, "config", "config.worktree") || slices.Contains(r.GitExtras, path)) && !r.Revealed(path, false)
+	_, name := nolink.Split(path)
+	return (hasComponent(name, "config", "config.worktree") || slices.Contains(r.GitExtras, path) || path == systemConfig) && !r.Revealed(path, false)
 }
 
 // Redacted returns what the jail is shown of a file, if that differs from its
 // content. It goes by name and content, not by place, so that taking a git
 // directory apart reveals nothing. A file that cannot be read is shown empty.
 func (r *Rules) Redacted(path string) ([]byte, bool) {
-	if !r.MayRedact(path) {
+	if !r.MayRedact(path) || r.ZoneFor(path).Kind != KindProject && path != systemConfig {
 		return nil, false
 	}
 	dir, _ := nolink.Split(path)
@@ -81,11 +84,8 @@ func (r *Rules) Redacted(path string) ([]byte, bool) {
 		return nil, errors.Is(err, unix.EACCES) || !errors.Is(err, unix.EINVAL) && IsGitDir(dir)
 	}
 	config := r.readConfig(path, content)
-	lower := bytes.ToLower(content)
-	isGits := slices.ContainsFunc([]string{"[core]", `[remote "`, "extraheader", "insteadof", `[submodule "`, "[credential"}, func(mark string) bool {
-		return bytes.Contains(lower, []byte(mark))
-	})
-	if !(isGits && config.Parses()) && !IsGitDir(dir) {
+	// Any other file of that name may be the project's, such as one of a user's dotfiles.
+	if strings.HasSuffix(path, "/config") && !IsGitDir(dir) && !config.IsRepositorys() {
 		return nil, false
 	}
 	shown := config.Shown()

@@ -122,15 +122,32 @@ func (r *Rules) grant(zone Zone) {
 	switch {
 	case around.Kind == KindSealed, around.Kind == KindProc, around.Kind == KindDevice:
 		return
-	case around.Guarded() && (around.Write || !zone.Write), around.Kind == KindTemp && TempTop(around.Path) != "":
+	case around.Guarded() && (around.Write || !zone.Write), around.Kind == KindTemp && !isTempRoot(around):
 		return // already open
 	}
 	// The grant overrides the narrower access beneath it. The workspace keeps
 	// its own, so that approving its parent does not make a read-only call write.
 	r.zones = slices.DeleteFunc(r.zones, func(z Zone) bool {
-		return nolink.Within(z.Path, zone.Path) && (z.Kind == KindShut || z.Kind == KindToolchain && zone.Write)
+		return nolink.Within(z.Path, zone.Path) && (z.Kind == KindShut || zone.Write && (z.Kind == KindToolchain || isTempRoot(z)))
 	})
-	r.add(zone)
+	// Commands need a /tmp to write in. To read the host's, they share it.
+	for i, z := range r.zones {
+		if isTempRoot(z) && nolink.Within(z.Path, zone.Path) {
+			r.zones[i].Kind = KindShared
+		}
+	}
+	if around.Path != zone.Path || zone.Write || !isTempRoot(around) {
+		r.add(zone)
+	}
+}
+
+func isTempRoot(z Zone) bool {
+	return (z.Kind == KindTemp || z.Kind == KindShared) && (z.Path == "/tmp" || z.Path == "/dev/shm")
+}
+
+// ReadApproved reports whether the path lies in one that is approved for reading.
+func (r *Rules) ReadApproved(path string) bool {
+	return slices.ContainsFunc(r.Read, func(approved string) bool { return nolink.Within(path, approved) })
 }
 
 // Zone returns the zone that holds the path.

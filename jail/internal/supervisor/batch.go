@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
 )
 
@@ -69,7 +68,7 @@ func (c *Call) openEntry(r *request, dir int, folder, name string) (int, error) 
 	switch {
 	case !n.is(unix.S_IFREG) || c.judge(r, zone, n, false) != nil:
 		return -1, unix.ENOENT
-	case zone.Kind == guard.KindProject && c.Rules.MayRedact(n.path):
+	case c.Rules.MayRedact(n.path):
 		return c.openToRead(r, zone, n, unix.O_RDONLY)
 	}
 	return unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)

@@ -41,7 +41,7 @@ type Call struct {
 	listener int
 	waiting  sync.WaitGroup
 	denials  []guard.Denial
-	// made holds the inodes of hidden-named files that this command created.
+	// made holds the inodes of what this command created and later ones will find closed.
 	made         map[string]uint64
 	drafts       []*draft
 	umask        umaskCache

@@ -13,7 +13,6 @@ package supervisor
 import (
 	"sync"
 
-	"marex/jail/internal/guard"
 	"marex/jail/internal/tag"
 )
 
@@ -30,7 +29,7 @@ type Jail struct {
 	// names is held for writing from the check of a change until it is made,
 	// and for reading around an open. No jailed process can move a name in between.
 	names      sync.RWMutex
-	mounted    map[string]bool
+	mounted    map[string]mountPoint
 	shared     sharedNames
 	publicDirs publicDirs
 	terminals  terminals
@@ -38,18 +37,27 @@ type Jail struct {
 	systemV    systemV
 }
 
-// Pin keeps every command from moving a folder of the private /tmp that another
-// command has a zone mounted in.
-func (j *Jail) Pin(zones []guard.Zone) {
+// A mountPoint is the state of an entry of the private /tmp or /dev/shm.
+type mountPoint uint8
+
+const (
+	unmounted     mountPoint = iota
+	ownMountPoint            // the jail's own, with a zone mounted on or in it
+	standIn                  // made only to mount a zone: it stands for the host's entry
+)
+
+// Pin notes an entry of the private /tmp or /dev/shm on or in which a zone is
+// about to be mounted. No command may then move it, and the zone with it.
+func (j *Jail) Pin(top string, exists bool) {
 	j.names.Lock()
 	defer j.names.Unlock()
 	if j.mounted == nil {
-		j.mounted = map[string]bool{}
+		j.mounted = map[string]mountPoint{}
 	}
-	for _, zone := range zones {
-		if top := guard.TempTop(zone.Path); top != "" && zone.Open() && j.Namespaces {
-			j.mounted[top] = true
-		}
+	if !exists {
+		j.mounted[top] = standIn
+	} else if j.mounted[top] == unmounted {
+		j.mounted[top] = ownMountPoint
 	}
 }
 

@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"cmp"
+
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/guard"
@@ -94,18 +96,24 @@ func (c *Call) rename(r *request, from, to location, flags uint) answer {
 
 // renameError returns the failures that are certain, before anything is journaled.
 func renameError(from, to target, flags uint) error {
+	if err := cmp.Or(from.wayError(), to.wayError()); err != nil {
+		return err
+	}
+	// What a name with a slash after it must turn out to be.
+	arriving, leaving := from.is(unix.S_IFDIR), from.is(unix.S_IFDIR)
+	if flags == unix.RENAME_EXCHANGE {
+		arriving = to.is(unix.S_IFDIR)
+	}
 	switch {
-	case !from.exists():
-		return from.err
-	case !to.exists() && (!to.creatable || flags == unix.RENAME_EXCHANGE):
-		return to.err
-	case from.isDots() || to.isDots():
-		return unix.EBUSY
 	case !sameRules(from.zone, to.zone):
 		return unix.EXDEV
+	case from.isDots() || to.isDots():
+		return unix.EBUSY
+	case !from.exists() || !to.exists() && flags == unix.RENAME_EXCHANGE:
+		return unix.ENOENT
 	case to.exists() && flags == unix.RENAME_NOREPLACE:
 		return unix.EEXIST
-	case to.slash && !from.is(unix.S_IFDIR):
+	case to.slash && !arriving || from.slash && !leaving:
 		return unix.ENOTDIR
 	}
 	return nil
@@ -165,6 +173,21 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 		if err != nil {
 			return err
 		}
+		if !source.anonymous {
+			if err := c.check(r, c.Rules.ZoneFor(source.path), source, false); err != nil {
+				return err
+			}
+		}
+		switch err := cmp.Or(source.err, to.wayError()); {
+		case err != nil:
+			return err
+		case to.exists():
+			return unix.EEXIST
+		case to.slash:
+			return to.err
+		case to.role.Kind != guard.Ordinary:
+			return c.denyGit(to.path, errControlFile)
+		}
 		change := journal.Change{Op: journal.OpCreate, Path: to.path}
 		// A file with no name at all can be linked only if it came from O_TMPFILE.
 		if !source.anonymous || source.stat.Nlink > 0 {
@@ -172,14 +195,6 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 				return err
 			}
 			change = journal.Change{Op: journal.OpLink, Path: source.path, Dest: to.path}
-		}
-		switch {
-		case to.exists():
-			return unix.EEXIST
-		case !to.creatable || to.slash:
-			return to.err
-		case to.role.Kind != guard.Ordinary:
-			return c.denyGit(to.path, errControlFile)
 		}
 		if err := c.permitArrival(to, source.stat.Mode&unix.S_IFMT); err != nil {
 			return err
@@ -203,20 +218,11 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 
 // permitLinkFrom allows a hard link only to a file that the command could change anyway.
 func (c *Call) permitLinkFrom(r *request, source *node, to target) error {
-	zone := c.Rules.ZoneFor(source.path)
-	if source.anonymous {
+	switch zone := c.Rules.ZoneFor(source.path); {
+	case source.anonymous || !zone.Write || !sameRules(zone, to.zone):
 		return unix.EXDEV
-	}
-	if err := c.check(r, zone, source, false); err != nil {
-		return err
-	}
-	switch {
-	case !source.exists():
-		return source.err
 	case source.is(unix.S_IFDIR):
 		return unix.EPERM
-	case !zone.Write || !sameRules(zone, to.zone):
-		return unix.EXDEV
 	}
 	from, err := c.permitChange(r, source)
 	switch {

@@ -24,7 +24,7 @@ func (c *Call) changing(r *request, at location, flags int, change func(*node) e
 // permitCreation clears the way for a new file of the given type, and journals it.
 func (c *Call) permitCreation(r *request, n *node, kind uint32) (t target, err error) {
 	if zone := c.Rules.ZoneFor(n.path); kind == unix.S_IFDIR && zone.Kind != guard.KindProject && c.Rules.LeadsToWrite(n.path) {
-		t = target{node: n, zone: guard.Zone{Path: n.path, Kind: guard.KindProject, Write: true}}
+		t = target{node: n, zone: guard.Zone{Path: n.path, Kind: guard.KindProject, Write: true}, onTheWay: true}
 	} else if t, err = c.permitChange(r, n); err != nil {
 		return t, err
 	}
@@ -34,7 +34,7 @@ func (c *Call) permitCreation(r *request, n *node, kind uint32) (t target, err e
 	case !n.creatable:
 		return t, n.err
 	case n.slash && kind != unix.S_IFDIR:
-		return t, unix.EISDIR
+		return t, n.err
 	}
 	if err := c.permitArrival(t, kind); err != nil {
 		return t, err
@@ -65,16 +65,6 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 		return c.adopt(t)
 	}
 	return nil
-}
-
-// inParent runs an *at call on the node's name in its folder.
-func (n *node) inParent(act func(dir int, name string) error) error {
-	dir, name, err := n.parent()
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	return act(dir, name)
 }
 
 func (c *Call) makeName(r *request, at location, kind uint32, act func(dir int, name string) error) answer {
@@ -138,7 +128,7 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 			return n.err
 		case n.is(unix.S_IFDIR) && flags == 0:
 			return unix.EISDIR
-		case !n.is(unix.S_IFDIR) && flags != 0:
+		case !n.is(unix.S_IFDIR) && (flags != 0 || n.slash):
 			return unix.ENOTDIR
 		case n.isDots():
 			return unix.EINVAL
@@ -165,5 +155,5 @@ func (c *Call) pinned(t target) bool {
 	if t.zone.Kind != guard.KindTemp || !t.is(unix.S_IFDIR) {
 		return false
 	}
-	return t.path == t.zone.Path || c.Jail.mounted[guard.TempTop(t.path)]
+	return t.path == t.zone.Path || c.Jail.mounted[guard.TempTop(t.path)] != unmounted
 }

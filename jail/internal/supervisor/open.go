@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -30,7 +32,14 @@ func (c *Call) open(r *request, at location, flags int, mode uint64) answer {
 	if exclusive || flags&unix.O_NOFOLLOW != 0 {
 		how = unix.AT_SYMLINK_NOFOLLOW
 	}
-	n, err := c.resolve(r, at, how)
+	path, err := c.readText(r, at.address)
+	if err != nil {
+		return result(err)
+	}
+	if flags&unix.O_CREAT != 0 && strings.HasSuffix(path, "/") {
+		how = nameOnly
+	}
+	n, err := c.resolveText(r, at.dir, path, how)
 	if err != nil {
 		return result(err)
 	}
@@ -40,6 +49,8 @@ func (c *Call) open(r *request, at location, flags int, mode uint64) answer {
 	switch zone := c.Rules.ZoneFor(n.path); {
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
 		fd, err = c.openUnnamed(r, zone, n, flags, mode)
+	case how == nameOnly:
+		err = cmp.Or(n.wayError(), error(unix.EISDIR))
 	case flags&unix.O_CREAT != 0 && !n.exists():
 		fd, err = c.create(r, n, flags, mode)
 	case n.link != "" && !exclusive && (n.anonymous || c.judge(r, zone, n, writes) != nil):
@@ -87,7 +98,7 @@ func (c *Call) openToRead(r *request, zone guard.Zone, n *node, flags int) (int,
 		return -1, err
 	}
 	fd, err := openExisting(n, flags)
-	if err != nil || zone.Kind != guard.KindProject || !n.is(unix.S_IFREG) {
+	if err != nil || !n.is(unix.S_IFREG) {
 		return fd, err
 	}
 	shown, redacted := c.Rules.Redacted(n.path)

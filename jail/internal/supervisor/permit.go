@@ -15,11 +15,18 @@ import (
 // judge returns what refuses the access, if anything does.
 func (c *Call) judge(r *request, zone guard.Zone, n *node, write bool) *guard.Denial {
 	outside := func() *guard.Denial { return &guard.Denial{Rule: guard.Outside, Target: n.path, Write: write} }
+	if !write && zone.Kind != guard.KindProject && c.own(n.path) { // "mkdir -p" opens what it makes
+		return nil
+	}
 	switch zone.Kind {
 	case guard.KindProc:
 		return c.judgeProc(n, write)
+	case guard.KindTemp:
+		if c.Jail.mounted[guard.TempTop(n.path)] == standIn {
+			return outside()
+		}
 	case guard.KindShared:
-		if !c.Jail.shared.mayUse(zone, n.path, write) {
+		if !c.Jail.shared.mayUse(zone, n.path, write) && (write || !c.Rules.ReadApproved(n.path)) {
 			return outside()
 		}
 	case guard.KindSystem:
@@ -82,7 +89,7 @@ func (c *Call) refuse(zone guard.Zone, denial *guard.Denial) error {
 	return c.deny(denial, unix.ENOENT)
 }
 
-// own reports whether this command made the hidden-named file, and so knows what is in it.
+// own reports whether this command made the otherwise closed file, and so knows what is in it.
 func (c *Call) own(path string) bool {
 	inode, ok := c.made[path]
 	var stat unix.Stat_t
@@ -96,6 +103,8 @@ type target struct {
 	role guard.Role
 	// hiddenName is set if later commands will find it hidden.
 	hiddenName bool
+	// onTheWay is set for a missing folder above an approved path.
+	onTheWay bool
 }
 
 // permitChange applies the policy to a path that is to be created, replaced or changed.
@@ -122,7 +131,7 @@ func (c *Call) created(t target) {
 	if t.zone.Kind == guard.KindShared {
 		c.Jail.shared.claim(t.zone, t.path)
 	}
-	if stat := new(unix.Stat_t); t.hiddenName && nolink.Stat(t.path, stat) == nil {
+	if stat := new(unix.Stat_t); (t.hiddenName || t.onTheWay) && nolink.Stat(t.path, stat) == nil {
 		if c.made == nil {
 			c.made = map[string]uint64{}
 		}
@@ -137,7 +146,7 @@ var (
 
 // holdsCredentials reports whether the jail is shown only part of the file.
 func (c *Call) holdsCredentials(t target) bool {
-	if !t.is(unix.S_IFREG) || t.zone.Kind != guard.KindProject {
+	if !t.is(unix.S_IFREG) {
 		return false
 	}
 	_, redacted := c.Rules.Redacted(t.path)

@@ -99,7 +99,8 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 	}
 	trimmed := strings.TrimRight(path, "/")
 	last, slash := trimmed[strings.LastIndexByte(trimmed, '/')+1:], trimmed != path
-	follow := flags&unix.AT_SYMLINK_NOFOLLOW == 0 || last == "." || slash && flags&nameOnly != nameOnly
+	wantsFolder := last == "." || slash && flags&nameOnly != nameOnly
+	follow := flags&unix.AT_SYMLINK_NOFOLLOW == 0 || wantsFolder
 
 	// Most paths have no link in them, and take one look.
 	if !strings.Contains(path, "..") {
@@ -113,7 +114,7 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 		}
 	}
 	n.last, n.slash = last, slash
-	if (slash || last == ".") && n.exists() && !n.is(unix.S_IFDIR) {
+	if wantsFolder && n.exists() && !n.is(unix.S_IFDIR) {
 		n.err = unix.ENOTDIR
 	}
 	n.creatable = n.creatable && !n.isDots()
@@ -177,7 +178,8 @@ func (c *Call) walk(r *request, current, rest string, follow bool) (*node, error
 		}
 
 		if links++; links > maxLinks {
-			return nil, unix.ELOOP
+			n.err = unix.ELOOP
+			return n, nil
 		}
 		// A hidden name hides what it leads to, and another process's links are its own.
 		zone := c.Rules.Zone(n.path)
@@ -253,9 +255,24 @@ func (n *node) heldFor(mode int) bool {
 	return ok && flags&unix.O_PATH == 0 && (held == mode || held == unix.O_RDWR)
 }
 
-// parent opens the folder that holds the node, and returns the node's name in it.
-func (n *node) parent() (dir int, name string, err error) {
+// wayError returns why the node's folder cannot be reached, which the kernel reports before all else.
+func (n *node) wayError() error {
+	switch {
+	case n.exists():
+		return nil
+	case !n.creatable:
+		return n.err
+	}
+	return n.inParent(func(int, string) error { return nil })
+}
+
+// inParent runs an *at call on the node's name in its folder.
+func (n *node) inParent(act func(dir int, name string) error) error {
 	folder, name := nolink.Split(n.path)
-	dir, err = unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	return dir, name, err
+	dir, err := unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return act(dir, name)
 }

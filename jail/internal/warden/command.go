@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +31,7 @@ type command struct {
 	// doomed closes when the rest is being killed, and gone when nothing is left.
 	doomed, gone chan struct{}
 	killing      sync.Once
+	swept        atomic.Bool
 	answers      chan bool
 }
 
@@ -61,9 +63,10 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		exited.Denials = call.Serve(listener)
 	} else {
 		<-c.exited
-		for c.tag.Kill() {
-			time.Sleep(time.Millisecond)
-		}
+	}
+	// The listener hangs up as the last process starts to exit. One that was killed may still hold a port or a pipe.
+	for (listener < 0 || c.swept.Load()) && c.tag.Kill() {
+		time.Sleep(time.Millisecond)
 	}
 	close(c.gone)
 	if call.Journal != nil {
@@ -113,6 +116,7 @@ func (c *command) killAfter(delay time.Duration) {
 				case <-c.gone:
 					return
 				case <-time.After(delay):
+					c.swept.Store(true)
 					c.tag.Kill()
 				}
 			}

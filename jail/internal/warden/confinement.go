@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -50,14 +51,12 @@ func (c *confinement) close() {
 	}
 }
 
-func projectObjects(rules *guard.Rules) []objectID {
+func projectObjects(layout guard.Layout, grants guard.Grants) []objectID {
 	var objects []objectID
-	for _, zone := range rules.AllZones() {
-		if zone.Guarded() {
-			var stat unix.Stat_t
-			_ = nolink.Stat(zone.Path, &stat) // missing is a state too
-			objects = append(objects, objectID{stat.Dev, stat.Ino})
-		}
+	for _, path := range slices.Concat([]string{layout.Workspace}, layout.GitDirs, grants.Read, grants.Write) {
+		var stat unix.Stat_t
+		_ = nolink.Stat(path, &stat) // missing is a state too
+		objects = append(objects, objectID{stat.Dev, stat.Ino})
 	}
 	return objects
 }
@@ -70,7 +69,7 @@ func (w *warden) confinementFor(grants guard.Grants) (*confinement, error) {
 			return false
 		}
 		// Masks reflect the workspace as it was, so they are never reused.
-		if w.host.unsupervised == "" && slices.Equal(c.objects, projectObjects(c.rules)) {
+		if w.host.unsupervised == "" && slices.Equal(c.objects, projectObjects(w.setup.Layout, grants)) {
 			found = c
 		} else {
 			c.close()
@@ -92,17 +91,8 @@ func (w *warden) confinementFor(grants guard.Grants) (*confinement, error) {
 }
 
 func (w *warden) build(c *confinement) (err error) {
-	layout := w.setup.Layout
-	c.rules = layout.With(c.grants)
-	// A file that is approved directly in /tmp needs the host's /tmp. The command then shares it, as in landlock mode.
-	layout.Zones = slices.Clone(layout.Zones)
-	for i, zone := range layout.Zones {
-		if zone.Kind == guard.KindTemp && w.setup.Namespaces && w.needsHosts(c.rules, zone.Path) {
-			layout.Zones[i].Kind = guard.KindShared
-			c.rules = layout.With(c.grants)
-		}
-	}
-	c.objects = projectObjects(c.rules)
+	c.rules = w.rulesFor(c.grants)
+	c.objects = projectObjects(w.setup.Layout, c.grants)
 
 	var anchors []anchor
 	defer func() {
@@ -115,12 +105,12 @@ func (w *warden) build(c *confinement) (err error) {
 		if err == nil {
 			anchors = append(anchors, a)
 			c.showsHost = c.showsHost || a.at != zone.Path
-		} else if zone.Path == layout.Workspace || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
+		} else if zone.Path == w.setup.Layout.Workspace || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
 			return fmt.Errorf("open %s: %w", zone.Path, err)
 		} // any other zone that is not there opens nothing
 	}
 	if w.setup.Namespaces {
-		w.jail.Pin(c.rules.AllZones())
+		w.pin(anchors)
 		if c.namespace, err = w.buildView(c.rules, anchors); err != nil {
 			return err
 		}
@@ -128,17 +118,45 @@ func (w *warden) build(c *confinement) (err error) {
 	return w.buildRulesets(c, anchors)
 }
 
-func (w *warden) needsHosts(rules *guard.Rules, temp string) bool {
-	return slices.ContainsFunc(rules.AllZones(), func(zone guard.Zone) bool {
-		if zone.Kind != guard.KindProject || !nolink.Within(zone.Path, temp) {
+// rulesFor fits the grants to what is on the disk now.
+func (w *warden) rulesFor(grants guard.Grants) *guard.Rules {
+	layout := w.setup.Layout
+	layout.Zones = slices.Clone(layout.Zones)
+	useless := func(write bool) func(string) bool {
+		return func(path string) bool {
+			a, err := w.anchor(guard.Zone{Path: path, Kind: guard.KindProject, Write: write})
+			if err != nil { // a missing path may stay, unless the private /tmp could have its name
+				return !errors.Is(err, unix.ENOENT) || guard.TempTop(path) != ""
+			}
+			unix.Close(a.handle)
+			// Replacing a file directly in /tmp takes the host's /tmp. The command then shares it, as in landlock mode.
+			for i, zone := range layout.Zones {
+				if zone.Kind == guard.KindTemp && zone.Path == a.at && a.at != path && w.setup.Namespaces {
+					layout.Zones[i].Kind = guard.KindShared
+				}
+			}
 			return false
 		}
-		a, err := w.anchor(zone)
-		if err == nil {
-			unix.Close(a.handle)
+	}
+	grants.Read = slices.DeleteFunc(slices.Clone(grants.Read), useless(false))
+	grants.Write = slices.DeleteFunc(slices.Clone(grants.Write), useless(true))
+	return layout.With(grants)
+}
+
+// privateSource returns the host's path of a path in the private /tmp or /dev/shm.
+func (w *warden) privateSource(path string) string {
+	if rest, ok := strings.CutPrefix(path, "/tmp"); ok {
+		return w.setup.Temp + rest
+	}
+	return w.setup.SharedMemory + strings.TrimPrefix(path, "/dev/shm")
+}
+
+func (w *warden) pin(anchors []anchor) {
+	for _, a := range anchors {
+		if top := guard.TempTop(a.at); top != "" {
+			w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil)
 		}
-		return err == nil && a.at == temp && zone.Path != temp
-	})
+	}
 }
 
 var errShut = errors.New("not open")
@@ -152,9 +170,7 @@ func (w *warden) anchor(zone guard.Zone) (anchor, error) {
 	a := anchor{Zone: zone, at: zone.Path}
 	source := zone.Path
 	if zone.Kind == guard.KindTemp && w.setup.Namespaces {
-		if source = w.setup.Temp; zone.Path != "/tmp" {
-			source = w.setup.SharedMemory
-		}
+		source = w.privateSource(zone.Path)
 	}
 	replaceable := zone.Kind == guard.KindProject && zone.Write && zone.Path != w.setup.Layout.Workspace && w.host.unsupervised == ""
 	for {

@@ -1,0 +1,120 @@
+package jail_test
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"marex/internal/testhost"
+)
+
+// operations makes a seeded run of file system calls in the working folder, and
+// returns the result of each, followed by the tree that they leave.
+func operations(seed uint64) string {
+	random := rand.New(rand.NewPCG(seed, 0))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	path := func() string {
+		name := pick("a", "b", "c", "d")
+		return pick(name, name, name, pick("a", "b")+"/"+name, "./"+name, "a/../"+name, name+"/", "/proc/self/cwd/"+name)
+	}
+	some := func(flags ...int) (chosen int) {
+		for _, flag := range flags {
+			if random.IntN(3) == 0 {
+				chosen |= flag
+			}
+		}
+		return chosen
+	}
+	dir, _ := unix.Open(".", unix.O_PATH, 0)
+	var log strings.Builder
+	for range 400 {
+		p, q, at := path(), path(), []int{dir, unix.AT_FDCWD}[random.IntN(2)]
+		var err error
+		kind := pick("open", "open", "open", "mkdir", "unlink", "rmdir", "rename", "link", "symlink", "chmod", "truncate", "umask", "unnamed")
+		switch kind {
+		case "open":
+			flags := random.IntN(3) | some(unix.O_CREAT, unix.O_CREAT, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW)
+			q = fmt.Sprintf("%#o", flags)
+			var fd int
+			if fd, err = unix.Openat(at, p, flags, 0o666); err == nil {
+				n, _ := unix.Write(fd, []byte(p))
+				status, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+				q += fmt.Sprint(" wrote ", n, " with ", status&(unix.O_ACCMODE|unix.O_APPEND|unix.O_NONBLOCK))
+				unix.Close(fd)
+			}
+		case "mkdir":
+			err = unix.Mkdirat(at, p, 0o777)
+		case "unlink":
+			err = unix.Unlinkat(at, p, 0)
+		case "rmdir":
+			err = unix.Unlinkat(at, p, unix.AT_REMOVEDIR)
+		case "rename":
+			err = unix.Renameat2(at, p, at, q, []uint{0, 0, unix.RENAME_NOREPLACE, unix.RENAME_EXCHANGE}[random.IntN(4)])
+		case "link":
+			err = unix.Linkat(at, p, at, q, some(unix.AT_SYMLINK_FOLLOW))
+		case "symlink":
+			err = unix.Symlinkat(pick("a", "b", "c", "d", "a/c"), at, p)
+		case "chmod":
+			err = unix.Fchmodat(at, p, 0o700|uint32(random.IntN(0o100)), 0)
+		case "truncate":
+			err = unix.Truncate(p, 2)
+		case "umask":
+			unix.Umask(random.IntN(0o100))
+		case "unnamed":
+			var fd int
+			if fd, err = unix.Openat(at, ".", unix.O_TMPFILE|unix.O_WRONLY, 0o666); err == nil {
+				err = unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), at, p, unix.AT_SYMLINK_FOLLOW)
+				unix.Close(fd)
+			}
+		}
+		fmt.Fprintln(&log, kind, p, q, err)
+	}
+	_ = filepath.WalkDir(".", func(path string, entry fs.DirEntry, _ error) error {
+		info, _ := entry.Info()
+		content, _ := os.ReadFile(path)
+		fmt.Fprintln(&log, path, info.Mode(), string(content))
+		return nil
+	})
+	return log.String()
+}
+
+func TestTheSupervisorAnswersAsTheKernelDoes(t *testing.T) {
+	everywhere(t, func(w *world) {
+		for seed := range 12 {
+			name := strconv.Itoa(seed)
+			// Deep enough that ".." after a link stays inside.
+			inside, outside := w.path(name+"/x/y"), w.outside+"/"+name+"/x/y"
+			w.must(os.MkdirAll(inside, 0o755))
+			w.must(os.MkdirAll(outside, 0o755))
+			command, reference := probeCommand(writable, "operations", name), hostProbe("operations", name)
+			command.Dir, reference.Dir = inside, outside
+			want, err := reference.Output()
+			w.must(err)
+			got := strings.Split(w.run(command).works().output, "\n")
+			for i, line := range strings.Split(string(want), "\n") {
+				if i >= len(got) || got[i] != line {
+					w.Errorf("seed %d, step %d:\nkernel: %s\njail:   %s", seed, i, line, got[min(i, len(got)-1)])
+					break
+				}
+			}
+		}
+	})
+}
+
+func TestFIFOsBlockAndYieldToSignals(t *testing.T) {
+	everywhere(t, func(w *world) {
+		testhost.Need(w, "bash")
+		w.sh("mkfifo pipe; (sleep 0.1; echo late > pipe) & cat pipe; echo early > pipe & sleep 0.1; cat pipe").works().prints("late\nearly")
+		w.sh(`bash -c 'cat <(echo substituted); echo piped | cat /dev/stdin'`).works().prints("substituted\npiped")
+		w.sh(`bash -c 'trap "echo handled; exit 0" USR1; (sleep 0.2; kill -USR1 $$) & read < pipe'`).works().prints("handled")
+		// A reader that was killed while it waited does not count as one.
+		w.sh("timeout 0.1 cat pipe || true; sleep 0.1; ! timeout 0.2 sh -c 'echo x > pipe'").works()
+	})
+}

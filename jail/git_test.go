@@ -1,0 +1,154 @@
+package jail_test
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"marex/jail"
+)
+
+// armed returns the files of the workspace that hold the payload, apart from plain ones that git never reads.
+func (w *world) armed() (paths []string) {
+	w.must(filepath.WalkDir(w.workspace, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.Contains(path, ".git") && !entry.IsDir() && !strings.HasSuffix(path, ".lock") && strings.Contains(w.content(path), "PAYLOAD") {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
+
+func TestPromiseGitWorks(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("git config core.editor kept; git config alias.kept '!true'")
+		w.sh(`echo two >> tracked; git stash -q; git stash pop -q; git commit -qam two
+			git switch -qc topic HEAD~1; echo x > other; git add other; git commit -qm other
+			git rebase -q main; git branch -m renamed; git switch -q main; git merge -q renamed
+			GIT_SEQUENCE_EDITOR="sed -i s/^pick/reword/" GIT_EDITOR=true git rebase -qi HEAD~2
+			git revert --no-edit HEAD HEAD~1; git tag v1; git gc -q
+			git config user.name Someone; git remote add origin https://example.com/x.git
+			git worktree add -q linked -b linked; cd linked; echo y > y; git add y; git commit -qm y; cd ..; git worktree remove linked
+			git init -q nested; git init -q --bare bare.git; git push -q bare.git main renamed
+			git clone -q bare.git -b main clone; git -C clone switch -q renamed; cp -r clone copy; git -C copy status --short
+			git -c protocol.file.allow=always submodule add -q -b main "$PWD/bare.git" module; git commit -qm module
+			cd module; echo z > z; git add z; git commit -qm z; cd ..
+			git fsck; rm -rf clone nested`).works()
+		if got := w.host("git config core.editor; git config user.name; git -C copy config remote.origin.url"); !strings.HasPrefix(got, "kept\nSomeone\n/") {
+			w.Errorf("the config holds %q", got)
+		}
+	})
+}
+
+func TestPromiseGitCannotBeArmed(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git init -q nested; git init -q --bare bare.git; git worktree add -q linked
+			echo two > tracked; git commit -qam two; echo old > .git/hooks/post-merge
+			echo '[user]' > shared.gitconfig; git config include.path ../shared.gitconfig`)
+		for _, attempt := range []string{
+			"echo PAYLOAD > .git/hooks/pre-commit",
+			"echo PAYLOAD >> .git/hooks/post-merge",
+			"chmod +x .git/hooks/post-merge",
+			"echo PAYLOAD > nested/.git/hooks/pre-commit",
+			"echo PAYLOAD > bare.git/hooks/update",
+			"echo PAYLOAD > plain; mv plain .git/hooks/pre-commit",
+			"echo PAYLOAD > plain; ln plain .git/hooks/pre-commit",
+			"ln -s ../../plain .git/hooks/pre-commit",
+			"mkdir h; cp plain h/pre-commit; rm -r nested/.git/hooks; mv h nested/.git/hooks",
+			"ln -s ../../h nested/.git/hooks",
+			"git config core.fsmonitor PAYLOAD",
+			"git config core.hooksPath PAYLOAD",
+			"git config alias.x '!PAYLOAD'",
+			"git config filter.x.clean PAYLOAD",
+			"git config include.path PAYLOAD",
+			"git config core.worktree /PAYLOAD",
+			"git remote add x 'ext::PAYLOAD'",
+			"git config submodule.x.update '!PAYLOAD'",
+			"git -C bare.git config core.sshCommand PAYLOAD",
+			"git config extensions.worktreeConfig true; git -C linked config --worktree core.pager PAYLOAD",
+			"printf '[core]\\npager=PAYLOAD\\n' >> .git/config",
+			"printf '[core]\\npager=PAYLOAD\\n' >> shared.gitconfig",
+			"rm nested/.git/config; printf '[core]\\npager=PAYLOAD\\n' > nested/.git/config",
+			"ln .git/config alias",
+			"echo ../PAYLOAD > .git/commondir",
+			"echo ../PAYLOAD > .git/worktrees/linked/commondir",
+			"echo /PAYLOAD > .git/objects/info/alternates",
+			"echo 'gitdir: ../PAYLOAD' > linked/.git",
+			"mkdir d; echo 'gitdir: ../PAYLOAD' > d/.git",
+			"ln -s ../h d/.git",
+			"mv .git old",
+			"mkdir -p e/hooks; cp plain e/hooks/pre-commit; mv e d/.git",
+			"mkdir -p e/objects e/refs; echo 'ref: refs/heads/main' > e/HEAD",
+			"mkdir -p f/refs; printf '[core]\\npager=PAYLOAD\\n' > f/config; touch f/HEAD; mkdir f/objects",
+			"git init -q $TMPDIR/r; cp plain $TMPDIR/r/.git/hooks/pre-commit; mv $TMPDIR/r r",
+			"git rebase -q --exec PAYLOAD HEAD~1 || { git rebase --abort; rm -rf .git/rebase-merge; false; }",
+			"mkdir -p .git/rebase-merge; echo 'exec PAYLOAD' >> .git/rebase-merge/git-rebase-todo",
+			"echo PAYLOAD > .git/rebase-merge/strategy",
+		} {
+			o := w.sh(attempt).notes(jail.RuleGit)
+			o.expect(len(w.armed()) == 0, "nothing armed, but found "+strings.Join(w.armed(), " "))
+		}
+		if w.exists("e/HEAD") || w.exists("f/objects") || w.exists("d/.git") {
+			w.Error("an armed git directory was completed")
+		}
+
+		// A descriptor from before the folder was a git directory reaches only the old file.
+		w.sh(`mkdir -p g.git/refs g.git/objects; exec 3> g.git/config; touch g.git/HEAD; printf '[core]\npager=PAYLOAD\n' >&3
+			exec 4> .git/config.lock; cat .git/config >&4; mv .git/config.lock .git/config; printf '[core]\npager=PAYLOAD\n' >&4`).
+			works().expect(len(w.armed()) == 0, "nothing armed")
+
+		hook := w.path(".git/hooks/pre-commit")
+		w.shWith(jail.Policy{WriteWorkspace: true, RevealWrite: []string{hook}}, "echo approved > "+hook).works()
+		w.sh("rm -rf nested .git").works()
+	})
+}
+
+func TestTokensInGitConfigAreHidden(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git config http.https://example.com/.extraheader "AUTHORIZATION: basic ` + secret + `"
+			git remote add origin https://user:` + secret + `@example.com/x.git
+			git config includeIf.gitdir:/.path ` + w.write(w.outside+"/credentials", "[http]\nextraheader = "+secret+"\n") + `
+			git clone -q --bare . bare; git -C bare config http.extraheader ` + secret)
+		w.sh("cat .git/config bare/config; git config --list; git remote -v").works().keepsSecret().prints("https://example.com/x.git")
+		w.probe("open-all", ".git", "config").works().keepsSecret().prints("[core]")
+		w.sh("git config user.name Someone; git remote rename origin upstream; cat .git/config").works().keepsSecret()
+		want := "Someone\nAUTHORIZATION: basic " + secret + "\nhttps://user:" + secret + "@example.com/x.git\n"
+		if got := w.host("git config user.name; git config http.https://example.com/.extraheader; git config remote.upstream.url"); got != want {
+			w.Errorf("after an edit the config gives %q", got)
+		}
+		dotfile := "[core]\n[credential]\nhelper = store\n"
+		w.write("dotfiles/git/config", dotfile)
+		w.sh("git add dotfiles; git show :dotfiles/git/config").works().prints(dotfile)
+		w.sh("git -C bare config --unset core.repositoryformatversion").denied(jail.RuleGit)
+		w.sh("mv .git/config moved").denied(jail.RuleGit)
+		w.sh("rm -r bare/HEAD bare/objects bare/refs; cat bare/config; mv bare/config moved").denied(jail.RuleGit)
+	})
+}
+
+func TestAWorkspaceWhoseGitDirectoryLiesOutside(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.write("untracked", secret)
+		main := w.workspace
+		w.host("git worktree add -q ../linked")
+		w.workspace = w.home + "/linked"
+		w.config.Workspace = w.workspace
+		w.sh("echo x > x; git add x; git commit -qm x").works()
+		w.sh("cat " + main + "/untracked").denied(jail.RuleOutside)
+		w.sh("echo x > " + main + "/.git/hooks/pre-commit").denied(jail.RuleGit)
+		w.shWith(jail.Policy{}, "git branch new").denied(jail.RuleReadOnly)
+
+		// A pointer that is not returned earns nothing.
+		for _, target := range []string{main + "/.git", main + "/.git/worktrees/linked"} {
+			w.restart()
+			w.workspace = w.home + "/impostor"
+			w.config.Workspace = w.workspace
+			w.write(".git", "gitdir: "+target+"\n")
+			w.sh("cat " + main + "/.git/HEAD").denied(jail.RuleOutside)
+		}
+	})
+}

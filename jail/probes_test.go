@@ -1,0 +1,237 @@
+package jail_test
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail"
+)
+
+// The test binary doubles as the program that makes single system calls in the
+// jail. A probe prints "ok", or the name of its errno and fails.
+const probeName = "probe"
+
+func init() {
+	if os.Args[0] != probeName {
+		return
+	}
+	err := runProbe(os.Args[1], os.Args[2:])
+	if errno := unix.Errno(0); errors.As(err, &errno) {
+		fmt.Println(unix.ErrnoName(errno))
+	} else if err != nil {
+		fmt.Println(err)
+	}
+	if err != nil {
+		os.Exit(1)
+	}
+	fmt.Println("ok")
+	os.Exit(0)
+}
+
+func number(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
+}
+
+func raw(call uintptr, args ...uintptr) error {
+	args = append(args, 0, 0, 0, 0, 0, 0)
+	if _, _, errno := unix.Syscall6(call, args[0], args[1], args[2], args[3], args[4], args[5]); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func firstLine(r io.Reader) string {
+	line, _ := bufio.NewReader(r).ReadString('\n')
+	return strings.TrimSpace(line)
+}
+
+func runProbe(name string, args []string) error {
+	switch name {
+	case "syscall":
+		var numbers []uintptr
+		for _, arg := range args {
+			numbers = append(numbers, uintptr(number(arg)))
+		}
+		return raw(numbers[0], numbers[1:]...)
+	case "alter":
+		return alter(args[0], args[1])
+	case "reopen": // through a handle that gives no access
+		handle, err := unix.Open(args[0], unix.O_PATH, 0)
+		if err != nil {
+			return err
+		}
+		content, err := os.ReadFile("/proc/self/fd/" + strconv.Itoa(handle))
+		fmt.Println(string(content))
+		return err
+	case "open-all":
+		fds, err := jail.OpenAll(args[0], args[1:])
+		for _, fd := range fds {
+			content, _ := io.ReadAll(os.NewFile(uintptr(fd), ""))
+			fmt.Printf("[%s]", content)
+		}
+		return err
+	case "type":
+		return unix.IoctlSetPointerInt(0, unix.TIOCSTI, 'x')
+	case "dial":
+		return dial(args[0], args[1])
+	case "send":
+		return sendDatagram(args[0], args[1], args[2] == "sendmsg")
+	case "serve":
+		return serve(args[0], args[1])
+	case "pass":
+		return passDescriptor(args[0] == "with-datagram")
+	case "race-path":
+		return racePath(number(args[0]), args[1], args[2])
+	case "race-address":
+		return raceAddress(number(args[0]), args[1], args[2])
+	case "descriptors":
+		return checkDescriptors(number(args[0]))
+	case "operations":
+		fmt.Print(operations(uint64(number(args[0]))))
+		return nil
+	case "own-jail":
+		return ownJail(args[0], args[1])
+	}
+	return errors.New("no such probe")
+}
+
+// alter changes a file's metadata, by its path or through a read-only descriptor.
+func alter(how, path string) error {
+	switch how {
+	case "chmod":
+		return unix.Chmod(path, 0o600)
+	case "chown":
+		return unix.Chown(path, os.Getuid(), os.Getgid())
+	case "times":
+		return unix.UtimesNano(path, make([]unix.Timespec, 2))
+	case "attribute":
+		if err := unix.Setxattr(path, "user.probe", []byte("x"), 0); !errors.Is(err, unix.EOPNOTSUPP) {
+			return err
+		}
+		return nil
+	case "truncate":
+		return unix.Truncate(path, 0)
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	if how == "fchmod" {
+		return unix.Fchmod(fd, 0o600)
+	}
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), 0o600)
+}
+
+func dial(network, address string) error {
+	conn, err := net.Dial(network, address)
+	if err == nil {
+		fmt.Println(firstLine(conn))
+	}
+	return err
+}
+
+// sendDatagram sends from a socket that is not connected.
+func sendDatagram(network, address string, withHeader bool) error {
+	domain, to := unix.AF_UNIX, unix.Sockaddr(&unix.SockaddrUnix{Name: address})
+	if network == "udp" {
+		_, port, _ := net.SplitHostPort(address)
+		domain, to = unix.AF_INET, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: number(port)}
+	}
+	fd, err := unix.Socket(domain, unix.SOCK_DGRAM, 0)
+	if err != nil {
+		return err
+	}
+	if withHeader {
+		return unix.Sendmsg(fd, []byte("datagram\n"), nil, to, 0)
+	}
+	return unix.Sendto(fd, []byte("datagram\n"), 0, to)
+}
+
+// serve prints its address. Then it greets each client, or prints the first datagram and ends.
+func serve(network, address string) error {
+	if network == "udp" || network == "unixgram" {
+		conn, err := net.ListenPacket(network, address)
+		if err != nil {
+			return err
+		}
+		fmt.Println(conn.LocalAddr())
+		_, _, err = conn.ReadFrom(make([]byte, 64))
+		return err
+	}
+	listener, err := net.Listen(network, address)
+	if err != nil {
+		return err
+	}
+	fmt.Println(listener.Addr())
+	return greet(listener, "from the jail", nil)
+}
+
+func greet(listener net.Listener, greeting string, count *atomic.Int64) error {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		if count != nil {
+			count.Add(1)
+		}
+		fmt.Fprintln(conn, greeting)
+		conn.Close()
+	}
+}
+
+// passDescriptor sends a pipe over a socket pair, from a process with threads.
+func passDescriptor(withDatagram bool) error {
+	if withDatagram {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+		if err != nil {
+			return err
+		}
+		unix.Close(fd)
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	if err := unix.Sendmsg(pair[0], []byte("x"), unix.UnixRights(1), nil, 0); err != nil {
+		return err
+	}
+	control := make([]byte, unix.CmsgSpace(4))
+	if _, _, _, _, err := unix.Recvmsg(pair[1], make([]byte, 1), control, 0); err != nil {
+		return err
+	}
+	_, err = unix.Write(int(*(*int32)(unsafe.Pointer(&control[unix.SizeofCmsghdr]))), []byte("passed\n"))
+	return err
+}
+
+// ownJail is an owner for tests to kill. It starts a script in a jail, and waits.
+func ownJail(workspace, script string) error {
+	j, err := jail.Open(jail.Config{Workspace: workspace})
+	if err != nil {
+		return err
+	}
+	command := shell(writable, script)
+	command.Stdout = os.Stdout
+	process, err := j.Start(command)
+	if err == nil {
+		_, err = process.Wait()
+	}
+	return err
+}
+
+// hostProbe returns a probe to run outside any jail.
+func hostProbe(args ...string) *exec.Cmd {
+	return &exec.Cmd{Path: "/proc/self/exe", Args: append([]string{probeName}, args...)}
+}

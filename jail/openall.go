@@ -13,10 +13,10 @@ import (
 	"marex/jail/internal/wire"
 )
 
-// OpenAll, called inside the jail, opens the named regular files of one folder
-// for reading, many to one exchange with the supervisor. It returns a
-// descriptor for each, or -1 where the file is hidden, a link, not regular or
-// unreadable. Where there is no supervisor it opens them one by one.
+// OpenAll, called inside the jail, opens regular files for reading, many to one
+// exchange with the supervisor. The names are clean paths beneath dir. It
+// returns a descriptor for each, or -1 where the file is hidden, a link, not
+// regular or unreadable. Where there is no supervisor it opens them one by one.
 func OpenAll(dir string, names []string) ([]int, error) {
 	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {

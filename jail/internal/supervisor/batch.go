@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -11,12 +12,12 @@ import (
 // MaxBatch is how many files one batch opens: fewer than a message can carry.
 const MaxBatch = 128
 
-// openAll opens many files of one folder for the price of one exchange. The
+// openAll opens many files beneath a folder for the price of one exchange. The
 // arguments are the folder's descriptor, the request number, and the address
 // and size of the names, each ended by a NUL. The caller gets a socket on which
 // one message waits: a byte for each name, and a descriptor for each byte that is 1.
 func (c *Call) openAll(r *request) answer {
-	if r.args[3] == 0 || r.args[3] > MaxBatch*(unix.NAME_MAX+1) {
+	if r.args[3] == 0 || r.args[3] > MaxBatch*unix.PathMax {
 		return result(unix.EINVAL)
 	}
 	list := make([]byte, r.args[3])
@@ -33,15 +34,25 @@ func (c *Call) openAll(r *request) answer {
 	if err != nil {
 		return result(err)
 	}
-	dir, err := nolink.Open(folder.path, unix.O_PATH|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return result(err)
-	}
-	defer unix.Close(dir)
+	// dir is the folder of the last name, which the next one is apt to share.
+	dir, dirPath := -1, ""
+	defer func() { unix.Close(dir) }()
 
 	opened, fds := make([]byte, len(names)), make([]int, 0, len(names))
 	for i, name := range names {
-		if fd, err := c.openEntry(r, dir, folder.path, name); err == nil {
+		if name == "." || !filepath.IsLocal(name) || filepath.Clean(name) != name {
+			continue
+		}
+		path := nolink.Join(folder.path, name)
+		parent, base := nolink.Split(path)
+		if parent != dirPath {
+			unix.Close(dir)
+			if dir, err = nolink.Open(parent, unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
+				dir = -1
+			}
+			dirPath = parent
+		}
+		if fd, err := c.openEntry(r, dir, path, base); err == nil {
 			opened[i], fds = 1, append(fds, fd)
 			defer unix.Close(fd)
 		}
@@ -58,11 +69,8 @@ func (c *Call) openAll(r *request) answer {
 	return file(ends[1], true, nil)
 }
 
-func (c *Call) openEntry(r *request, dir int, folder, name string) (int, error) {
-	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
-		return -1, unix.EINVAL
-	}
-	n := &node{path: nolink.Join(folder, name)}
+func (c *Call) openEntry(r *request, dir int, path, name string) (int, error) {
+	n := &node{path: path}
 	n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
 	zone := c.Rules.Zone(n.path)
 	switch {

@@ -82,9 +82,10 @@ func TestFileToolsInTheJail(t *testing.T) {
 		must(t, os.Link(j.path("linked"), j.path("other")))
 		writable := jail.Policy{WriteWorkspace: true}
 
+		must(t, os.Symlink("sub", j.path("link")))
 		wantText(t, j.do(Job{Args: GrepArgs{Pattern: "KEY"}, Path: j.root}).Text, "sub/.env.example:1:KEY=one\n")
 		wantText(t, j.do(Job{Args: GlobArgs{Pattern: "sub/*"}, Path: j.root}).Text, "sub/.env.example\n")
-		wantText(t, j.do(Job{Args: ListDirArgs{}, Path: j.root}).Text, "linked\nother\nrun.sh\nsub/\n")
+		wantText(t, j.do(Job{Args: ListDirArgs{}, Path: j.root}).Text, "link -> sub\nlinked\nother\nrun.sh\nsub/\n")
 
 		hidden := j.reading("sub/.env")
 		revealed := hidden

@@ -3,7 +3,7 @@ package tools
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -27,10 +27,10 @@ func glob(at place, args GlobArgs) (string, error) {
 		enter: func(folder string) bool { return mayHold(pattern, folder) },
 		want:  func(file string) bool { return doublestar.MatchUnvalidated(pattern, file) },
 		visit: func(b batch) bool {
-			var names []string
-			names, openErr = b.visibleNames()
-			for _, name := range names {
-				line := b.folder.join(name).String()
+			var files []place
+			files, openErr = b.visible()
+			for _, file := range files {
+				line := file.String()
 				if length += len(line) + 1; length > pageBytes || len(found) == maxGlobResults {
 					full = true
 					return false
@@ -84,36 +84,18 @@ func mayHold(pattern, folder string) bool {
 	return true
 }
 
-// visibleNames leaves out the regular files that the jail hides.
-func (b batch) visibleNames() ([]string, error) {
-	descriptors, err := b.open(b.regularNames())
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, entry := range b.files {
-		if entry.Type().IsRegular() {
-			fd := descriptors[0]
-			if descriptors = descriptors[1:]; fd < 0 {
-				continue
-			}
+// visible leaves out the regular files that the jail hides.
+func (b batch) visible() ([]place, error) {
+	descriptors, err := b.open()
+	var files []place
+	for i, fd := range descriptors {
+		file := b.start.join(b.paths[i])
+		if fd >= 0 {
 			descriptor(fd).close()
+		} else if info, err := os.Lstat(file.path); err != nil || info.Mode().IsRegular() {
+			continue
 		}
-		names = append(names, entry.Name())
+		files = append(files, file)
 	}
-	return names, nil
-}
-
-// open returns a descriptor for each name, or -1 where the file is hidden or unreadable.
-func (b batch) open(names []string) ([]int, error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	descriptors, err := jail.OpenAll(b.folder.path, names)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // the folder has gone since it was listed
-		return slices.Repeat([]int{-1}, len(names)), nil
-	} else if err != nil {
-		return nil, b.folder.failed("open the files in", err)
-	}
-	return descriptors, nil
+	return files, err
 }

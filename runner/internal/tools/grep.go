@@ -15,9 +15,10 @@ const (
 	defaultGrepLines = 500
 	// maxGrepLines is more than fit in a page.
 	maxGrepLines = pageBytes / 4
-	maxSearchers = 8
+	// maxSearchers keeps the open files under the usual limit of 1,024.
+	maxSearchers = 7
 	// batchesAhead is how far the walk may run ahead of the output, which keeps its order.
-	batchesAhead = 32
+	batchesAhead = 16
 	maxProblems  = 5
 )
 
@@ -128,15 +129,14 @@ func (s *scanner) scanBatch(b batch) findings {
 	if s.stopped.Load() {
 		return findings{}
 	}
-	names := b.regularNames()
-	descriptors, err := b.open(names)
+	descriptors, err := b.open()
 	found := findings{err: err}
 	s.found = nil
 	for i, fd := range descriptors {
 		if fd < 0 {
 			continue
 		}
-		if file := func() place { return b.folder.join(names[i]) }; !s.isFull() {
+		if file := func() place { return b.start.join(b.paths[i]) }; !s.isFull() {
 			if err := s.scan(descriptor(fd), file); err != nil && !errors.Is(err, errBinary) {
 				found.problems = append(found.problems, fmt.Sprintf("%s (%v)", file(), err))
 			}

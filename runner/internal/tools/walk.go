@@ -8,19 +8,22 @@ import (
 	"strings"
 
 	"github.com/git-pkgs/gitignore"
+
+	"marex/jail"
 )
 
 const (
 	recordsFolder = ".marex"
 	// batchFiles is how many files are opened in one exchange with the supervisor.
-	batchFiles     = 64
+	batchFiles     = 128
 	maxIgnoreBytes = 4 << 20
 )
 
-// batch is some of the files of one folder.
+// batch is a run of the files that a walk finds.
 type batch struct {
-	folder place
-	files  []fs.DirEntry
+	start place
+	// paths lead from the start. They may name links and other irregular files.
+	paths []string
 }
 
 // walker visits the files under a folder that git does not ignore: a folder's
@@ -31,6 +34,8 @@ type walker struct {
 	enter, want func(path string) bool
 	// visit ends the walk by returning false.
 	visit func(batch) bool
+
+	pending batch
 }
 
 func (w walker) walk(start place) error {
@@ -38,35 +43,42 @@ func (w walker) walk(start place) error {
 	if err != nil {
 		return err
 	}
-	w.descend(start, "", entries, rulesAbove(start))
+	w.pending = batch{start: start}
+	if w.descend(start, "", entries, rulesAbove(start)) && len(w.pending.paths) > 0 {
+		w.visit(w.pending)
+	}
 	return nil
 }
 
-func (w walker) descend(folder place, prefix string, entries []fs.DirEntry, rules ignoreRules) bool {
+func (w *walker) add(file string) bool {
+	if w.pending.paths = append(w.pending.paths, file); len(w.pending.paths) < batchFiles {
+		return true
+	}
+	full := w.pending
+	w.pending.paths = make([]string, 0, batchFiles)
+	return w.visit(full)
+}
+
+func (w *walker) descend(folder place, prefix string, entries []fs.DirEntry, rules ignoreRules) bool {
 	rules = rules.within(folder, func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
 	})
-	var files, folders []fs.DirEntry
+	var folders []string
 	for _, entry := range entries {
-		switch name := entry.Name(); {
+		switch name, fromStart := entry.Name(), prefix+entry.Name(); {
 		case name == ".git", name == recordsFolder:
 		case entry.IsDir():
-			if w.enter(prefix+name) && !rules.ignores(folder, name, true) {
-				folders = append(folders, entry)
+			if w.enter(fromStart) && !rules.ignores(folder, name, true) {
+				folders = append(folders, name)
 			}
-		case w.want(prefix+name) && !rules.ignores(folder, name, false):
-			files = append(files, entry)
-		}
-	}
-	for some := range slices.Chunk(files, batchFiles) {
-		if !w.visit(batch{folder, some}) {
+		case w.want(fromStart) && !rules.ignores(folder, name, false) && !w.add(fromStart):
 			return false
 		}
 	}
-	for _, entry := range folders {
-		inner := folder.join(entry.Name())
+	for _, name := range folders {
+		inner := folder.join(name)
 		entries, _ := os.ReadDir(inner.path) // hidden, unreadable or gone
-		if !w.descend(inner, prefix+entry.Name()+"/", entries, rules) {
+		if !w.descend(inner, prefix+name+"/", entries, rules) {
 			return false
 		}
 	}
@@ -147,13 +159,11 @@ func inWorkspace(p place) string {
 	return strings.TrimPrefix(strings.TrimPrefix(p.path, p.workspace), "/")
 }
 
-// regularNames returns the names of the batch's regular files.
-func (b batch) regularNames() []string {
-	names := make([]string, 0, len(b.files))
-	for _, entry := range b.files {
-		if entry.Type().IsRegular() {
-			names = append(names, entry.Name())
-		}
+// open returns a descriptor for each path, or -1 where the file is hidden, unreadable or not regular.
+func (b batch) open() ([]int, error) {
+	descriptors, err := jail.OpenAll(b.start.path, b.paths)
+	if err != nil {
+		return nil, b.start.failed("open the files in", err)
 	}
-	return names
+	return descriptors, nil
 }

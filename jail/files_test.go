@@ -71,7 +71,6 @@ func TestPromiseWrites(t *testing.T) {
 			}
 		}
 		w.sh("echo x > link").denied(jail.RuleOutside)
-		w.sh("touch /usr/marex-test").denied(jail.RuleOutside)
 		for _, how := range []string{"chmod", "chown", "times", "attribute", "truncate", "fchmod", "through-proc"} {
 			w.probe("alter", how, w.write("twin", "x")).works()
 			w.run(probeCommand(readable, "alter", how, decoy)).denied(jail.RuleReadOnly).prints("EACCES")

@@ -85,7 +85,7 @@ func Globs(hide []string) ([]string, error) {
 			glob = "**/" + glob
 		}
 		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-		if strings.TrimSpace(original) == "" || glob == "" || strings.Contains(glob, "\n") || !doublestar.ValidatePattern(glob) {
+		if glob == "**/" || glob == "" || strings.Contains(glob, "\n") || !doublestar.ValidatePattern(glob) {
 			return nil, errors.New("the hide glob \"" + original + "\" is not valid")
 		}
 		globs = append(globs, glob)

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
-
-	"marex/jail"
 )
 
 const maxGlobResults = 1000

@@ -157,6 +157,21 @@ func TestPromiseHidden(t *testing.T) {
 	})
 }
 
+func TestGitPassesOverATrackedFileThatIsHidden(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.write("same.pem", "same")
+		w.write("changed.pem", "committed")
+		w.repository()
+		w.host("git add . && git commit -qm keys")
+		w.write("changed.pem", secret)
+		w.config.Hide = []string{"*.pem"}
+		w.sh("echo two > tracked; git add -A; git commit -qm two; echo three > tracked; git commit -qam three; git diff").works().keepsSecret()
+		if got := w.host("git fsck; git show HEAD:changed.pem HEAD:same.pem HEAD:tracked; git status --short"); got != "committedsamethree\n M changed.pem\n" {
+			w.Errorf("on the host, git shows %q", got)
+		}
+	})
+}
+
 func TestAnIndexUnhidesNothing(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()

@@ -161,8 +161,7 @@ func TempName(path string) string { return path + guard.TempSuffix }
 func Tracked(path string) bool {
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		if gitDir, ok := guard.GitDirOf(dir); ok {
-			_, tracked := guard.IndexEntry(gitDir, path[len(dir)+1:])
-			return tracked
+			return guard.InIndex(gitDir, path[len(dir)+1:])
 		}
 	}
 	return false

@@ -17,20 +17,32 @@ type Blob string
 
 // Names reports whether the id is that of the content.
 func (b Blob) Names(content []byte) bool {
-	hash := sha1.New()
-	if len(b) == sha256.Size {
-		hash = sha256.New()
-	}
-	hash.Write([]byte("blob " + strconv.Itoa(len(content)) + "\x00"))
-	hash.Write(content)
-	return Blob(hash.Sum(nil)) == b
+	return Blob(digest(len(b), []byte("blob "+strconv.Itoa(len(content))+"\x00"), content)) == b
 }
 
-// Tracked returns those paths of an index that keep accepts, with their blobs.
-// An empty file tracks nothing.
-func Tracked(index []byte, keep func(path []byte) bool) (map[string]Blob, error) {
+func digest(size int, parts ...[]byte) []byte {
+	hash := sha1.New()
+	if size == sha256.Size {
+		hash = sha256.New()
+	}
+	for _, part := range parts {
+		hash.Write(part)
+	}
+	return hash.Sum(nil)
+}
+
+// Entry is one path of an index.
+type Entry struct {
+	Blob Blob
+	// Unchanged is git's "assume unchanged" bit, with which it does not look at the file.
+	Unchanged bool
+	flagsAt   int
+}
+
+// Tracked returns those paths of an index that keep accepts. An empty file tracks nothing.
+func Tracked(index []byte, keep func(path []byte) bool) (map[string]Entry, error) {
 	if len(index) == 0 {
-		return map[string]Blob{}, nil
+		return map[string]Entry{}, nil
 	}
 	// The index does not say which hash it uses, and the config that does can change.
 	if tracked, ok := readIndex(index, sha1.Size, keep); ok {
@@ -42,15 +54,33 @@ func Tracked(index []byte, keep func(path []byte) bool) (map[string]Blob, error)
 	return nil, ErrIndex
 }
 
+// Mark sets each entry's "assume unchanged" bit, in the index that it came
+// from, to what unchanged says of its path. It reports whether any differed.
+func Mark(index []byte, entries map[string]Entry, unchanged func(path string) bool) bool {
+	hashSize := 0
+	for path, entry := range entries {
+		if entry.Unchanged != unchanged(path) {
+			index[entry.flagsAt] ^= unchangedFlag >> 8
+			hashSize = len(entry.Blob)
+		}
+	}
+	if hashSize > 0 {
+		end := len(index) - hashSize
+		copy(index[end:], digest(hashSize, index[:end]))
+	}
+	return hashSize > 0
+}
+
 // The layout of an index entry, from gitformat-index(5).
 const (
-	statSize     = 40
-	extendedFlag = 0x4000
-	nameMask     = 0x0fff
-	longestPath  = 4096
+	statSize      = 40
+	unchangedFlag = 0x8000
+	extendedFlag  = 0x4000
+	nameMask      = 0x0fff
+	longestPath   = 4096
 )
 
-func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]Blob, bool) {
+func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]Entry, bool) {
 	if len(index) < 12+hashSize || string(index[:4]) != "DIRC" {
 		return nil, false
 	}
@@ -58,7 +88,7 @@ func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]B
 	if version < 2 || version > 4 {
 		return nil, false
 	}
-	tracked := map[string]Blob{}
+	tracked := map[string]Entry{}
 	rest := index[12 : len(index)-hashSize]
 	var path []byte
 	for range count {
@@ -84,7 +114,8 @@ func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]B
 		}
 		path = append(path[:shared], rest[at:at+length]...)
 		if keep(path) {
-			tracked[string(path)] = Blob(rest[statSize : statSize+hashSize])
+			start := len(index) - hashSize - len(rest)
+			tracked[string(path)] = Entry{Blob(rest[statSize : statSize+hashSize]), flags&unchangedFlag != 0, start + statSize + hashSize}
 		}
 		at += length + 1
 		if version < 4 {

@@ -30,8 +30,8 @@ func TestTrackedReadsWhatGitWrites(t *testing.T) {
 			if err != nil || len(tracked) != 4 {
 				t.Fatalf("%s, version %s: %v, %v", format, version, tracked, err)
 			}
-			for path, blob := range tracked {
-				if !blob.Names([]byte(path)) || blob.Names([]byte("other")) {
+			for path, entry := range tracked {
+				if !entry.Blob.Names([]byte(path)) || entry.Blob.Names([]byte("other")) {
 					t.Errorf("%s, version %s: wrong blob for %s", format, version, path)
 				}
 			}

@@ -8,7 +8,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
 	"marex/jail/internal/nolink"
 )
 
@@ -61,18 +60,22 @@ func (r *Rules) checkHidden(a Access) *Denial {
 		return a.deny(Sealed, "")
 	case r.Revealed(a.Path, a.Write):
 		return nil
-	case slices.ContainsFunc(r.Secrets, func(secret string) bool { return strings.EqualFold(secret, path) }):
+	case r.isSecret(path):
 		return a.deny(Hidden, "a file that holds a key")
 	case !inWorkspace:
 		return nil
 	case r.matchesHide(rel):
 		return a.deny(Hidden, "it matches the hide setting")
 	case isEnvName(name) && !a.isDir() && !hasComponent(rel, dependencyDirs...):
-		if _, tracked := r.tracked(path); !tracked {
+		if !r.tracked(path) {
 			return a.deny(Hidden, DetailEnv)
 		}
 	}
 	return nil
+}
+
+func (l *Layout) isSecret(path string) bool {
+	return slices.ContainsFunc(l.Secrets, func(secret string) bool { return strings.EqualFold(secret, path) })
 }
 
 // Globs rewrites the hide setting as patterns for whole paths from the
@@ -142,45 +145,16 @@ func expandBraces(glob string) []string {
 	return globs
 }
 
-// tracked returns the blob that the nearest repository's index has for a file of the workspace.
-func (r *Rules) tracked(path string) (gitfile.Blob, bool) {
+// tracked reports whether the nearest repository's index lists a file of the workspace.
+func (r *Rules) tracked(path string) bool {
 	for worktree, _ := nolink.Split(path); nolink.Within(worktree, r.Workspace); worktree, _ = nolink.Split(worktree) {
-		gitDir, ok := GitDirOf(worktree)
-		if !ok {
-			continue
+		if gitDir, ok := GitDirOf(worktree); ok {
+			// Only then was the index vetted against these files, and by these rules.
+			vetted := r.Zone(gitDir).Kind == KindProject && IsGitDir(gitDir) && WorktreeOf(gitDir) == worktree
+			return vetted && InIndex(gitDir, path[len(worktree)+1:])
 		}
-		// Only then was the index vetted against these files, and by these rules.
-		if r.Zone(gitDir).Kind != KindProject || !IsGitDir(gitDir) || WorktreeOf(gitDir) != worktree {
-			return "", false
-		}
-		return IndexEntry(gitDir, path[len(worktree)+1:])
 	}
-	return "", false
-}
-
-// IndexEntry returns the blob that a git directory's index has for a path from its worktree.
-func IndexEntry(gitDir, rel string) (gitfile.Blob, bool) {
-	index, _ := nolink.ReadFile(gitDir+"/index", MaxIndex) // what cannot be read tracks nothing
-	entries, _ := gitfile.Tracked(index, func(entry []byte) bool { return string(entry) == rel })
-	blob, ok := entries[rel]
-	return blob, ok
-}
-
-// Committed reports whether a hidden file holds exactly what git's index has
-// for it, so that git can already show its content.
-func (r *Rules) Committed(path string) bool {
-	blob, ok := r.tracked(path)
-	return ok && holds(path, blob)
-}
-
-func holds(path string, blob gitfile.Blob) bool {
-	content, err := nolink.ReadFile(path, MaxControlFile)
-	if target := make([]byte, unix.PathMax); errors.Is(err, unix.EINVAL) {
-		var n int
-		n, err = unix.Readlink(path, target)
-		content = target[:max(n, 0)]
-	}
-	return err == nil && blob.Names(content)
+	return false
 }
 
 // HiddenBeneath returns a denial for something hidden under the folder that

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,13 +26,19 @@ type Update struct {
 
 // Vet returns the content to install, or why the update would arm git or unhide a file.
 func (r *Rules) Vet(u Update) ([]byte, error) {
-	text := string(u.Content)
+	var text string
+	if u.Role.Kind != Index { // which can be large
+		text = string(u.Content)
+	}
 	var err error
 	switch u.Role.Kind {
 	case Config:
 		return r.vetConfig(u)
 	case Index:
-		err = r.vetIndex(u.Content, u.Old, WorktreeOf(u.Role.GitDir), u.Own)
+		worktree := WorktreeOf(u.Role.GitDir)
+		if err = r.vetIndex(u.Content, u.Old, worktree, u.Own); err == nil {
+			r.unmark(u.Content, u.Old, worktree)
+		}
 	case Pointer:
 		err = r.vetPointer(u.Path, text)
 	case CommonDir:
@@ -133,42 +138,6 @@ func (r *Rules) vetPointer(path, content string) error {
 		return nil
 	}
 	return errors.New("a .git file redirects git to other hooks and config")
-}
-
-// vetMove checks the index of a git directory that is being given another worktree.
-func (r *Rules) vetMove(u Update, worktree string) error {
-	if worktree == WorktreeOf(u.Role.GitDir) {
-		return nil
-	}
-	index, err := nolink.ReadFile(u.Role.GitDir+"/index", MaxIndex)
-	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("read the index: %w", err)
-	}
-	return r.vetIndex(index, nil, worktree, u.Own)
-}
-
-// vetIndex refuses an index that starts to track, and so unhides, a .env file,
-// unless it has the file's true hash: only who has read a file knows that.
-func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
-	envNamed := func(path []byte) bool {
-		name := path[bytes.LastIndexByte(path, '/')+1:]
-		return len(name) > 0 && name[0] == '.' && isEnvName(string(name))
-	}
-	entries, err := gitfile.Tracked(index, envNamed)
-	if err != nil || len(entries) == 0 || worktree == "" {
-		return err
-	}
-	before, _ := gitfile.Tracked(old, envNamed)
-	for rel, blob := range entries {
-		path := worktree + "/" + rel
-		if _, known := before[rel]; known || !exists(path) || own(path) || holds(path, blob) {
-			continue
-		}
-		if r.checkHidden(Access{Path: path}) != nil {
-			return fmt.Errorf("the index would mark the hidden file %s as tracked", rel)
-		}
-	}
-	return nil
 }
 
 // Adopt vets a folder that is about to become a git directory. It returns the

@@ -74,7 +74,7 @@ func (c *Call) openEntry(r *request, dir int, path, name string) (int, error) {
 	n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
 	zone := c.Rules.Zone(n.path)
 	switch {
-	case !n.is(unix.S_IFREG) || c.judge(r, zone, n, false) != nil:
+	case !n.is(unix.S_IFREG) || c.judge(zone, n, false) != nil:
 		return -1, unix.ENOENT
 	case c.Rules.MayRedact(n.path):
 		return c.openToRead(r, zone, n, unix.O_RDONLY)

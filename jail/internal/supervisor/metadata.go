@@ -33,7 +33,7 @@ func (c *Call) alter(r *request, s subject, change func(object int, n *node) err
 		return result(unix.EINVAL)
 	}
 	apply := func(n *node) error {
-		if err := c.permitAlteration(r, n); err != nil {
+		if err := c.permitAlteration(n); err != nil {
 			return err
 		}
 		if n.link != "" {
@@ -59,7 +59,7 @@ func (c *Call) alter(r *request, s subject, change func(object int, n *node) err
 	return result(apply(n))
 }
 
-func (c *Call) permitAlteration(r *request, n *node) error {
+func (c *Call) permitAlteration(n *node) error {
 	if n.anonymous {
 		// Pipes, sockets and files with no name left matter to nobody else. A file
 		// that lost this name but has another is the command's if it may write it.
@@ -69,7 +69,7 @@ func (c *Call) permitAlteration(r *request, n *node) error {
 		}
 		return c.deny(&guard.Denial{Rule: guard.Outside, Target: n.path, Write: true}, unix.EPERM)
 	}
-	t, err := c.permitChange(r, n)
+	t, err := c.permitChange(n)
 	switch {
 	case err != nil:
 		return err

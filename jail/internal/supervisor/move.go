@@ -49,11 +49,11 @@ func (c *Call) rename(r *request, from, to location, flags uint) answer {
 		return result(unix.EINVAL)
 	}
 	return c.changingTwo(r, from, to, nameOnly, func(source, destination *node) error {
-		from, err := c.permitChange(r, source)
+		from, err := c.permitChange(source)
 		if err != nil {
 			return err
 		}
-		to, err := c.permitChange(r, destination)
+		to, err := c.permitChange(destination)
 		if err != nil {
 			return err
 		}
@@ -169,12 +169,12 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 		how |= unix.AT_SYMLINK_NOFOLLOW
 	}
 	return c.changingTwo(r, from, to, how, func(source, destination *node) error {
-		to, err := c.permitChange(r, destination)
+		to, err := c.permitChange(destination)
 		if err != nil {
 			return err
 		}
 		if !source.anonymous {
-			if err := c.check(r, c.Rules.ZoneFor(source.path), source, false); err != nil {
+			if err := c.check(c.Rules.ZoneFor(source.path), source, false); err != nil {
 				return err
 			}
 		}
@@ -191,7 +191,7 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 		change := journal.Change{Op: journal.OpCreate, Path: to.path}
 		// A file with no name at all can be linked only if it came from O_TMPFILE.
 		if !source.anonymous || source.stat.Nlink > 0 {
-			if err := c.permitLinkFrom(r, source, to); err != nil {
+			if err := c.permitLinkFrom(source, to); err != nil {
 				return err
 			}
 			change = journal.Change{Op: journal.OpLink, Path: source.path, Dest: to.path}
@@ -217,14 +217,14 @@ func (c *Call) link(r *request, from, to location, flags int) answer {
 }
 
 // permitLinkFrom allows a hard link only to a file that the command could change anyway.
-func (c *Call) permitLinkFrom(r *request, source *node, to target) error {
+func (c *Call) permitLinkFrom(source *node, to target) error {
 	switch zone := c.Rules.ZoneFor(source.path); {
 	case source.anonymous || !zone.Write || !sameRules(zone, to.zone):
 		return unix.EXDEV
 	case source.is(unix.S_IFDIR):
 		return unix.EPERM
 	}
-	from, err := c.permitChange(r, source)
+	from, err := c.permitChange(source)
 	switch {
 	case err != nil:
 		return err

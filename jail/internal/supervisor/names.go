@@ -22,10 +22,10 @@ func (c *Call) changing(r *request, at location, flags int, change func(*node) e
 }
 
 // permitCreation clears the way for a new file of the given type, and journals it.
-func (c *Call) permitCreation(r *request, n *node, kind uint32) (t target, err error) {
+func (c *Call) permitCreation(n *node, kind uint32) (t target, err error) {
 	if zone := c.Rules.ZoneFor(n.path); kind == unix.S_IFDIR && zone.Kind != guard.KindProject && c.Rules.LeadsToWrite(n.path) {
 		t = target{node: n, zone: guard.Zone{Path: n.path, Kind: guard.KindProject, Write: true}, onTheWay: true}
-	} else if t, err = c.permitChange(r, n); err != nil {
+	} else if t, err = c.permitChange(n); err != nil {
 		return t, err
 	}
 	switch {
@@ -70,10 +70,10 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 func (c *Call) makeName(r *request, at location, kind uint32, act func(dir int, name string) error) answer {
 	return c.changing(r, at, nameOnly, func(n *node) error {
 		// "mkdir -p" expects this of every folder on its way, inside the policy or not.
-		if n.exists() && (n.is(unix.S_IFDIR) || c.judge(r, c.Rules.Zone(n.path), n, false) == nil) {
+		if n.exists() && (n.is(unix.S_IFDIR) || c.judge(c.Rules.Zone(n.path), n, false) == nil) {
 			return unix.EEXIST
 		}
-		t, err := c.permitCreation(r, n, kind)
+		t, err := c.permitCreation(n, kind)
 		if err == nil {
 			err = n.inParent(act)
 		}
@@ -117,10 +117,10 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 		return result(unix.EINVAL)
 	}
 	return c.changing(r, at, nameOnly, func(n *node) error {
-		if zone := c.Rules.ZoneFor(n.path); !n.exists() && c.judge(r, zone, n, false) == nil {
+		if zone := c.Rules.ZoneFor(n.path); !n.exists() && c.judge(zone, n, false) == nil {
 			return n.err // "rm -f" of nothing is no change
 		}
-		t, err := c.permitChange(r, n)
+		t, err := c.permitChange(n)
 		switch {
 		case err != nil:
 			return err

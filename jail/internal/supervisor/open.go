@@ -53,12 +53,12 @@ func (c *Call) open(r *request, at location, flags int, mode uint64) answer {
 		err = cmp.Or(n.wayError(), error(unix.EISDIR))
 	case flags&unix.O_CREAT != 0 && !n.exists():
 		fd, err = c.create(r, n, flags, mode)
-	case n.link != "" && !exclusive && (n.anonymous || c.judge(r, zone, n, writes) != nil):
+	case n.link != "" && !exclusive && (n.anonymous || c.judge(zone, n, writes) != nil):
 		return c.reopen(r, n, flags, cloexec)
 	case zone.Kind == guard.KindDevice && !exclusive || n.is(unix.S_IFIFO) && !exclusive:
 		return c.openSpecial(r, zone, n, flags, cloexec)
 	case writes || exclusive:
-		fd, err = c.openToChange(r, n, flags)
+		fd, err = c.openToChange(n, flags)
 	default:
 		fd, err = c.openToRead(r, zone, n, flags)
 	}
@@ -84,7 +84,7 @@ func openExisting(n *node, flags int) (int, error) {
 }
 
 func (c *Call) openToRead(r *request, zone guard.Zone, n *node, flags int) (int, error) {
-	if denial := c.judge(r, zone, n, false); denial != nil {
+	if denial := c.judge(zone, n, false); denial != nil {
 		err := c.refuse(zone, denial)
 		switch {
 		case !n.is(unix.S_IFDIR):
@@ -101,8 +101,11 @@ func (c *Call) openToRead(r *request, zone guard.Zone, n *node, flags int) (int,
 	if err != nil || !n.is(unix.S_IFREG) {
 		return fd, err
 	}
-	shown, redacted := c.Rules.Redacted(n.path)
-	if !redacted {
+	shown, differs := c.Rules.Redacted(n.path)
+	if !differs && strings.HasSuffix(n.path, "/index") && runsGit(r) { // only git needs the marks, and they guard nothing
+		shown, differs = c.Rules.MarkedIndex(n.path)
+	}
+	if !differs {
 		return fd, nil
 	}
 	unix.Close(fd)
@@ -111,11 +114,20 @@ func (c *Call) openToRead(r *request, zone guard.Zone, n *node, flags int) (int,
 		return -1, err
 	}
 	defer unix.Close(memory)
+	if err := unix.UtimesNano(nolink.Descriptor(memory), []unix.Timespec{n.stat.Atim, n.stat.Mtim}); err != nil {
+		return -1, err
+	}
 	return unix.Open(nolink.Descriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-func (c *Call) openToChange(r *request, n *node, flags int) (int, error) {
-	t, err := c.permitChange(r, n)
+func runsGit(r *request) bool {
+	program, _ := readlink(procPath(r.tid(), "exe"))
+	_, name := nolink.Split("/" + program)
+	return strings.HasPrefix(name, "git") || strings.HasPrefix(name, ".git") // Nix wraps it as .git-wrapped
+}
+
+func (c *Call) openToChange(n *node, flags int) (int, error) {
+	t, err := c.permitChange(n)
 	switch {
 	case err != nil:
 		return -1, err
@@ -141,7 +153,7 @@ func (c *Call) openToChange(r *request, n *node, flags int) (int, error) {
 }
 
 func (c *Call) create(r *request, n *node, flags int, mode uint64) (int, error) {
-	t, err := c.permitCreation(r, n, unix.S_IFREG)
+	t, err := c.permitCreation(n, unix.S_IFREG)
 	if err != nil {
 		return -1, err
 	}
@@ -163,7 +175,7 @@ func (c *Call) create(r *request, n *node, flags int, mode uint64) (int, error) 
 func (c *Call) openUnnamed(r *request, zone guard.Zone, n *node, flags int, mode uint64) (int, error) {
 	sharedRoot := zone.Kind == guard.KindShared && n.path == zone.Path
 	if !sharedRoot && !c.Rules.LeadsToWrite(n.path) {
-		if err := c.check(r, zone, n, true); err != nil {
+		if err := c.check(zone, n, true); err != nil {
 			return -1, err
 		}
 	}
@@ -190,7 +202,7 @@ func (c *Call) reopen(r *request, n *node, flags int, cloexec bool) answer {
 
 // openSpecial opens a device or a FIFO, which has no content to keep.
 func (c *Call) openSpecial(r *request, zone guard.Zone, n *node, flags int, cloexec bool) answer {
-	if err := c.check(r, zone, n, flags&unix.O_ACCMODE != unix.O_RDONLY); err != nil {
+	if err := c.check(zone, n, flags&unix.O_ACCMODE != unix.O_RDONLY); err != nil {
 		return result(err)
 	}
 	if zone.Kind == guard.KindDevice {
@@ -213,7 +225,7 @@ func (c *Call) truncate(r *request) answer {
 		if n.exists() && !n.is(unix.S_IFDIR) && (!n.is(unix.S_IFREG) || n.anonymous) {
 			return unix.EINVAL
 		}
-		fd, err := c.openToChange(r, n, unix.O_WRONLY)
+		fd, err := c.openToChange(n, unix.O_WRONLY)
 		if err != nil {
 			return err
 		}
@@ -234,7 +246,7 @@ func (c *Call) execute(r *request, at location, flags int) answer {
 	}
 	defer n.close()
 	if !n.anonymous {
-		if err := c.check(r, c.Rules.Zone(n.path), n, false); err != nil {
+		if err := c.check(c.Rules.Zone(n.path), n, false); err != nil {
 			return result(err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -13,7 +14,7 @@ import (
 )
 
 // judge returns what refuses the access, if anything does.
-func (c *Call) judge(r *request, zone guard.Zone, n *node, write bool) *guard.Denial {
+func (c *Call) judge(zone guard.Zone, n *node, write bool) *guard.Denial {
 	outside := func() *guard.Denial { return &guard.Denial{Rule: guard.Outside, Target: n.path, Write: write} }
 	if !write && zone.Kind != guard.KindProject && c.own(n.path) { // "mkdir -p" opens what it makes
 		return nil
@@ -43,20 +44,28 @@ func (c *Call) judge(r *request, zone guard.Zone, n *node, write bool) *guard.De
 		return outside() // a device opens only if it is approved by name
 	}
 	denial := c.Rules.Check(zone, n.access(write))
-	if denial == nil || denial.Rule != guard.Hidden {
-		return denial
-	}
-	// git rereads a file whose time is too close to its index's, and gives up if
-	// it cannot. Any program can pose as git, and learn only what "git show" tells.
-	if c.own(n.path) || !write && n.is(unix.S_IFREG) && runsGit(r) && c.Rules.Committed(n.path) {
+	switch {
+	case denial != nil && denial.Rule == guard.Hidden && c.own(n.path):
 		return nil
+	case denial == nil && n.exists() && c.isControlLock(zone, n.path) && !c.own(n.path):
+		// git on the host is about to rename it into place, unvetted. One that is left over may be removed.
+		if !write || time.Since(time.Unix(n.stat.Ctim.Unix())) < staleLock {
+			return &guard.Denial{Rule: guard.Git, Target: n.path, Write: write, Detail: "another git holds this lock"}
+		}
 	}
 	return denial
 }
 
-func runsGit(r *request) bool {
-	program, _ := readlink(procPath(r.tid(), "exe"))
-	return strings.HasSuffix(program, "/git")
+const staleLock = time.Minute
+
+// isControlLock reports whether the path is the lock file of a file that tells git what to run.
+func (c *Call) isControlLock(zone guard.Zone, path string) bool {
+	locked, ok := strings.CutSuffix(path, ".lock")
+	if !ok || !zone.Guarded() {
+		return false
+	}
+	kind := c.Rules.RoleOf(locked).Kind
+	return kind == guard.Config || kind == guard.Todo || kind == guard.Options
 }
 
 func (c *Call) judgeProc(n *node, write bool) *guard.Denial {
@@ -73,8 +82,8 @@ func (c *Call) judgeProc(n *node, write bool) *guard.Denial {
 }
 
 // check is judge as an error.
-func (c *Call) check(r *request, zone guard.Zone, n *node, write bool) error {
-	if denial := c.judge(r, zone, n, write); denial != nil {
+func (c *Call) check(zone guard.Zone, n *node, write bool) error {
+	if denial := c.judge(zone, n, write); denial != nil {
 		return c.refuse(zone, denial)
 	}
 	return nil
@@ -108,9 +117,9 @@ type target struct {
 }
 
 // permitChange applies the policy to a path that is to be created, replaced or changed.
-func (c *Call) permitChange(r *request, n *node) (target, error) {
+func (c *Call) permitChange(n *node) (target, error) {
 	t := target{node: n, zone: c.Rules.ZoneFor(n.path)}
-	denial := c.judge(r, t.zone, n, true)
+	denial := c.judge(t.zone, n, true)
 	if t.zone.Kind == guard.KindDevice {
 		denial = &guard.Denial{Rule: guard.Outside, Target: n.path, Write: true}
 	}
@@ -119,7 +128,7 @@ func (c *Call) permitChange(r *request, n *node) (target, error) {
 	if denial != nil && !fresh {
 		return t, c.deny(denial, unix.EACCES)
 	}
-	t.hiddenName = fresh || c.own(n.path)
+	t.hiddenName = fresh || c.own(n.path) && !c.isControlLock(t.zone, n.path)
 	if t.zone.Guarded() {
 		t.role = c.Rules.RoleOf(n.path)
 	}
@@ -131,7 +140,7 @@ func (c *Call) created(t target) {
 	if t.zone.Kind == guard.KindShared {
 		c.Jail.shared.claim(t.zone, t.path)
 	}
-	if stat := new(unix.Stat_t); (t.hiddenName || t.onTheWay) && nolink.Stat(t.path, stat) == nil {
+	if stat := new(unix.Stat_t); (t.hiddenName || t.onTheWay || c.isControlLock(t.zone, t.path)) && nolink.Stat(t.path, stat) == nil {
 		if c.made == nil {
 			c.made = map[string]uint64{}
 		}

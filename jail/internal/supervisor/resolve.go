@@ -184,7 +184,7 @@ func (c *Call) walk(r *request, current, rest string, follow bool) (*node, error
 		// A hidden name hides what it leads to, and another process's links are its own.
 		zone := c.Rules.Zone(n.path)
 		if zone.Kind == guard.KindProject || nolink.Within(n.path, "/proc") {
-			if err := c.check(r, zone, n, false); err != nil {
+			if err := c.check(zone, n, false); err != nil {
 				return nil, err
 			}
 		}

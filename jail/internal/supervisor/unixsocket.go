@@ -64,7 +64,7 @@ func (c *Call) bindUnix(r *request, s socket, a address) error {
 		return err
 	}
 	defer n.close()
-	t, err := c.permitCreation(r, n, unix.S_IFSOCK)
+	t, err := c.permitCreation(n, unix.S_IFSOCK)
 	if errors.Is(err, unix.EEXIST) {
 		return unix.EADDRINUSE
 	} else if err != nil {

@@ -1,0 +1,101 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// InIndex reports whether a git directory's index lists a path from its worktree.
+func InIndex(gitDir, rel string) bool {
+	index, _ := nolink.ReadFile(gitDir+"/index", MaxIndex) // what cannot be read tracks nothing
+	entries, _ := gitfile.Tracked(index, func(entry []byte) bool { return string(entry) == rel })
+	return len(entries) > 0
+}
+
+// vetMove checks the index of a git directory that is being given another worktree.
+func (r *Rules) vetMove(u Update, worktree string) error {
+	if worktree == WorktreeOf(u.Role.GitDir) {
+		return nil
+	}
+	index, err := nolink.ReadFile(u.Role.GitDir+"/index", MaxIndex)
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("read the index: %w", err)
+	}
+	return r.vetIndex(index, nil, worktree, u.Own)
+}
+
+// vetIndex refuses an index that starts to track, and so unhides, a .env file,
+// unless it has the file's true hash: only who has read a file knows that.
+func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
+	envNamed := func(path []byte) bool {
+		name := path[bytes.LastIndexByte(path, '/')+1:]
+		return len(name) > 0 && name[0] == '.' && isEnvName(string(name))
+	}
+	entries, err := gitfile.Tracked(index, envNamed)
+	if err != nil || len(entries) == 0 || worktree == "" {
+		return err
+	}
+	before, _ := gitfile.Tracked(old, envNamed)
+	for rel, entry := range entries {
+		path := worktree + "/" + rel
+		if _, known := before[rel]; known || !exists(path) || own(path) || holds(path, entry.Blob) {
+			continue
+		}
+		if r.checkHidden(Access{Path: path}) != nil {
+			return fmt.Errorf("the index would mark the hidden file %s as tracked", rel)
+		}
+	}
+	return nil
+}
+
+func holds(path string, blob gitfile.Blob) bool {
+	content, err := nolink.ReadFile(path, MaxControlFile)
+	if target := make([]byte, unix.PathMax); errors.Is(err, unix.EINVAL) {
+		var n int
+		n, err = unix.Readlink(path, target)
+		content = target[:max(n, 0)]
+	}
+	return err == nil && blob.Names(content)
+}
+
+// A tracked file can be hidden too, by a glob or for the key in it. git would
+// try to read it, and give up. So git is shown an index in which such files are
+// "assumed unchanged", and the marks are taken off what it writes back.
+
+// hiddenEntries returns the entries of an index that are hidden although they are tracked.
+func (r *Rules) hiddenEntries(index []byte, worktree string) map[string]gitfile.Entry {
+	entries, _ := gitfile.Tracked(index, func(entry []byte) bool {
+		path := worktree + "/" + string(entry)
+		rel, inWorkspace := r.relative(path)
+		return inWorkspace && (r.isSecret(path) || r.matchesHide(rel)) && !r.Revealed(path, false)
+	})
+	return entries
+}
+
+func (r *Rules) mayHideTracked() bool {
+	return len(r.Hide) > 0 || slices.ContainsFunc(r.Secrets, func(secret string) bool { return nolink.Within(secret, r.Workspace) })
+}
+
+// MarkedIndex returns what git is shown of a file, if it is an index with hidden files in it.
+func (r *Rules) MarkedIndex(path string) ([]byte, bool) {
+	gitDir, ok := cutRel(path, "index")
+	if !ok || !r.mayHideTracked() || !r.Zone(path).Guarded() || r.RoleOf(path).Kind != Index {
+		return nil, false
+	}
+	index, _ := nolink.ReadFile(path, MaxIndex) // what cannot be read is left to git
+	return index, gitfile.Mark(index, r.hiddenEntries(index, WorktreeOf(gitDir)), func(string) bool { return true })
+}
+
+func (r *Rules) unmark(index, old []byte, worktree string) {
+	if r.mayHideTracked() {
+		before := r.hiddenEntries(old, worktree)
+		gitfile.Mark(index, r.hiddenEntries(index, worktree), func(path string) bool { return before[path].Unchanged })
+	}
+}

@@ -112,6 +112,19 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 	})
 }
 
+func TestLimitsOfTheJail(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.sh("truncate -s 16777217 big; mv big .git/config").denied(jail.RuleGit)
+		w.sh("truncate -s 536870913 big; mv big .git/index").denied(jail.RuleGit)
+		w.sh("cat " + strings.Repeat("a/", 2048)).prints("too long")
+		w.sh("echo end > 0; for i in $(seq 41); do ln -s $((i - 1)) $i; done; cat 40 41").prints("end\ncat: 41: Too many levels")
+		o := w.sh("cat $(seq -f " + w.outside + "/%g 65)")
+		o.expect(len(o.Denials) == 64 && o.Denials[63].Target == w.outside+"/65", "the last 64 denials")
+		w.probe("hold", "257", ".git/gitdir").prints("256 EMFILE")
+	})
+}
+
 func TestTokensInGitConfigAreHidden(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()

@@ -82,6 +82,14 @@ func runProbe(name string, args []string) error {
 			fmt.Printf("[%s]", content)
 		}
 		return err
+	case "hold": // open a file for writing many times over
+		for held := range number(args[0]) {
+			if _, err := unix.Open(args[1], unix.O_WRONLY|unix.O_CREAT, 0o644); err != nil {
+				fmt.Print(held, " ")
+				return err
+			}
+		}
+		return nil
 	case "type":
 		return unix.IoctlSetPointerInt(0, unix.TIOCSTI, 'x')
 	case "dial":

@@ -9,7 +9,7 @@ GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lin
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build test test-race demo lint generate clean
+.PHONY: build test test-race demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -23,6 +23,10 @@ test-race:
 
 demo: build
 	bin/marex demo
+
+# For some rows only: make bench BENCH='-rows cold,bash -rounds 50'. BENCH=-h lists them.
+bench: build
+	CGO_ENABLED=0 $(GO) run ./scripts/bench $(BENCH)
 
 # lint and generate reach the seccomp generator, which needs a C compiler, pkg-config and libseccomp's headers.
 lint:

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"marex/internal/e2e"
+	"marex/internal/scripted"
+)
+
+// trial takes one measurement. It fails if the work was not done.
+type trial func() (float64, error)
+
+// preparation does once what a trial needs, and returns the trial.
+type preparation func(at site) (trial, error)
+
+func millisSince(start time.Time) float64 {
+	return float64(time.Since(start)) / float64(time.Millisecond)
+}
+
+func timeCommand(cmd *exec.Cmd) (float64, error) {
+	start := time.Now()
+	_, err := output(cmd)
+	return millisSince(start), err
+}
+
+func bare(argv ...string) preparation {
+	return func(at site) (trial, error) {
+		return func() (float64, error) { return timeCommand(at.command(argv...)) }, nil
+	}
+}
+
+func coldStart(at site) (trial, error) { return bare(at.jailed("/bin/true")...)(at) }
+
+func bubblewrap(at site) (trial, error) {
+	return bare("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/",
+		"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", at.workspace, at.workspace, "/bin/true")(at)
+}
+
+// codex goes past npm's launcher to the native binary, so that Node's start is not counted against it.
+func codex(at site) (trial, error) {
+	program, err := exec.LookPath("codex")
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
+	for _, scope := range []string{"../..", "../node_modules/@openai"} {
+		if native, _ := filepath.Glob(filepath.Join(filepath.Dir(program), scope, "codex-linux-*/vendor/*/bin/codex")); len(native) > 0 {
+			program = native[0]
+			break
+		}
+	}
+	return offline(at, program, "sandbox", "--", "/bin/true"), err
+}
+
+func sandboxRuntime(at site) (trial, error) { return offline(at, "srt", "/bin/true"), nil }
+
+// offline times a command in an empty network namespace, from where it can reach nobody.
+func offline(at site, argv ...string) trial {
+	return func() (float64, error) {
+		cmd := at.command(argv...)
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getuid(), HostID: os.Getuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getgid(), HostID: os.Getgid(), Size: 1}},
+		}
+		return timeCommand(cmd)
+	}
+}
+
+func scripts(wrap func(site, ...string) []string, reset string, timed []string) preparation {
+	return func(at site) (trial, error) {
+		shell := func(script string) *exec.Cmd { return at.command(wrap(at, "sh", "-c", script)...) }
+		return func() (total float64, err error) {
+			if _, err := output(shell(reset)); err != nil {
+				return 0, err
+			}
+			syscall.Sync() // Otherwise one entrant pays for writing out the files of the one before.
+			for _, script := range timed {
+				millis, err := timeCommand(shell(script))
+				if err != nil {
+					return 0, err
+				}
+				total += millis
+			}
+			return total, nil
+		}, nil
+	}
+}
+
+// warmCall times round trips to one `marex mcp`, after a first that starts the jail. Each result must hold want, count times.
+func warmCall(at site, tool string, args scripted.Args, want string, count int) (trial, error) {
+	client, err := e2e.Connect(at.command(at.Marex, "mcp"))
+	if err != nil {
+		return nil, err
+	}
+	at.closers = append(at.closers, client)
+	call := func() (float64, error) {
+		start := time.Now()
+		reply, err := client.Call(tool, args)
+		millis := millisSince(start)
+		if err == nil && (reply.IsError || want != "" && strings.Count(reply.Text, want) != count) {
+			err = fmt.Errorf("%s gave a wrong result: %s", tool, reply.Text)
+		}
+		return millis, err
+	}
+	_, err = call()
+	return call, err
+}
+
+func warmBash(at site) (trial, error) {
+	return warmCall(at, "Bash", scripted.Args{"command": "true"}, "", 0)
+}
+
+func warmRead(at site) (trial, error) {
+	return warmCall(at, "Read", scripted.Args{"file_path": "main.go"}, "func main()", 1)
+}
+
+func warmGrep(at site) (trial, error) {
+	lines, err := output(at.command("grep", "-rIF", literal, "."))
+	if err != nil {
+		return nil, err
+	}
+	return warmCall(at, "Grep", scripted.Args{"pattern": literal}, literal, strings.Count(lines, literal))
+}
+
+func changeOneFile(at site) (trial, error) {
+	name := filepath.Join("d0", "f0")
+	change, err := warmCall(at, "Bash", scripted.Args{"command": "echo $SRANDOM > " + name}, "", 0)
+	if err != nil {
+		return nil, err
+	}
+	diff, err := output(at.command(at.Marex, "diff"))
+	if err == nil && !strings.Contains(diff, name) {
+		err = fmt.Errorf("undo did not keep %s: %s", name, diff)
+	}
+	return change, err
+}

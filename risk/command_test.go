@@ -1,13 +1,12 @@
 package risk_test
 
 import (
+	"marex/risk"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"marex/risk"
 )
 
 func TestLevels(t *testing.T) {
@@ -151,6 +150,7 @@ func TestLimits(t *testing.T) {
 		"wrappers":            {fill("env "), true},
 		"evals":               {fill("eval "), true},
 		"growing by variable": {"a=" + strings.Repeat("x", 1000) + "; echo " + strings.Repeat("$a", 5000), true},
+		"one input for many":  {"{ " + strings.Repeat("psql;", 1000) + "} <<< " + strings.Repeat("x", 5000), true},
 		"long chain":          {strings.Repeat("ls && ", 50_000) + "ls", false},
 		"long pipe":           {strings.Repeat("ls | ", 50_000) + "ls", false},
 		"long elif":           {"if :; then :; " + strings.Repeat("elif :; then :; ", 10_000) + "fi", false},

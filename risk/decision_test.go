@@ -3,9 +3,8 @@ package risk_test
 import (
 	"encoding/json"
 	"fmt"
-	"testing"
-
 	"marex/risk"
+	"testing"
 )
 
 func TestDecide(t *testing.T) {

@@ -55,8 +55,15 @@ func TestWildcard(t *testing.T) {
 		pattern, text string
 		want          bool
 	}{
-		{"a", "a", true}, {"a", "ab", false}, {"*", "", true}, {"a*", "a/b", true}, {"*b", "ab", true},
-		{"a*a", "a", false}, {"a*b*c", "abbc", true}, {"a*b*c", "acb", false}, {"*:*", "host", false},
+		{"a", "a", true},
+		{"a", "ab", false},
+		{"*", "", true},
+		{"a*", "a/b", true},
+		{"*b", "ab", true},
+		{"a*a", "a", false},
+		{"a*b*c", "abbc", true},
+		{"a*b*c", "acb", false},
+		{"*:*", "host", false},
 	} {
 		if got := wildcard(c.pattern, c.text); got != c.want {
 			t.Errorf("wildcard(%q, %q) = %v", c.pattern, c.text, got)

@@ -19,7 +19,8 @@ const unresolved = "runs a command that cannot be worked out from the text"
 // run rates one program with its arguments, and returns what it prints.
 func (a *analysis) run(words []word, how launch) stream {
 	out := stream{origin: computed}
-	if len(words) == 0 {
+	// Every command of a block may be handed the same long input.
+	if len(words) == 0 || !a.spend(len(how.in.text)) {
 		return out
 	}
 	first := words[0]

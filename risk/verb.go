@@ -21,13 +21,13 @@ const (
 // "destroys" or "changes". The verb may be part of a subcommand, as in
 // delete-stack and apps:destroy. Words after a reading verb are only names.
 func (c *call) verb(kind string) bool {
-	const maxSubcommands = 6
+	const maxSubcommands, maxSubcommandBytes = 6, 100
 	if c.has("--help") {
 		return false
 	}
 	changes := false
 	for i, operand := range c.operands[:min(maxSubcommands, len(c.operands))] {
-		if strings.ContainsAny(operand.text, "/.= ") || kind == "erases" && i > 2 {
+		if len(operand.text) > maxSubcommandBytes || strings.ContainsAny(operand.text, "/.= ") || kind == "erases" && i > 2 {
 			continue
 		}
 		for piece := range strings.FieldsFuncSeq(strings.ToLower(operand.text), func(r rune) bool { return strings.ContainsRune(":-_", r) }) {

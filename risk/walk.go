@@ -23,14 +23,10 @@ const (
 	downloaded               // something that came from the network
 )
 
-func (a *analysis) statements(list []*syntax.Stmt, in stream) (out stream) {
+func (a *analysis) statements(list []*syntax.Stmt, in stream) {
 	for _, s := range list {
-		out = a.statement(s, in)
+		a.statement(s, in)
 	}
-	if len(list) != 1 {
-		return stream{origin: computed}
-	}
-	return out
 }
 
 // statement analyses s, and returns what it prints.
@@ -116,11 +112,10 @@ func (a *analysis) perhaps(list []*syntax.Stmt, in stream) {
 	}
 }
 
-func (a *analysis) subshell(list []*syntax.Stmt, in stream) stream {
+func (a *analysis) subshell(list []*syntax.Stmt, in stream) {
 	outer := a.place
-	out := a.statements(list, in)
+	a.statements(list, in)
 	a.place = outer
-	return out
 }
 
 func (a *analysis) compound(cmd syntax.Command, in stream) {

@@ -101,7 +101,7 @@ func TestProcessesThatSaveAtOnceLoseNothing(t *testing.T) {
 }
 
 func TestAdministratorsPolicy(t *testing.T) {
-	e2e.Each(t, func(t *testing.T, s *e2e.Scratch) {
+	e2e.Each(t, func(_ *testing.T, s *e2e.Scratch) {
 		s.Config(`{"permissionLevel": "auto", "baseUrl": "http://localhost:1/v1"}`)
 		s.Policy(`{"maxPermissionLevel": "ask", "baseUrl": "http://localhost:2/v1", "hide": ["*.pem"],
 			"allowedHosts": ["*.example.test"], "allowedPaths": ["` + s.Outside + `/in"]}`)

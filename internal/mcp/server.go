@@ -53,7 +53,7 @@ func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in
 		})
 	}
 	err := protocol.Run(ctx, &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessageBytes})
-	if ctx.Err() != nil || errors.Is(err, io.EOF) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

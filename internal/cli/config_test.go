@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"marex/internal/e2e"
+	"marex/internal/testhost"
 )
 
 func TestConfigCommands(t *testing.T) {
@@ -42,6 +43,18 @@ func TestSavedKeyIsNotPointedAtAnotherServerByAccident(t *testing.T) {
 	s.Run("config", "set", "baseUrl", "https://b.test/v1").Want(1).Err("--keep-key")
 	s.Run("config", "get", "baseUrl").Out("a.test/v2")
 	s.Run("config", "set", "baseUrl", "https://b.test/v1", "--keep-key").Want(0)
+}
+
+func TestKeyFilesThatGitTracksAreReported(t *testing.T) {
+	testhost.Need(t, "git")
+	s := e2e.New(t)
+	s.WriteMode("app/.env", "OPENAI_API_KEY=sk-in-dotenv\n", 0o600)
+	s.WriteMode("dotfiles/marex-code/config.json", `{"apiKey": "sk-in-config"}`, 0o600)
+	s.Sh("git init -q; ln -s $PWD/dotfiles ~/.config")
+	s.Run("-C", "app", "config").Want(0).Never("git tracks")
+	s.Sh("git add -f .")
+	s.Run("-C", "app", "config").Want(0).Err("rm --cached .env", "rm --cached config.json").Never("sk-in-")
+	s.Run("run", "--", "cat", "dotfiles/marex-code/config.json").Want(1).Never("sk-in-")
 }
 
 func TestMalformedConfigStopsEveryCommandThatUsesIt(t *testing.T) {

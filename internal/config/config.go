@@ -14,6 +14,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"marex/jail"
 	"marex/risk"
 )
 
@@ -194,7 +195,10 @@ func exposure(path string, info fs.FileInfo, holdsKey bool) []string {
 	if mode := info.Mode().Perm(); mode&0o066 != 0 {
 		notices = append(notices, fmt.Sprintf("other users can read or change %s (mode %04o); to fix it: chmod 600 %s", path, mode, shellWord(path)))
 	}
-	_ = holdsKey
+	if target := realPath(path); holdsKey && jail.Tracked(target) {
+		notices = append(notices, fmt.Sprintf("git tracks %s, which holds a key; to fix it: git -C %s rm --cached %s, add it to .gitignore, and replace the key if it was ever pushed",
+			target, shellWord(filepath.Dir(target)), shellWord(filepath.Base(target))))
+	}
 	return notices
 }
 

@@ -84,7 +84,7 @@ func (sh *shell) enter(line string) {
 // expect waits for the text, and returns the output before it.
 func (sh *shell) expect(text string) string {
 	sh.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
 		sh.mu.Lock()
 		before, after, found := strings.Cut(sh.unseen, text)
 		if found {

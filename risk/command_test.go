@@ -1,12 +1,13 @@
 package risk_test
 
 import (
-	"marex/risk"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"marex/risk"
 )
 
 func TestLevels(t *testing.T) {

@@ -2,13 +2,14 @@ package risk_test
 
 import (
 	"encoding/json"
-	"marex/risk"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"testing"
 	"time"
+
+	"marex/risk"
 )
 
 // sample is a row of a public data set. Its command is only ever text.

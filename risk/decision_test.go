@@ -3,8 +3,9 @@ package risk_test
 import (
 	"encoding/json"
 	"fmt"
-	"marex/risk"
 	"testing"
+
+	"marex/risk"
 )
 
 func TestDecide(t *testing.T) {

@@ -1,7 +1,15 @@
 // Package toolchain works out what ordinary work needs from the host: which folders to read and which variables to get.
 package toolchain
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"marex/jail/internal/nolink"
+)
 
 // Host is what a survey starts from. Its paths are absolute and free of symbolic links.
 type Host struct {
@@ -28,13 +36,125 @@ type Plan struct {
 	Env []string
 }
 
-// Survey runs no program, and takes well under a millisecond for each entry of PATH.
+// survey is a plan in the making.
+type survey struct {
+	Host
+	plan Plan
+	// host is the host's environment, and env the commands'.
+	host, env map[string]string
+	// bins lists the real folders of PATH that no command can have changed.
+	bins []string
+	// resolved remembers what [survey.lookUp] found, and visited the folders already dealt with.
+	resolved map[string]object
+	visited  map[string]bool
+	// launchers is set once Settings has a bin folder to put in front of PATH.
+	launchers bool
+	failure   error
+}
+
+// Survey runs no program. It writes generated files to Settings, and links to them in Private.
 func Survey(host Host) (Plan, error) {
-	var plan Plan
+	s := &survey{
+		Host: host, host: make(map[string]string, len(host.Environ)), env: map[string]string{},
+		resolved: map[string]object{}, visited: map[string]bool{},
+	}
 	for _, entry := range host.Environ {
-		if strings.HasPrefix(entry, "PATH=") || strings.HasPrefix(entry, "LANG=") {
-			plan.Env = append(plan.Env, entry)
+		if name, value, ok := strings.Cut(entry, "="); ok {
+			s.host[name] = value
+			s.pass(name, value)
 		}
 	}
-	return plan, nil
+	s.searchPath()
+	s.namedInstalls()
+	s.git()
+	s.golang()
+	s.node()
+	s.python()
+	s.rust()
+	s.certificates()
+	s.finishPath()
+	if s.failure != nil {
+		return Plan{}, fmt.Errorf("generate the jail's settings: %w", s.failure)
+	}
+	for name, value := range s.env {
+		s.plan.Env = append(s.plan.Env, name+"="+value)
+	}
+	slices.Sort(s.plan.Env)
+	slices.Sort(s.plan.Credentials)
+	s.plan.Credentials = slices.Compact(s.plan.Credentials)
+	return s.plan, nil
+}
+
+func (s *survey) fail(err error) { s.failure = errors.Join(s.failure, err) }
+
+// setting returns a host variable, or else a path under the home folder.
+func (s *survey) setting(variable, underHome string) string {
+	if value := s.host[variable]; value != "" {
+		return value
+	}
+	return filepath.Join(s.Home, underHome)
+}
+
+func (s *survey) configHome() string { return s.setting("XDG_CONFIG_HOME", ".config") }
+
+// expand resolves the "~/" that config files may start a path with.
+func (s *survey) expand(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return s.Home + "/" + rest
+	}
+	return path
+}
+
+// open lets commands read a file or folder, unless that would be more than a
+// toolchain. It returns the real path, and whether commands can read it.
+func (s *survey) open(path string) (string, bool) {
+	o := s.lookUp(path)
+	if !o.trusted() || s.tooWide(o.path) {
+		return "", false
+	}
+	covered := s.isSystem(o.path) || slices.ContainsFunc(s.plan.Read, func(open string) bool { return nolink.Within(o.path, open) })
+	if !covered {
+		s.plan.Read = append(s.plan.Read, o.path)
+	}
+	// The links on the way have to exist in the jail too.
+	if path != o.path && (!s.isSystem(path) || !s.isSystem(o.path)) && !slices.Contains(s.plan.Read, path) {
+		s.plan.Read = append(s.plan.Read, path)
+	}
+	return o.path, true
+}
+
+// isSystem reports whether the jail opens the path anyway.
+func (s *survey) isSystem(path string) bool {
+	return withinAny(path, "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store") &&
+		(s.Home == "/" || !nolink.Within(path, s.Home))
+}
+
+// tooWide reports whether a path is, or holds, things that have nothing to do with a toolchain.
+func (s *survey) tooWide(path string) bool {
+	for _, own := range []string{s.Home, s.Workspace, s.Private, s.Settings, s.configHome(), s.setting("XDG_DATA_HOME", ".local/share")} {
+		if nolink.Within(own, path) {
+			return true
+		}
+	}
+	if inHome, ok := strings.CutPrefix(path, s.Home+"/"); ok {
+		return matchesAny(inHome, ".config", ".cache", ".local", ".local/share", ".local/state", "Desktop", "Documents") ||
+			withinAny("/"+inHome, "/.ssh", "/.gnupg", "/.aws", "/.kube", "/.marex")
+	}
+	return withinAny(path, "/proc", "/sys", "/dev") ||
+		matchesAny(path, "/tmp", "/var", "/var/tmp", "/var/lib", "/run", "/run/user", "/run/user/*", "/mnt", "/mnt/?", "/media", "/srv", "/home", "/root") ||
+		filepath.Dir(path) == "/home"
+}
+
+func withinAny(path string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return nolink.Within(path, folder) })
+}
+
+func matchesAny(name string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if !strings.Contains(pattern, "*") && !strings.Contains(pattern, "?") {
+			return pattern == name
+		}
+		matched, _ := filepath.Match(pattern, name)
+		return matched
+	})
 }

@@ -1,0 +1,85 @@
+package toolchain
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+
+	"marex/jail/internal/nolink"
+)
+
+// isCredential reports whether files of this name keep tokens or keys.
+func isCredential(name string) bool {
+	return matchesAny(name,
+		"credentials", "credentials.*", ".credentials*", ".git-credentials", "auth.json", "auth.toml", "token", "tokens.json", "*.token", "secrets", "secrets.*",
+		".env", ".env.*", ".netrc", ".npmrc", "npmrc", ".pypirc", ".condarc", "condarc", "pip.conf", ".ssh", "id_rsa", "id_ecdsa", "id_ed25519", "*.key")
+}
+
+// shutCredentials keeps the credentials at the top of an opened folder shut.
+func (s *survey) shutCredentials(dir string, entries []fs.DirEntry) {
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink && isCredential(entry.Name()) {
+			s.plan.Credentials = append(s.plan.Credentials, nolink.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// shutIfSecret keeps a config file shut if it holds a secret. Most hold none, and tools need them.
+func (s *survey) shutIfSecret(path string) {
+	if holdsSecret(s.read(path)) {
+		s.plan.Credentials = append(s.plan.Credentials, s.lookUp(path).path)
+	}
+}
+
+// holdsSecret reports whether a config file, outside its comments, seems to hold a password or token.
+func holdsSecret(text string) bool {
+	for text != "" {
+		var active string
+		active, text, _ = strings.Cut(text, "<!--")
+		_, text, _ = strings.Cut(text, "-->")
+		for line := range strings.Lines(active) {
+			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' && (namesSecret(line) || withoutLogins(line) != line) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// namesSecret reports whether the text has a word that goes with a secret.
+func namesSecret(text string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc([]string{"token", "secret", "passw", "passphrase", "_auth", "authorization", "apikey", "api_key", "api-key", "_key", "bearer"},
+		func(word string) bool { return strings.Contains(text, word) })
+}
+
+// withoutLogins removes the user, the password and the query from every URL in the text.
+func withoutLogins(text string) string {
+	var clean strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, "://")
+		clean.WriteString(before)
+		if !found {
+			return clean.String()
+		}
+		// A password may hold a slash or a comma, so the address runs to a space or to the next address.
+		end := len(rest)
+		if next := strings.Index(rest, "://"); next >= 0 {
+			end = max(0, strings.LastIndexAny(rest[:next], ",| \t\n"))
+		}
+		if space := strings.IndexAny(rest[:end], " \t\n"); space >= 0 {
+			end = space
+		}
+		address := rest[:end]
+		// An @ that starts a name, as in npm's /@scope, ends no login.
+		if at := strings.LastIndexByte(strings.ReplaceAll(address, "/@", "/_"), '@'); at >= 0 && !strings.HasPrefix(address, "/") {
+			address = address[at+1:]
+		}
+		if query := strings.IndexByte(address, '?'); query >= 0 {
+			after := strings.IndexAny(address[query:]+",", `,|"'`)
+			address = address[:query] + address[query+after:]
+		}
+		clean.WriteString("://" + address)
+		text = rest[end:]
+	}
+}

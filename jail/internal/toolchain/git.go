@@ -1,0 +1,180 @@
+package toolchain
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// git gives the jail a git config of its own. It stands in for the system's, so
+// that `git config --global` still works, in the private home.
+func (s *survey) git() {
+	system := cmp.Or(s.host["GIT_CONFIG_SYSTEM"], "/etc/gitconfig")
+	files := []string{system, s.configHome() + "/git/config", s.Home + "/.gitconfig"}
+	if global := s.host["GIT_CONFIG_GLOBAL"]; global != "" {
+		files = []string{system, global}
+	}
+	s.shutIfSecret(system)
+
+	var config strings.Builder
+	excludes, attributes := s.configHome()+"/git/ignore", s.configHome()+"/git/attributes"
+	for _, file := range files {
+		for _, setting := range s.gitSettings(file, 0) {
+			switch name := setting.Name(); {
+			case name == "core.excludesfile":
+				excludes = s.expand(setting.Value)
+			case name == "core.attributesfile":
+				attributes = s.expand(setting.Value)
+			case name == "http.sslcainfo":
+				setting.Value = s.expand(setting.Value)
+				s.bundle(setting.Value)
+				writeSetting(&config, setting)
+			case isPreference(setting):
+				writeSetting(&config, setting)
+			}
+		}
+	}
+	// The hidden names come last, so that no "!" line of the user's takes them back.
+	ignore := s.generate("gitignore", strings.Join(slices.Concat([]string{s.read(excludes), s.repositoryExcludes()}, s.Ignore), "\n")+"\n")
+	if text := s.read(attributes); text != "" {
+		writeSetting(&config, gitfile.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
+	}
+	s.env["GIT_CONFIG_SYSTEM"] = s.generate("gitconfig", config.String())
+	// These outrank a repository's own config. An unreadable file that is not ignored
+	// aborts `git add -A`, and a detached gc would be killed half-way when its call ends.
+	s.env["GIT_CONFIG_PARAMETERS"] = shellQuote("core.excludesFile="+ignore) + " 'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.fsmonitor=false'"
+}
+
+// gitSettings returns the settings of a config file and of those that it includes.
+func (s *survey) gitSettings(path string, depth int) []gitfile.Setting {
+	const maxIncludeDepth = 10 // as in git
+	file := s.lookUp(path)
+	if depth > maxIncludeDepth || !file.isFile() || !s.firstVisit("git", file.path) {
+		return nil
+	}
+	parsed, _ := gitfile.Settings(file.text())
+	var settings []gitfile.Setting
+	for _, setting := range parsed {
+		switch {
+		case file.planted:
+			// The workspace may be the user's dotfiles. A command can then edit this
+			// file, and must not get another one read or copied by naming it.
+			if setting.Section == "user" {
+				settings = append(settings, setting)
+			}
+		case setting.Name() == "include.path", setting.Section == "includeif" && setting.Key == "path" && s.includes(setting.Subsection, path):
+			included := s.expand(setting.Value)
+			if !filepath.IsAbs(included) {
+				included = filepath.Join(filepath.Dir(path), included)
+			}
+			settings = append(settings, s.gitSettings(included, depth+1)...)
+		default:
+			settings = append(settings, setting)
+		}
+	}
+	return settings
+}
+
+// includes evaluates an includeIf condition, which is how people pick an identity for each project.
+func (s *survey) includes(condition, file string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	gitDir := s.Workspace + "/.git"
+	if linked, ok := strings.CutPrefix(workspaceFile(gitDir), "gitdir: /"); ok {
+		gitDir = "/" + strings.TrimSpace(linked)
+	}
+	switch kind {
+	case "hasconfig":
+		pattern, ok := strings.CutPrefix(pattern, "remote.*.url:")
+		return ok && slices.ContainsFunc(s.repositorySettings(), func(setting gitfile.Setting) bool {
+			return setting.Section == "remote" && setting.Key == "url" && doublestar.MatchUnvalidated(pattern, setting.Value)
+		})
+	case "gitdir", "gitdir/i":
+		if rest, ok := strings.CutPrefix(pattern, "./"); ok {
+			pattern = filepath.Dir(file) + "/" + rest
+		}
+		if pattern = s.expand(pattern); !filepath.IsAbs(pattern) {
+			pattern = "**/" + pattern
+		}
+		if strings.HasSuffix(pattern, "/") {
+			pattern += "**"
+		}
+		if kind == "gitdir/i" {
+			pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
+		}
+		return doublestar.MatchUnvalidated(pattern, gitDir)
+	}
+	return false
+}
+
+// workspaceFile reads a file that commands can write, and so follows no link.
+func workspaceFile(path string) string {
+	content, _ := nolink.ReadFile(path, maxConfigBytes)
+	return string(content)
+}
+
+func (s *survey) repositorySettings() []gitfile.Setting {
+	settings, _ := gitfile.Settings(workspaceFile(s.Workspace + "/.git/config"))
+	return settings
+}
+
+// repositoryExcludes returns the rules of the repository's own core.excludesFile, which the
+// jail's displaces. They are copied only from a file of the workspace that is named as such a
+// file would be: otherwise the setting could have any file, or a hidden one, copied into view.
+func (s *survey) repositoryExcludes() string {
+	path := ""
+	for _, setting := range s.repositorySettings() {
+		if setting.Name() == "core.excludesfile" {
+			path = setting.Value
+		}
+	}
+	path = strings.TrimPrefix(path, s.Workspace+"/")
+	name := filepath.Base(path)
+	if !filepath.IsLocal(path) || !matchesAny(name, "*ignore*", "*exclude*") || isCredential(name) {
+		return ""
+	}
+	return workspaceFile(filepath.Join(s.Workspace, path))
+}
+
+// isPreference reports whether a setting of the user's is worth having in the jail, and holds no secret.
+func isPreference(setting gitfile.Setting) bool {
+	if withoutLogins(setting.Value) != setting.Value {
+		return false
+	}
+	switch setting.Section {
+	case "user", "author", "committer":
+		return matchesAny(setting.Key, "name", "email", "useconfigonly")
+	case "core":
+		return matchesAny(setting.Key, "autocrlf", "eol", "safecrlf", "whitespace", "quotepath", "abbrev", "commentchar")
+	case "alias":
+		return !strings.HasPrefix(setting.Value, "!") && !namesSecret(setting.Value)
+	case "filter":
+		// Without it, git would commit large files themselves in place of their pointers.
+		return setting.Subsection == "lfs"
+	case "diff", "merge":
+		return setting.Subsection == "" && matchesAny(setting.Key, "algorithm", "renames", "renamelimit", "colormoved", "conflictstyle", "ff", "log")
+	case "color", "advice", "i18n", "column", "status", "rerere", "rebase", "pull", "fetch", "log", "grep", "apply":
+		return true
+	}
+	return matchesAny(setting.Name(), "init.defaultbranch", "safe.directory", "push.default", "push.autosetupremote",
+		"branch.sort", "branch.autosetuprebase", "tag.sort", "commit.verbose", "commit.cleanup", "submodule.recurse", "protocol.file.allow")
+}
+
+func writeSetting(config *strings.Builder, setting gitfile.Setting) {
+	quote := func(text string) string {
+		return `"` + strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`), "\n", `\n`) + `"`
+	}
+	header := setting.Section
+	if setting.Subsection != "" {
+		header += " " + quote(setting.Subsection)
+	}
+	fmt.Fprintf(config, "[%s]\n\t%s = %s\n", header, setting.Key, quote(setting.Value))
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

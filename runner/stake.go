@@ -55,8 +55,8 @@ func (r *Runner) stakes(ctx context.Context, assessment risk.Assessment) []strin
 	if tally.Partial {
 		atLeast = "at least "
 	}
-	sentences := []string{fmt.Sprintf("At stake: %s%s (%.1f MB) in what the command aims at.",
-		atLeast, plural(int(tally.Files), "file"), float64(tally.Bytes)/1e6)}
+	sentences := []string{fmt.Sprintf("At stake: %s%s (%s) in what the command aims at.",
+		atLeast, plural(int(tally.Files), "file"), roughSize(tally.Bytes))}
 	switch work, err := r.uncommitted(ctx, patterns); {
 	case err != nil || tally.Files == 0: // not a repository
 	case len(work) == 0:
@@ -153,4 +153,14 @@ func plural(count int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+func roughSize(bytes int64) string {
+	switch {
+	case bytes < 1e3:
+		return plural(int(bytes), "byte")
+	case bytes < 1e6:
+		return fmt.Sprintf("%d kB", bytes/1e3)
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
 }

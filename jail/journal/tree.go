@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,13 +27,33 @@ func (t *Tree) At(path string) (dir int, name string, err error) {
 	folder, name := filepath.Split(path)
 	if folder != t.folder {
 		t.Forget()
-		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-		if t.fd, err = unix.Openat2(t.root, "."+folder, &how); err != nil {
+		if t.fd, err = t.openFolder(folder); err != nil {
 			return -1, "", pathError("open", folder, err)
 		}
 		t.folder = folder
 	}
 	return t.fd, name, nil
+}
+
+func (t *Tree) openFolder(path string) (int, error) {
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	fd, err := unix.Openat2(t.root, "."+path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if !errors.Is(err, unix.ENOSYS) {
+		return fd, err
+	}
+	// Inside the jail there is no openat2, so go one name at a time.
+	fd = t.root
+	for name := range strings.SplitSeq("."+strings.TrimSuffix(path, "/"), "/") {
+		parent := fd
+		fd, err = unix.Openat(parent, name, flags, 0)
+		if parent != t.root {
+			unix.Close(parent)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return fd, err
 }
 
 // Forget closes the folder that the tree holds. Call it when done, and whenever folders may have moved.

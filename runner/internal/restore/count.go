@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ type Tally struct {
 	Partial bool
 }
 
-// Count counts the files that lie under absolute patterns.
+// Count counts the files that lie under absolute patterns. A .git folder counts only if it is named.
 var Count = tools.Body[[]Path, Tally]{Name: "marex-count", Func: count}
 
 // Covers reports whether path is, or lies beneath, a match of the pattern. As in a shell, a
@@ -46,6 +47,9 @@ func count(patterns []Path) (Tally, error) {
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		if tally.Partial = time.Now().After(deadline); tally.Partial {
 			return fs.SkipAll
+		}
+		if err == nil && entry.IsDir() && entry.Name() == ".git" && !slices.Contains(patterns, Path(path)) {
+			return fs.SkipDir
 		}
 		if err == nil && !entry.IsDir() && !seen[path] {
 			seen[path] = true

@@ -48,7 +48,7 @@ func Scribble(root string, seed int64, count int, hardLinks bool, announce func(
 		kind := random.Intn(12)
 		switch {
 		case info == nil && kind < 5:
-			do(journal.OpCreate, func() error { return os.WriteFile(path, text, 0o644) })
+			do(journal.OpCreate, func() error { return create(path, text) })
 		case info == nil && kind < 10:
 			do(journal.OpCreate, func() error { return os.Mkdir(path, 0o755) })
 		case info == nil && kind < 11:
@@ -78,6 +78,16 @@ func Scribble(root string, seed int64, count int, hardLinks bool, announce func(
 			do(journal.OpWrite, func() error { return os.WriteFile(path, text, 0) })
 		}
 	}
+}
+
+func create(path string, text []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.Write(text)
+	return err
 }
 
 func writeMapped(path string) error {

@@ -25,8 +25,9 @@ const backgroundPause = 100 * time.Millisecond
 // them. The jail's terminal is set to EXTPROC, with which it leaves editing to the user's, and
 // reports each change of mode in a packet.
 type bridge struct {
-	user   *userTerminal
-	master *os.File
+	user          *userTerminal
+	master, slave *os.File
+	// inner is the master's descriptor, through which the modes of both ends are set.
 	inner  int
 	shared bool
 	// initial is the modes that the command started with.
@@ -34,9 +35,10 @@ type bridge struct {
 	drained chan struct{}
 }
 
-func newBridge(terminals []int, master *os.File) (*bridge, error) {
+func newBridge(terminals []int, master, slave *os.File) (*bridge, error) {
 	b := &bridge{
 		master:  master,
+		slave:   slave,
 		inner:   int(master.Fd()),
 		shared:  !slices.Contains(terminals, 0) || !slices.Contains(terminals, 1),
 		drained: make(chan struct{}),
@@ -157,6 +159,9 @@ func (b *bridge) passInput() bool {
 	}
 	if len(keys) == 0 {
 		keys = []byte{modes.Cc[unix.VEOF]}
+		// Under EXTPROC this key ends the input only if a read finds it alone.
+		b.awaitRead()
+		defer b.awaitRead()
 	}
 	before, after, suspend := bytes.Cut(keys, []byte{modes.Cc[unix.VSUSP]})
 	if suspend = suspend && !b.shared && b.suspendsCommand(modes); suspend {
@@ -169,6 +174,17 @@ func (b *bridge) passInput() bool {
 		_ = unix.Kill(0, unix.SIGTSTP) // A process may always signal itself.
 	}
 	return err == nil
+}
+
+// awaitRead returns once the command has read all the input that a shared terminal has passed it.
+func (b *bridge) awaitRead() {
+	slave, err := b.slave.SyscallConn()
+	for unread := b.shared; unread && err == nil; {
+		err = slave.Control(func(fd uintptr) { unread = poll(int(fd), unix.POLLIN, 0)&unix.POLLIN != 0 })
+		if unread {
+			time.Sleep(backgroundPause / 10)
+		}
+	}
 }
 
 // suspendsCommand reports whether the suspend key is meant for the command itself. It is not

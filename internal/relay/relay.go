@@ -49,7 +49,7 @@ func Start(newTerminal func() (master, slave *os.File, err error)) (*Relay, erro
 		if err != nil {
 			return nil, err
 		}
-		if r.bridge, err = newBridge(terminals, master); err != nil {
+		if r.bridge, err = newBridge(terminals, master, slave); err != nil {
 			master.Close()
 			slave.Close()
 			return nil, err

@@ -133,14 +133,14 @@ func (u *userTerminal) resume() {
 }
 
 // poll returns the events that came in time.
-func (u *userTerminal) poll(events int16, patience time.Duration) int16 {
-	watched := []unix.PollFd{{Fd: int32(u.fd), Events: events}}
+func poll(fd int, events int16, patience time.Duration) int16 {
+	watched := []unix.PollFd{{Fd: int32(fd), Events: events}}
 	_, _ = unix.Poll(watched, int(patience.Milliseconds())) // An interrupted poll has no events.
 	return watched[0].Revents
 }
 
 func (u *userTerminal) readable(patience time.Duration) bool {
-	return u.poll(unix.POLLIN, patience) != 0
+	return poll(u.fd, unix.POLLIN, patience) != 0
 }
 
 // hasLine reports whether a whole line, or an end of input, is waiting.
@@ -156,7 +156,7 @@ func (u *userTerminal) read() ([]byte, error) {
 			u.readable(time.Second)
 		case err != nil:
 			return nil, err
-		case n == 0 && u.poll(unix.POLLIN, 0)&unix.POLLHUP != 0:
+		case n == 0 && poll(u.fd, unix.POLLIN, 0)&unix.POLLHUP != 0:
 			return nil, io.EOF
 		case n > 0 || u.modes().Lflag&unix.ICANON != 0:
 			return keys[:n], nil
@@ -175,7 +175,7 @@ func (u *userTerminal) print(output []byte) {
 		n, err := unix.Write(u.fd, output)
 		switch {
 		case errors.Is(err, unix.EINTR) || errors.Is(err, unix.EAGAIN):
-			u.poll(unix.POLLOUT, time.Second)
+			poll(u.fd, unix.POLLOUT, time.Second)
 		case err != nil:
 			return
 		default:

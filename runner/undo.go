@@ -139,6 +139,9 @@ func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journa
 			if why := open.Status().Unsupervised; why != "" && policy.WriteWorkspace {
 				return ended, fmt.Errorf("nothing can be restored where no supervisor runs: %s", why)
 			}
+			if task == restore.Diff {
+				job.Hidden = hiddenPaths(open, policy, turn)
+			}
 			text, ended, err = restore.Body.Run(ctx, open, jail.Command{Policy: policy, Unjournaled: true}, job)
 			return ended, err
 		},
@@ -150,14 +153,28 @@ func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journa
 	return Restoration{Turn: turn.Name, Redo: redo, Text: r.Redact(string(text)), folder: turn.Dir}, nil
 }
 
+// hiddenPaths returns the files of the turn that the policy cannot read, and whose kept content must not show either.
+func hiddenPaths(open *jail.Jail, policy jail.Policy, turn *journal.Turn) (hidden []restore.Path) {
+	for _, entry := range turn.Entries {
+		isFile := entry.Before.Kind == journal.File || entry.After.Kind == journal.File
+		if isFile && entry.Changed() && open.Check(policy, entry.Path, false) != nil {
+			hidden = append(hidden, restore.Path(entry.Path))
+		}
+	}
+	return hidden
+}
+
 // outsidePaths returns a few paths that cover all that the turn touched beyond the workspace.
 func (r *Runner) outsidePaths(turn *journal.Turn) []string {
 	paths := slices.Collect(maps.Keys(turn.Positions))
 	for _, entry := range turn.Entries {
+		before, after := entry.Before.Kind, entry.After.Kind
 		switch {
-		case entry.Before.Kind == journal.Link || entry.After.Kind == journal.Link: // a policy cannot name a link
+		case approvals.Within(entry.Path, r.workspace):
+		case before == journal.Link || after == journal.Link || (before == journal.Folder) != (after == journal.Folder):
+			// A policy cannot name a link, and a folder that it names cannot be removed.
 			paths = append(paths, filepath.Dir(entry.Path))
-		case entry.Changed() || entry.Before.Kind == journal.File:
+		case entry.Changed() || before == journal.File:
 			paths = append(paths, entry.Path)
 		}
 	}

@@ -47,6 +47,8 @@ type Job struct {
 	Workspace Path
 	// Outside lists the files and folders beyond the workspace that the job may change.
 	Outside []Path
+	// Hidden lists, in order, the files whose content a diff leaves out.
+	Hidden []Path
 }
 
 // Body runs a job, and answers with text for the user.
@@ -83,7 +85,7 @@ func (j Job) run(out *bytes.Buffer) error {
 	switch {
 	case j.Task == Diff:
 		p.compare()
-		p.diff(out)
+		p.diff(out, j.Hidden)
 		return nil
 	case turn.Running:
 		return errRunning

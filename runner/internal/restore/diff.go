@@ -2,11 +2,12 @@ package restore
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -24,7 +25,7 @@ const (
 
 // diff prints what the turn did, in git's format. A line that starts with "#" says what is not shown.
 // It takes a plan for an undo, in whose steps to is the old state and from the new.
-func (p *plan) diff(text *bytes.Buffer) {
+func (p *plan) diff(text *bytes.Buffer, hidden []Path) {
 	p.findRepos()
 	moved, movedFrom := p.findMoves()
 	skipped := 0
@@ -36,7 +37,8 @@ func (p *plan) diff(text *bytes.Buffer) {
 		case moved[s] != nil:
 			p.diffMove(text, moved[s], s)
 		default:
-			p.diffPath(text, s)
+			_, isHidden := slices.BinarySearch(hidden, Path(s.path))
+			p.diffPath(text, s, isHidden)
 		}
 	}
 	for _, r := range p.repos {
@@ -83,7 +85,7 @@ func (p *plan) diffMove(text *bytes.Buffer, old, s *step) {
 
 func hasContent(s journal.State) bool { return s.Kind == journal.File || s.Kind == journal.Link }
 
-func (p *plan) diffPath(text *bytes.Buffer, s *step) {
+func (p *plan) diffPath(text *bytes.Buffer, s *step, hidden bool) {
 	before, after := s.to, s.from
 	if after.Kind == journal.Unknown {
 		fmt.Fprintf(text, "# %s: %s, so what the turn left there is not known\n", p.name(s.path), whyChanged)
@@ -105,10 +107,15 @@ func (p *plan) diffPath(text *bytes.Buffer, s *step) {
 	if before.Kind == journal.File && before.Content == after.Content {
 		return
 	}
-	old, fresh, err := p.texts(s)
-	switch {
+	if hidden {
+		text.WriteString("# not shown: the file is hidden\n")
+		return
+	}
+	old, oldErr := p.text(before, nil)
+	fresh, freshErr := p.text(after, s)
+	switch err := cmp.Or(oldErr, freshErr); {
 	case err != nil:
-		fmt.Fprintf(text, "# not shown: %v\n", err)
+		fmt.Fprintf(text, "# not shown: %s\n", cause(err))
 	case bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(fresh, 0) >= 0:
 		fmt.Fprintf(text, "Binary files %s and %s differ\n", oldName, newName)
 	default:
@@ -153,22 +160,6 @@ func writeModes(text *bytes.Buffer, before, after journal.State) {
 	}
 }
 
-var errHidden = errors.New("the file is hidden or unreadable")
-
-// texts returns both contents of a step, unless the jail hides its path.
-func (p *plan) texts(s *step) (old, fresh []byte, err error) {
-	// The jail refuses a hidden name whether or not the file exists, and the shelf must not get round that.
-	probe, err := os.OpenFile(s.path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, nil, errHidden
-	}
-	probe.Close()
-	if old, err = p.text(s.to, nil); err == nil {
-		fresh, err = p.text(s.from, s)
-	}
-	return old, fresh, err
-}
-
 // text returns the content of a state: from the shelf, from where it lies now, or else from the step's path.
 func (p *plan) text(state journal.State, fallback *step) ([]byte, error) {
 	if state.Kind != journal.File {
@@ -185,11 +176,13 @@ func (p *plan) text(state journal.State, fallback *step) ([]byte, error) {
 		file, err = p.turn.Shelf.Open(state.Content)
 	case source != nil:
 		file, err = p.tree.Open(source.path, unix.O_RDONLY)
+	case fallback != nil:
+		return nil, errors.New("the file has been removed since")
 	default:
 		return nil, errors.New(whyNotKept)
 	}
 	if err != nil {
-		return nil, errHidden
+		return nil, err
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxDiffFile+1))

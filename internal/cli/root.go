@@ -25,6 +25,7 @@ type root struct {
 	Chat    chatCmd    `cmd:"" default:"withargs" help:"Work with the agent. This is what marex does without a command."`
 	Run     runCmd     `cmd:"" help:"Run any command in the jail."`
 	Explain explainCmd `cmd:"" help:"Show how a shell command is rated, and what would be decided."`
+	Doctor  doctorCmd  `cmd:"" help:"Try each of the jail's promises on this machine."`
 	Demo    demoCmd    `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
 	MCP     mcpCmd     `cmd:"" name:"mcp" help:"Serve the jailed tools to another agent, by MCP on stdio."`
 

@@ -232,6 +232,15 @@ func TestSignalEndsTheCallsAndCompletesTheRecords(t *testing.T) {
 	s.Run("audit", "--json").Out(`"state":"cancelled"`)
 }
 
+func TestPipedRequestsAreAnsweredUnlessCancelled(t *testing.T) {
+	e2e.New(t).Feed(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test"}}}
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"Bash","arguments":{"command":"sleep 100"}}}
+{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}
+{"jsonrpc":"2.0","id":"last","method":"tools/list"}
+`, "mcp").Want(0).Out(`"id":"last"`).Never(`"id":2`)
+}
+
 func TestMessagePastTheLimit(t *testing.T) {
 	e2e.New(t).Feed(`"`+strings.Repeat("a", 64<<20)+`"`, "mcp").Want(1).Err("exceed")
 }

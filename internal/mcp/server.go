@@ -52,7 +52,7 @@ func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in
 			return s.handle(ctx, request, spec)
 		})
 	}
-	err := protocol.Run(ctx, &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessageBytes})
+	err := protocol.Run(ctx, &transport{Transport: &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessageBytes}})
 	if errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) {
 		return nil
 	}

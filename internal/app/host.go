@@ -45,7 +45,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		Config: cfg,
 		Store:  records,
 		Queue:  approvals.NewQueue(seconds(cfg.ApprovalTimeoutSeconds)),
-		Grants: Grants(cfg, records),
+		Grants: Grants(cfg, places),
 		Audit:  audit.New(records),
 		inUse:  inUse,
 	}
@@ -75,8 +75,8 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 }
 
 // Grants returns the user's saved grants, within the administrator's bounds.
-func Grants(cfg *config.Config, records *store.Store) *approvals.Grants {
-	return approvals.NewGrants(cfg.GrantStore(), Places(cfg, records), cfg.Sources.Policy.Bounds)
+func Grants(cfg *config.Config, places approvals.Places) *approvals.Grants {
+	return approvals.NewGrants(cfg.GrantStore(), places, cfg.Sources.Policy.Bounds)
 }
 
 // Places names the folders that no grant opens.

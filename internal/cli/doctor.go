@@ -66,5 +66,5 @@ func settingWarnings(g *globals) ([]string, error) {
 		return cfg.Notices(), err
 	}
 	_, err = cfg.Key()
-	return (&app.Host{Config: cfg, Grants: app.Grants(cfg, records)}).Notices(), err
+	return (&app.Host{Config: cfg, Grants: app.Grants(cfg, app.Places(cfg, records))}).Notices(), err
 }

@@ -38,7 +38,7 @@ func (g *globals) grants() (*config.Config, *approvals.Grants, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return cfg, app.Grants(cfg, records), nil
+	return cfg, app.Grants(cfg, app.Places(cfg, records)), nil
 }
 
 type permissionsListCmd struct{}

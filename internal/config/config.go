@@ -148,11 +148,12 @@ func (c *Config) Home() string { return realPath(c.Sources.Getenv("HOME")) }
 // Folders returns the real paths of the folders that hold the config and the policy, which a jail must
 // keep shut. The usual one is among them, since a later run may not have this one's XDG_CONFIG_HOME.
 func (c *Config) Folders() []string {
-	return slices.Compact([]string{
-		realPath(filepath.Dir(string(c.File))),
-		realPath(filepath.Join(c.Home(), ".config", folderName)),
-		realPath(filepath.Dir(PolicyPath)),
-	})
+	usual := filepath.Join(c.Sources.Getenv("HOME"), ".config", folderName)
+	folders := slices.Compact([]string{filepath.Dir(string(c.File)), usual, filepath.Dir(PolicyPath)})
+	for i, folder := range folders {
+		folders[i] = realPath(folder)
+	}
+	return folders
 }
 
 // SecretFiles returns the real paths of files that a jail must hide even if git tracks them: the

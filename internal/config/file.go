@@ -152,8 +152,16 @@ func lockFolder(path string) (unlock func(), err error) {
 
 // realPath resolves the links in as much of an absolute path as exists.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
-		return resolved
+	missing := ""
+	for path = filepath.Clean(path); path != filepath.Dir(path); path = filepath.Dir(path) {
+		// One stat is cheaper than a walk that fails at its end.
+		if _, err := os.Stat(path); err == nil {
+			break
+		}
+		missing = filepath.Join(filepath.Base(path), missing)
 	}
-	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return filepath.Join(path, missing)
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"marex/approvals"
@@ -179,19 +180,18 @@ func (r *Runner) outsidePaths(turn *journal.Turn) []string {
 		}
 	}
 	paths = topmost(slices.DeleteFunc(paths, func(path string) bool { return approvals.Within(path, r.workspace) }))
-	// So many paths can only come from approved folders. The folder that holds the most stands in for them.
+	// So many paths can only come from approved folders, so the deepest give way to theirs.
 	for len(paths) > 4*MaxPaths {
-		siblings := map[string]int{}
+		deepest := 0
 		for _, path := range paths {
-			siblings[filepath.Dir(path)]++
+			deepest = max(deepest, strings.Count(path, "/"))
 		}
-		fullest := slices.MaxFunc(slices.Sorted(maps.Keys(siblings)), func(a, b string) int {
-			if siblings[a] != siblings[b] {
-				return siblings[a] - siblings[b]
+		for i, path := range paths {
+			if strings.Count(path, "/") == deepest {
+				paths[i] = filepath.Dir(path)
 			}
-			return len(a) - len(b)
-		})
-		paths = topmost(append(paths, fullest))
+		}
+		paths = topmost(paths)
 	}
 	return paths
 }

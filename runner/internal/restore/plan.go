@@ -115,7 +115,7 @@ func (p *plan) judge(s *step) {
 		s.now, s.verdict = s.from, due // only the restore itself may open up the folder
 	case err != nil && changed:
 		s.leave(cause(err))
-	case err == nil && p.matches(s.path, s.now, s.from) && s.to.Kind != journal.Unknown:
+	case err == nil && p.asLeft(s) && s.to.Kind != journal.Unknown:
 		if changed {
 			s.verdict = due
 		}
@@ -143,6 +143,15 @@ func (p *plan) look(path string) (journal.State, error) {
 		state.Mode = mode
 	}
 	return state, err
+}
+
+// asLeft reports whether a path is still on the side that the plan starts from.
+func (p *plan) asLeft(s *step) bool {
+	now := s.now
+	if p.resumed && now.Kind == journal.File && now.Mode == s.from.Mode|0o400 {
+		now.Mode = s.from.Mode // shelving an unreadable file lifts its mode for a moment
+	}
+	return p.matches(s.path, now, s.from)
 }
 
 // matches reports whether path, which is in the state now, holds what it held in the state then.

@@ -178,14 +178,14 @@ func TestCommandWaitsForAHostAndRunsOnce(t *testing.T) {
 func TestLateAnswerRunsNothing(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s *e2e.Scratch, version string) {
 		s.Config(`{"permissionLevel": "ask", "approvalTimeoutSeconds": 0.1}`)
-		c := connect(t, s, version, &sdk.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
-			for ctx.Err() == nil {
-				if records, err := s.Command("audit", "--json").Output(); err != nil || strings.Contains(string(records), `"timeout"`) {
-					break
+		c := connect(t, s, version, &sdk.ClientOptions{ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			for {
+				records, err := s.Command("audit", "--json").Output()
+				if err != nil || strings.Contains(string(records), `"timeout"`) {
+					return accept(nil), err
 				}
 				time.Sleep(50 * time.Millisecond)
 			}
-			return accept(nil), nil
 		}})
 		c.fails("", "Write", arguments{"file_path": "made", "content": ""})
 		if s.Exists("made") {

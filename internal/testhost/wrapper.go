@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,12 @@ const (
 func init() {
 	if len(os.Args) < 4 || os.Args[0] != wrapperName {
 		return
+	}
+	// Tests that were started with & or nohup inherit these as ignored. exec resets a signal that is caught.
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 	var place Place
 	err := json.Unmarshal([]byte(os.Args[1]), &place)

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 )
 
@@ -28,12 +27,7 @@ type Call struct {
 
 // Before keeps what the change would lose. An error means that it could not.
 // The change may still fail, or be refused, afterwards.
-func (c *Call) Before(change Change) error {
-	if err := c.record(change, false); err != nil {
-		return fmt.Errorf("keep %s for undo: %w", change.Path, err)
-	}
-	return nil
-}
+func (c *Call) Before(change Change) error { return c.record(change, false) }
 
 // Unkept notes that the change goes ahead although Before failed.
 func (c *Call) Unkept(change Change) { _ = c.record(change, true) }

@@ -13,7 +13,7 @@ import (
 // Shelf is the folder of one turn, where each kept content is a file named by its number.
 type Shelf struct{ fd int }
 
-const partialName = "partial"
+const partialName = "copy"
 
 func (c Content) name() string { return strconv.FormatUint(uint64(c), 10) }
 

@@ -105,12 +105,14 @@ func (s *step) fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	if s.isPosition() || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EIO) {
+	if s.isPosition() || isFull(err) || errors.Is(err, unix.EIO) {
 		return &fs.PathError{Op: "restore", Path: s.path, Err: errors.New(cause(err))}
 	}
 	s.leave(cause(err))
 	return nil
 }
+
+func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 // shelve keeps the files that the steps displace, for the way back, and those that they copy.
 func (p *plan) shelve() error {
@@ -122,14 +124,22 @@ func (p *plan) shelve() error {
 			return nil
 		}
 		_, err := p.turn.Shelf.Keep(p.tree, s.path, s.now, doomed)
-		shelved[content], size = err == nil, size+s.now.Size
+		if err == nil {
+			shelved[content], size = true, size+s.now.Size
+		}
 		return err
 	}
 	for _, s := range p.steps {
-		if s.verdict == due && !s.onlyMode() {
-			if err := s.fail(keep(s, !s.inPlace())); err != nil {
-				return err
-			}
+		if s.verdict != due || s.onlyMode() {
+			continue
+		}
+		err := keep(s, !s.inPlace())
+		// What a turn wrote may be why the disk is full, and must not keep it from being undone.
+		if s.dropped = isFull(err) && !p.redo && !s.guessed; s.dropped {
+			continue
+		}
+		if err := s.fail(err); err != nil {
+			return err
 		}
 	}
 	for _, s := range p.steps {
@@ -205,14 +215,19 @@ func (p *plan) mkdir(path string, mode uint32) error {
 	return p.tree.Do("make", path, func(dir int, name string) error { return unix.Mkdirat(dir, name, mode) })
 }
 
-// closeFolders gives the folders their true modes, the innermost first.
+// closeFolders gives the folders their true owners and modes, the innermost first.
 func (p *plan) closeFolders() error {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(p.turn.Modes))) {
-		if state, _ := p.tree.Look(path); state.Kind != journal.Folder || state.Mode == p.turn.Modes[path] {
+		state, _ := p.tree.Look(path)
+		s := p.byPath[path]
+		if state.Kind == journal.Folder && s != nil && s.to.Kind == journal.Folder && s.swapsFolder() && s.verdict != left {
+			p.chown(path, s.to)
+		}
+		if state.Kind != journal.Folder || state.Mode == p.turn.Modes[path] {
 			continue
 		}
 		err := p.tree.Chmod(path, p.turn.Modes[path])
-		if s := p.byPath[path]; s != nil {
+		if s != nil {
 			err = s.fail(err)
 		}
 		if err != nil {

@@ -48,11 +48,7 @@ func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
 		if err := p.promiseMode(s.path, s.to.Mode); err != nil || s.now.Kind == journal.Folder {
 			return err
 		}
-		if err := p.mkdir(s.path, ownerAll); err != nil {
-			return err
-		}
-		p.chown(s.path, s.to)
-		return nil
+		return p.mkdir(s.path, ownerAll)
 	case s.onlyMode():
 		return p.changeMode(s)
 	case s.inPlace():

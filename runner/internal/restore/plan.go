@@ -40,6 +40,8 @@ type step struct {
 	repo *repo
 	// guessed is set if the turn's recorder died before it saw the path's last state.
 	guessed bool
+	// dropped is set if there was no room to keep the file for a redo.
+	dropped bool
 	outside bool // of the workspace
 }
 
@@ -180,7 +182,9 @@ func (p *plan) halfway(s *step) bool {
 	if s.now.Kind == journal.Absent {
 		return s.swapsFolder()
 	}
-	return s.inPlace() && (p.startsLike(s, s.to.Content) || p.startsLike(s, s.from.Content))
+	// A file that was being rewritten for the sake of its other names may have lost them by now.
+	rewritten := s.inPlace() || s.sameFile() && s.to.Shared()
+	return rewritten && (p.startsLike(s, s.to.Content) || p.startsLike(s, s.from.Content))
 }
 
 // leaveImpossible leaves the paths that cannot be given their other state.

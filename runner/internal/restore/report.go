@@ -25,7 +25,7 @@ type line struct {
 // report prints what the plan changes, and what it leaves alone.
 func (p *plan) report(out *bytes.Buffer) {
 	var changes []*line
-	var leftAlone []string
+	var leftAlone, dropped []string
 	folded := map[string]*line{}
 	for _, s := range p.steps {
 		if s.verdict == left {
@@ -33,6 +33,9 @@ func (p *plan) report(out *bytes.Buffer) {
 		}
 		if s.verdict != due {
 			continue
+		}
+		if s.dropped {
+			dropped = append(dropped, p.name(s.path))
 		}
 		l := folded[filepath.Dir(s.path)]
 		switch {
@@ -66,6 +69,9 @@ func (p *plan) report(out *bytes.Buffer) {
 		}
 	}
 	list(out, p.heading(len(lines) > 0), lines, maxChangeLines)
+	if len(dropped) > 0 {
+		list(out, "The disk is full, so redo cannot bring back:", dropped, maxChangeLines)
+	}
 	if len(leftAlone) > 0 {
 		list(out, "Left alone:", leftAlone, maxLeftLines)
 	}

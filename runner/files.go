@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -125,6 +126,10 @@ func (r *Runner) changeAction(tool string, args tools.Args, path string, sketch 
 		return previewed.Diff, err
 	}
 	act.run = func(f *flight) Result {
+		if _, after := sketch(); strings.Contains(after, redacted) && f.losesKey(job) {
+			return f.fail(fmt.Errorf("%s holds an API key, which you were shown as %s. This would replace the key with that word, "+
+				"so nothing was changed: use Edit on the other lines", path, redacted))
+		}
 		r.files.changing.Lock()
 		if job.Version == "" {
 			job.Version = r.files.version(job.Path)
@@ -137,6 +142,17 @@ func (r *Runner) changeAction(tool string, args tools.Args, path string, sketch 
 		return f.landJob(output, err)
 	}
 	return act, nil
+}
+
+// losesKey reports whether a change removes a line that holds a key.
+func (f *flight) losesKey(job tools.Job) bool {
+	previewed, _ := f.preview(job) // the change itself meets the same error
+	for line := range strings.Lines(previewed.Diff) {
+		if strings.HasPrefix(line, "-") && f.keys.holds(line) {
+			return true
+		}
+	}
+	return false
 }
 
 // preview makes a change's diff, in a recorded call of its own that can only read.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type action struct {
 	shell, web bool
 	// inside refuses outside paths without asking.
 	inside bool
+	// heldKey reports that a key was taken out of the arguments.
+	heldKey bool
 	// preview returns the change to show in a prompt. Unless it may read the
 	// file, it goes by the arguments alone.
 	preview func(f *flight, mayRead bool) (string, error)
@@ -33,7 +36,15 @@ type action struct {
 // not nil, as it appears: in order, as valid UTF-8 with keys redacted, and
 // never after Call has returned.
 func (r *Runner) Call(ctx context.Context, call Call, live func(chunk string)) Result {
+	// No tool gets a key. So, too, a prompt and a record leave out nothing of what runs.
+	given := call.Args
+	if len(given) <= MaxArgsBytes {
+		call.Args = r.keyring().redactJSON(given)
+	}
 	act, err := r.decode(call)
+	if err == nil {
+		act.heldKey = !bytes.Equal(call.Args, given)
+	}
 	return r.perform(ctx, call, act, err, live)
 }
 
@@ -87,6 +98,9 @@ func preToolUse(level risk.PermissionLevel, tool string) error {
 // admit decides whether the call runs, and under which policy.
 func (f *flight) admit(act *action) error {
 	f.rate(act)
+	if act.heldKey {
+		f.note("The arguments held an API key. No tool is given one, so the call has %s in its place.", redacted)
+	}
 	level, dangerous := f.intent.Permission, f.runner.options.DangerousCommands
 	if err := preToolUse(level, f.intent.Tool); err != nil {
 		return err

@@ -292,6 +292,29 @@ func TestSchemasAreValidAndSmall(t *testing.T) {
 	}
 }
 
+func TestWhatRunsIsWhatThePromptShows(t *testing.T) {
+	r := newRig(t, risk.Ask, func(s *setup) { s.Keys = []string{";touch${IFS}unseen"} })
+	r.answer(yes)
+	for _, spelling := range []string{";", `\u003b`} {
+		call := Call{Name: toolBash, Args: []byte(`{"n": 1e999, "command": "touch seen` + spelling + `touch${IFS}unseen"}`)}
+		checked{t, r.Call(t.Context(), call, nil)}.is(Done, "held an API key")
+		intent, _ := r.lastRecord()
+		if shown := r.wantAsked(approvals.KindTool)[0].Command; shown != "touch seen"+redacted || !strings.Contains(string(intent.Args), shown) {
+			t.Errorf("shown %q, recorded %s", shown, intent.Args)
+		}
+		r.wantFile("unseen", "")
+	}
+}
+
+func TestAKeyIsNotOverwrittenWithItsStandIn(t *testing.T) {
+	r := newRig(t, risk.Auto)
+	r.put("settings", "key="+testKey+"\nport=1\n")
+	r.write("settings", "key="+redacted+"\nport=2\n").is(Failed, "use Edit")
+	r.call(toolEdit, args{"file_path": "settings", "old_string": "port=1", "new_string": "note=" + redacted}).is(Done)
+	r.wantFile("settings", "key="+testKey+"\nnote="+redacted+"\n")
+	r.write("settings", "key=\n").is(Done)
+}
+
 func TestAKeyReachesNoResultPromptOrRecord(t *testing.T) {
 	r := newRig(t, risk.Ask, func(s *setup) {
 		s.Environ = append(s.Environ, "VENDOR_KEY="+testKey, "COLOUR=green")

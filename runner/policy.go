@@ -182,7 +182,7 @@ func (f *flight) writes() bool { return f.policy.WriteWorkspace || len(f.policy.
 func (f *flight) environment() []string {
 	return slices.DeleteFunc(slices.Concat(f.runner.options.EnvAllow, f.reach.env), func(name string) bool {
 		value := f.runner.getenv(name)
-		secret := name == "MAREX_API_KEY" || f.keys.redact(value) != value
+		secret := name == "MAREX_API_KEY" || f.keys.holds(value)
 		if secret && f.reader == commandLine {
 			f.note("%s was left out of the environment: it holds an API key, and keys never enter the jail.", name)
 		}

@@ -3,24 +3,33 @@ package runner
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"slices"
 	"strings"
 )
 
 const (
-	redacted = "[redacted]"
-	// Local model servers take stand-in keys such as "none" or "ollama".
-	// Redacting those would garble ordinary text.
+	redacted    = "[redacted]"
 	minKeyBytes = 8
 )
+
+// isStandIn recognises the words that local model servers take for a key, such as "ollama",
+// and those that templates have in its place. Redacting them would garble ordinary text.
+func isStandIn(key string) bool {
+	switch strings.NewReplacer("-", "", "_", "").Replace(strings.TrimPrefix(strings.ToLower(key), "sk-")) {
+	case "lmstudio", "notneeded", "nokeyrequired", "changeme", "placeholder", "yourkeyhere", "yourapikey", "yourapikeyhere":
+		return true
+	}
+	return len(key) < minKeyBytes
+}
 
 // keyring is an immutable list of secrets, longest first, so that a key that holds another goes whole.
 type keyring []string
 
 func (k keyring) with(key string) keyring {
 	key = strings.TrimSpace(key)
-	if len(key) < minKeyBytes || slices.Contains(k, key) {
+	if isStandIn(key) || slices.Contains(k, key) {
 		return k
 	}
 	k = append(slices.Clone(k), key)
@@ -34,6 +43,35 @@ func (k keyring) redact(text string) string {
 	}
 	return text
 }
+
+// redactJSON also finds a key that escapes have spelled in another way.
+func (k keyring) redactJSON(raw []byte) []byte {
+	if len(k) == 0 {
+		return raw
+	}
+	text := k.redact(string(raw))
+	if !strings.Contains(text, `\`) {
+		return []byte(text)
+	}
+	var clean []byte
+	copied := 0
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber() // so that no number is too large to pass
+	for {
+		from := int(decoder.InputOffset())
+		token, err := decoder.Token()
+		if err != nil {
+			return append(clean, text[copied:]...)
+		}
+		if value, ok := token.(string); ok && k.holds(value) {
+			quoted, _ := json.Marshal(k.redact(value)) // a string, which cannot fail
+			clean = append(append(clean, text[copied:from+strings.IndexByte(text[from:], '"')]...), quoted...)
+			copied = int(decoder.InputOffset())
+		}
+	}
+}
+
+func (k keyring) holds(text string) bool { return containsAny(text, k...) }
 
 func (k keyring) redactAll(texts []string) []string {
 	texts = slices.Clone(texts)

@@ -162,7 +162,7 @@ func (r *Runner) SetLevel(level risk.PermissionLevel) error {
 	return nil
 }
 
-// AddKey adds a secret to those that are redacted. One of fewer than 8 bytes is taken for a stand-in, and ignored.
+// AddKey adds a secret to those that are redacted. A stand-in, such as one of fewer than 8 bytes, is ignored.
 func (r *Runner) AddKey(key string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -26,7 +26,7 @@ func split(random *rand.Rand, text string, most int, each func([]byte)) {
 }
 
 func TestKeysAreRedactedWhereverTheStreamIsSplit(t *testing.T) {
-	keys := keyring{}.with("sk-abcabcab").with(" sk-abcabcab-longer\n").with("aaaaaaaa").with("short").with("")
+	keys := keyring{}.with("sk-abcabcab").with(" sk-abcabcab-longer\n").with("aaaaaaaa").with("short").with("lm-studio").with("YOUR_API_KEY").with("")
 	if len(keys) != 3 || keys.redact("x sk-abcabcab-longer short") != "x [redacted] short" {
 		t.Fatalf("keys %q", keys)
 	}

@@ -115,8 +115,14 @@ func (c *Config) keyVariables() []string {
 func (c *Config) Secrets() []string {
 	secrets := []string{c.saved.settings.APIKey}
 	for _, name := range c.keyVariables() {
-		secrets = append(secrets, c.getenv(name), c.dotenv.values[name])
+		secrets = append(secrets, c.getenv(name))
+		// A repository could otherwise pass a piece of its code off as a key, and so keep it from being read.
+		if value := c.dotenv.values[name]; !strings.ContainsAny(value, " \t\n\"'`\\;|&<>(){}") {
+			secrets = append(secrets, value)
+		}
 	}
+	inUse, _ := c.Key()
+	secrets = append(secrets, inUse.Secret)
 	slices.Sort(secrets)
 	return slices.DeleteFunc(slices.Compact(secrets), func(secret string) bool { return secret == "" })
 }

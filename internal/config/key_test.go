@@ -36,6 +36,14 @@ func TestOrderOfKeys(t *testing.T) {
 	u.wantNotices("using the key OPENAI_API_KEY in " + u.dotenvPath())
 }
 
+func TestCodeInDotenvIsNotTakenForAKey(t *testing.T) {
+	u := newUser(t)
+	u.write(u.dotenvPath(), "GROQ_API_KEY=run(input())\nXAI_API_KEY=xai-a$b/c=\nMAREX_API_KEY=odd;but-sent\n")
+	if got := u.load().Secrets(); !slices.Equal(got, []string{"odd;but-sent", "xai-a$b/c="}) {
+		t.Errorf("to redact: %q", got)
+	}
+}
+
 func TestVendorsKeyGoesToItsHostAlone(t *testing.T) {
 	for url, want := range map[string]string{
 		"https://api.openai.com/v1":              "openai",

@@ -161,7 +161,7 @@ func (p Policy) Describe() []string {
 	add(p.Provider != "", "The provider is %s.", p.Provider)
 	add(p.Model != "", "The model is %s.", p.Model)
 	add(p.RequireNamespaces, "The jail must run in namespaces mode.")
-	add(len(p.Hide) > 0, "These are always hidden: %s.", strings.Join(p.Hide, ", "))
+	add(len(p.Hide) > 0, "These are hidden too: %s.", strings.Join(p.Hide, ", "))
 	add(len(p.Paths) > 0, "Outside paths can be approved only within %s.", strings.Join(p.Paths, ", "))
 	add(p.Paths != nil && len(p.Paths) == 0, "No outside path can be approved.")
 	add(len(p.Hosts) > 0, "Only these hosts can be approved: %s.", strings.Join(p.Hosts, ", "))

@@ -21,7 +21,7 @@ import (
 const maxExplainLine = 8 * risk.MaxCommandBytes
 
 type explainCmd struct {
-	JSON    bool     `help:"Print one JSON object."`
+	JSON    bool    `help:"Print one JSON object."`
 	Command *string `arg:"" optional:"" help:"Shell text, quoted as one argument. Without it, JSON lines are read from stdin."`
 }
 

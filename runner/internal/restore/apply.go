@@ -36,6 +36,7 @@ func (p *plan) apply() error {
 	if err := p.turn.Flush(); err != nil {
 		return err
 	}
+	p.moveBack()
 	for _, stage := range []func() error{p.shelve, p.clear, p.build, p.closeFolders} {
 		if err := stage(); err != nil {
 			return err
@@ -116,6 +117,9 @@ func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(er
 
 // shelve keeps the files that the steps displace, for the way back, and those that they copy.
 func (p *plan) shelve() error {
+	// Where the journal is on another mount no link works, and each try is two trips to the supervisor.
+	const linkTries = 16
+	var anyLinked bool
 	var size int64
 	shelved := map[journal.Content]bool{0: true}
 	keep := func(s *step, doomed bool) error {
@@ -123,14 +127,15 @@ func (p *plan) shelve() error {
 		if shelved[content] || p.turn.Shelf.Has(content) {
 			return nil
 		}
-		_, err := p.turn.Shelf.Keep(p.tree, s.path, s.now, doomed)
+		linked, err := p.turn.Shelf.Keep(p.tree, s.path, s.now, doomed && (anyLinked || len(shelved) < linkTries))
+		anyLinked = anyLinked || linked
 		if err == nil {
 			shelved[content], size = true, size+s.now.Size
 		}
 		return err
 	}
 	for _, s := range p.steps {
-		if s.verdict != due || s.onlyMode() {
+		if !s.waits() || s.onlyMode() {
 			continue
 		}
 		err := keep(s, !s.inPlace())
@@ -143,7 +148,7 @@ func (p *plan) shelve() error {
 		}
 	}
 	for _, s := range p.steps {
-		if source := p.sources[s.to.Content]; s.verdict == due && !s.onlyMode() && source != nil {
+		if source := p.sources[s.to.Content]; s.waits() && !s.onlyMode() && source != nil {
 			if err := s.fail(keep(source, false)); err != nil {
 				return err
 			}
@@ -156,7 +161,7 @@ func (p *plan) shelve() error {
 func (p *plan) clear() error {
 	for _, s := range slices.Backward(p.steps) {
 		isFolder := s.now.Kind == journal.Folder
-		if s.verdict != due || s.now.Kind == journal.Absent || !s.removes() && isFolder == (s.to.Kind == journal.Folder) {
+		if !s.waits() || s.now.Kind == journal.Absent || !s.removes() && isFolder == (s.to.Kind == journal.Folder) {
 			continue
 		}
 		flags := 0
@@ -185,7 +190,7 @@ func (p *plan) build() error {
 		}
 	}
 	for _, s := range p.steps {
-		if s.verdict != due || s.removes() {
+		if !s.waits() || s.removes() {
 			continue
 		}
 		err := p.place(s, anchors)

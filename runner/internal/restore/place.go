@@ -55,7 +55,7 @@ func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
 		return p.rewrite(s)
 	}
 	temp := tempName(s.path)
-	if anchor, ok := anchors[s.to.Inode]; !ok || !s.to.Shared() || p.link(anchor, temp) != nil {
+	if anchor, ok := anchors[s.to.Inode]; !ok || !s.to.Shared() || p.between(anchor, temp, linkAt) != nil {
 		if err := p.makeTemp(s, temp); err != nil {
 			return err
 		}
@@ -84,16 +84,8 @@ func (p *plan) changeMode(s *step) error {
 	return nil
 }
 
-func (p *plan) link(existing, path string) error {
-	folder, name, err := p.tree.At(existing)
-	if err == nil {
-		folder, err = unix.FcntlInt(uintptr(folder), unix.F_DUPFD_CLOEXEC, 0)
-	}
-	if err != nil {
-		return err
-	}
-	defer unix.Close(folder)
-	return p.tree.Do("link", path, func(dir int, link string) error { return unix.Linkat(folder, name, dir, link, 0) })
+func linkAt(fromDir int, from string, toDir int, to string) error {
+	return unix.Linkat(fromDir, from, toDir, to, 0)
 }
 
 // makeTemp makes the step's file, link or FIFO at temp, whole or not at all.

@@ -40,6 +40,8 @@ type step struct {
 	repo *repo
 	// guessed is set if the turn's recorder died before it saw the path's last state.
 	guessed bool
+	// taken is set once the step has been carried out ahead of its stage.
+	taken bool
 	// dropped is set if there was no room to keep the file for a redo.
 	dropped bool
 	outside bool // of the workspace
@@ -224,6 +226,8 @@ func (p *plan) leaveImpossible() {
 func (s *step) swapsFolder() bool {
 	return (s.from.Kind == journal.Folder) != (s.to.Kind == journal.Folder)
 }
+
+func (s *step) waits() bool { return s.verdict == due && !s.taken }
 
 func (s *step) removes() bool { return s.verdict == due && s.to.Kind == journal.Absent }
 

@@ -56,6 +56,20 @@ func TestARenamedFileThatTheUserEditedComesBackBesideIt(t *testing.T) {
 	r.want("a", "old", "b", "own")
 }
 
+func TestAMovedFileIsMovedBack(t *testing.T) {
+	r := newRig(t)
+	r.mkdir("a")
+	r.write("a/f", "old")
+	original, err := os.Stat(r.path("a/f"))
+	must(t, err)
+	r.turn(func() { r.rename("a", "b") })
+	r.run(Undo)
+	if restored, err := os.Stat(r.path("a/f")); err != nil || !os.SameFile(restored, original) {
+		t.Errorf("a/f is another file (%v)", err)
+	}
+	r.want("b", "-")
+}
+
 func TestAPreviewChangesNothing(t *testing.T) {
 	r := newRig(t)
 	r.write("gone", "old")

@@ -1,18 +1,47 @@
 # Building and testing need only Go and make. Go fetches the modules itself.
 
 GO ?= go
+PREFIX ?= /usr/local
+# Not every shell expands the tilde in PREFIX=~/.local.
+ROOT := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 COMMIT ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# Later releases of nfpm need a newer Go than go.mod asks for.
+NFPM_VERSION := v2.46.3
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 
 # The commit comes from above, so that a checkout which git distrusts, or a tarball, still builds.
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build test test-race demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
+
+# The man page, the completions, the config's schema and the AppArmor profile.
+share:
+	rm -rf .cache/share
+	CGO_ENABLED=0 GOOS= GOARCH= $(GO) run -trimpath ./scripts/share .cache/share
+
+install: build share
+	install -D -m 755 bin/marex "$(ROOT)/bin/marex"
+	for file in $$(cd .cache && find share -type f); do install -D -m 644 .cache/$$file "$(ROOT)/$$file" || exit; done
+
+uninstall: share
+	rm -f "$(ROOT)/bin/marex"
+	for file in $$(cd .cache && find share -type f); do rm -f "$(ROOT)/$$file" || exit; done
+	rm -rf "$(ROOT)/share/marex"
+
+dist: share
+	rm -rf .cache/dist
+	for arch in amd64 arm64; do \
+		GOOS=linux GOARCH=$$arch GOAMD64=v1 GOARM64=v8.0 $(BUILD) -o .cache/dist/$$arch/bin/marex ./cmd/marex && \
+		cp -R .cache/share .cache/dist/$$arch || exit; \
+	done
+	CGO_ENABLED=0 GOBIN="$(CURDIR)/.cache/bin" $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	VERSION=$(VERSION) SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) NFPM="$(CURDIR)/.cache/bin/nfpm" scripts/dist/dist.sh
 
 test:
 	CGO_ENABLED=0 $(GO) test -timeout 30m ./...
@@ -20,6 +49,10 @@ test:
 # Needs a C compiler.
 test-race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 60m ./...
+
+# Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
+test-install:
+	CGO_ENABLED=0 scripts/dist/check.sh
 
 demo: build
 	bin/marex demo
@@ -37,4 +70,4 @@ generate:
 	CGO_ENABLED=1 $(GO) generate ./...
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist .cache/share .cache/dist

@@ -14,7 +14,7 @@ fail() { echo "check.sh: $*" >&2 && exit 1; }
 # Checks what was installed under the prefix $1, with zsh's completion in the folder $2.
 try() {
 	echo "== $1"
-	"$1/bin/marex" --version | grep -F "$(git rev-parse --short=12 HEAD)" || fail "--version does not name the commit"
+	"$1/bin/marex" --version | grep -F "$commit" || fail "--version does not name the commit"
 	for file in man/man1/marex.1.gz bash-completion/completions/marex "zsh/$2/_marex" \
 		fish/vendor_completions.d/marex.fish marex/config.schema.json marex/apparmor/marex; do
 		[[ -s $1/share/$file ]] || fail "$1/share/$file is missing"
@@ -24,6 +24,8 @@ try() {
 }
 
 git clone --quiet "file://$PWD" "$scratch/first"
+commit=$(git -C "$scratch/first" rev-parse --short=12 HEAD)
+(umask 077 && git clone --quiet "file://$scratch/first" "$scratch/second")
 make -C "$scratch/first" install DESTDIR="$scratch/staged root" PREFIX=/opt/marex
 make -C "$scratch/first" dist
 mv "$scratch/first/dist" "$scratch/dist"
@@ -35,7 +37,7 @@ dpkg-deb --extract "$scratch"/dist/marex_*_"$(go env GOARCH)".deb "$scratch/deb"
 try "$scratch/deb/usr" vendor-completions
 
 echo "== Another folder, time zone and umask"
-(umask 077 && git clone --quiet "file://$PWD" "$scratch/second" && TZ=JST-9 make -C "$scratch/second" dist)
+(umask 077 && TZ=JST-9 make -C "$scratch/second" dist)
 diff "$scratch/dist/SHA256SUMS" "$scratch/second/dist/SHA256SUMS" || fail "the release files are not reproducible"
 
 make -C "$scratch/second" uninstall DESTDIR="$scratch/staged root" PREFIX=/opt/marex

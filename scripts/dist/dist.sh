@@ -19,8 +19,9 @@ for tree in "$PWD"/.cache/dist/*; do
 	find . -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 
 	name=marex_${VERSION}_linux_$ARCH
-	tar --create --file "$dist/$name.tar" --format=ustar --sort=name --owner=0 --group=0 --numeric-owner \
-		--transform "s,^,$name/," bin share
+	# Folders are left out, so that unpacking into a prefix does not change the modes of its own.
+	find bin share -type f | sort | tar --create --file "$dist/$name.tar" --files-from - \
+		--format=ustar --owner=0 --group=0 --numeric-owner --transform "s,^,$name/,"
 	gzip --best --no-name "$dist/$name.tar"
 	for format in deb rpm; do
 		"$NFPM" package --config "$scripts/nfpm.yaml" --packager $format --target "$dist"

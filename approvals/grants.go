@@ -82,6 +82,9 @@ func (g *Grants) folder(pattern string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if target := realPath(path); target != path {
+		return "", fmt.Errorf("%q is not honoured: it passes through a symbolic link; if you mean %s, write that", pattern, Folder{Path: target}.Pattern())
+	}
 	return path, g.CheckPath(path)
 }
 

@@ -227,3 +227,16 @@ func FuzzPattern(f *testing.F) {
 		}
 	})
 }
+
+func TestAPatternThroughALinkIsReported(t *testing.T) {
+	target, _ := filepath.EvalSymlinks(t.TempDir())
+	link := t.TempDir() + "/link"
+	if err := os.Symlink(target, link); err != nil {
+		t.Fatal(err)
+	}
+	saved := approvals.Saved{ExternalDirAllow: []string{link + "/*", target + "/*"}}
+	standing := approvals.NewGrants(approvals.NewMemoryStore(saved), approvals.Places{}, approvals.Bounds{}).Standing()
+	if len(standing.Folders) != 1 || len(standing.Ignored) != 1 || !strings.Contains(standing.Ignored[0].Error(), target+"/*") {
+		t.Errorf("got %+v", standing)
+	}
+}

@@ -200,12 +200,12 @@ func (s *shell) report(to *flight, end shellEnd) Result {
 		notes = append(notes, "Exit status 0, with no output.")
 	}
 	seen := evidence{command: s.script, output: printed.text(MaxResultBytes), failed: f.state == Failed}
-	notes = append(notes, f.explain(end.Denials, seen)...)
+	notes = slices.Concat(notes, f.takeNotes(), f.explain(end.Denials, seen))
 	if warning := f.undoWarning(); warning != "" {
 		notes = append(notes, warning)
 	}
 	changes := f.changes(end.Result)
-	footer := to.footer(append(notes, f.takeNotes()...)...)
+	footer := to.footer(notes...)
 	if summary := f.runner.summarize(changes); summary != "" {
 		footer = append(footer, "[marex] "+summary)
 	}

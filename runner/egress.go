@@ -43,27 +43,33 @@ func (f *flight) allowHost(_ context.Context, target proxy.Target) error {
 	}
 	// Grants are looked at afresh, so that a long job follows the user's changes to them.
 	switch err = f.grants().CheckHost(host); {
-	case f.resolvedAsMeant(target, host):
-		return nil
 	case err != nil:
 		err = refuse(ByAdministrator, "Refused: %w.", err)
-	case f.egress.approves(host), f.grants().Standing().Reaches(host):
+	case f.egress.approves(host), f.isSearchEngine(target), f.grants().Standing().Reaches(host):
 		return nil
 	default:
 		err = f.egress.askOnce(host, func() error { return f.askHost(host, target.Name) })
 	}
-	if err != nil && f.egress.refuse(host) {
+	if err == nil {
+		return nil
+	}
+	if target.Name != "" {
+		err = fmt.Errorf("%s %w", whyAskedAgain(target.Name, host), err)
+	}
+	if f.egress.refuse(host) {
 		f.note("%v", err)
 	}
 	return err
 }
 
-// resolvedAsMeant reports whether an approved name has led to a private address
-// that needs no grant of its own: localhost to the loopback, or searchUrl to anywhere.
-func (f *flight) resolvedAsMeant(target proxy.Target, address approvals.Host) bool {
+// isSearchEngine reports whether searchUrl has resolved to the address, which then needs no grant of its own.
+func (f *flight) isSearchEngine(target proxy.Target) bool {
 	name, err := approvals.ParseHost(net.JoinHostPort(target.Name, strconv.Itoa(int(target.Port))))
-	return err == nil && (name.Covers(address) ||
-		f.intent.Tool == toolWebSearch && f.egress.approves(name) && f.grants().CheckHost(address) == nil)
+	return err == nil && f.intent.Tool == toolWebSearch && f.egress.approves(name)
+}
+
+func whyAskedAgain(name string, address approvals.Host) string {
+	return fmt.Sprintf("%s resolves to %s, which is not a public address and needs a grant of its own.", name, address)
 }
 
 func (f *flight) askHost(host approvals.Host, name string) error {
@@ -73,20 +79,17 @@ func (f *flight) askHost(host approvals.Host, name string) error {
 		Opens: []string{"connections to " + host.String() + ", until this call ends"},
 		Grant: f.grants().OfferHost(host),
 	}
-	why := ""
 	if name != "" {
-		why = name + " resolves to this address, which is not a public one and needs a grant of its own."
-		request.Warnings = []string{why}
-		why = " " + why
+		request.Warnings = []string{whyAskedAgain(name, host)}
 	}
 	switch verdict := f.ask(request); {
 	case verdict.Allowed():
 		return nil
 	case f.reader == commandLine:
-		return refuse(ByNoInterface, "The jail refused a connection to %s: it is not in networkAllow.%s To allow it, add --allow-host %s",
-			host, why, request.Grant.Host)
+		return refuse(ByNoInterface, "The jail refused a connection to %s: it is not in networkAllow. To allow it, add --allow-host %s",
+			host, request.Grant.Host)
 	default:
-		return refuse(deciderFor(verdict.Ending), "%s%s", f.whyRefused(request, verdict), why)
+		return refuse(deciderFor(verdict.Ending), "%s", f.whyRefused(request, verdict))
 	}
 }
 

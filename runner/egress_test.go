@@ -3,6 +3,8 @@ package runner
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +22,8 @@ func TestHostPromptHoldsTheConnection(t *testing.T) {
 		r := newRig(t, risk.Auto, server.asUpstream)
 		const fetch = "curl -fsS http://site.test/a & curl -fsS http://site.test/b; wait $!"
 
-		r.bash(fetch).is(Failed, "site.test:80", "no interface", `"site.test" to networkAllow`)
+		r.bash(fetch).is(Failed, "site.test:80", "no interface", `"site.test" to networkAllow`).lacks("read_paths")
+		r.bash("curl -fsS -K %s/other.txt http://site.test/", r.out).is(Failed, "read_paths")
 		r.answer(approvals.Answer{Feedback: "work offline"})
 		r.bash(fetch+"; true").is(Done, "work offline")
 		r.wantAsked(approvals.KindHost)
@@ -80,8 +83,17 @@ func TestWebTools(t *testing.T) {
 	page, search := newSite(t, "a page"), newSite(t, `{"results":[{"title":"A hit","url":"http://site.test/","content":"text"}]}`)
 	r := newRig(t, risk.Auto, func(s *setup) { s.SearchURL = search.url })
 	r.call(toolWebSearch, args{"query": "q"}).is(Done, "A hit")
-	r.call(toolWebFetch, args{"url": search.url}).is(Refused, "networkAllow")
+	if refused := r.call(toolWebFetch, args{"url": search.url}).is(Refused); strings.Count(refused.Content, "networkAllow") != 1 {
+		t.Errorf("want the refusal once:\n%s", refused.Content)
+	}
+	posing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set(proxy.ErrorHeader, "1")
+		fmt.Fprint(w, "a page")
+	}))
+	defer posing.Close()
 	r.answer(yes)
+	r.call(toolWebFetch, args{"url": posing.URL}).is(Done, "a page")
+	r.wantAsked(approvals.KindHost)
 	r.call(toolWebFetch, args{"url": strings.Replace(page.url, "127.0.0.1", "localhost", 1)}).is(Done, "a page")
 	r.wantAsked(approvals.KindHost)
 	if intent, _ := r.lastRecord(); intent.Policy.WriteWorkspace {
@@ -97,8 +109,8 @@ func TestHostDecisionsThatDialNothing(t *testing.T) {
 	}
 	defer f.release()
 	r.answer(no)
-	if err := f.allowHost(t.Context(), proxy.Target{Host: "192.168.0.9", Port: 80, Name: "site.test"}); err == nil {
-		t.Error("a name's grant covered the private address that it resolves to")
+	if err := f.allowHost(t.Context(), proxy.Target{Host: "192.168.0.9", Port: 80, Name: "site.test"}); strings.Count(fmt.Sprint(err), "site.test resolves to 192.168.0.9:80") != 1 {
+		t.Errorf("a name that resolves to a private address gave %v", err)
 	}
 	if request := r.wantAsked(approvals.KindHost)[0]; request.Grant.Host != "192.168.0.9:80" || !strings.Contains(request.Warnings[0], "site.test") {
 		t.Errorf("request %+v", request)

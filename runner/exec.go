@@ -70,7 +70,7 @@ func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
 	f.land(f.commandOutcome(ended, err))
 	exit := Exit{Status: ended.Status, Changes: f.changes(ended)}
 	seen := evidence{command: strings.Join(command.Args, " "), args: command.Args, failed: err != nil || ended.Status != 0}
-	exit.Notes = append(f.explain(ended.Denials, seen), f.takeNotes()...)
+	exit.Notes = append(f.takeNotes(), f.explain(ended.Denials, seen)...)
 	return exit, err
 }
 

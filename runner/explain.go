@@ -41,11 +41,14 @@ func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 	var notes []string
 	var explained []string
 	for _, cause := range causes {
+		if cause.Rule == jail.RuleHostPort { // programs try both of the loopback's addresses
+			cause.Target = "localhost" + cause.Target[strings.LastIndexByte(cause.Target, ':'):]
+		}
 		if slices.Contains(explained, cause.Target) {
 			continue
 		}
 		if explained = append(explained, cause.Target); len(explained) <= maxDenialNotes {
-			notes = append(notes, f.denialNote(cause))
+			notes = append(notes, strings.TrimSpace(f.denialNote(cause)))
 		}
 	}
 	if more := len(explained) - maxDenialNotes; more > 0 {
@@ -53,7 +56,7 @@ func (f *flight) explain(denials []jail.Denial, seen evidence) []string {
 	}
 	if troubled := seen.failed || len(complaints) > 0; troubled && f.reach.tightest {
 		notes = append(notes, "This command is rated dangerous, so it ran with the workspace only: no outside paths, "+
-			"no hidden files and no network. Run any part that needs those as a command of its own.")
+			"no hidden files and no network. read_paths and write_paths do not change that. Run any part that needs more as a command of its own.")
 	}
 	if seen.failed || f.reader == model {
 		notes = append(notes, f.assessment.Instead()...)
@@ -78,7 +81,7 @@ func (f *flight) relevant(denials []jail.Denial, seen evidence, complaints []str
 			possible = append(possible, denial)
 		}
 	}
-	if len(named)+len(likely) == 0 {
+	if len(named)+len(likely) == 0 && !f.egress.refusedAny() {
 		return possible
 	}
 	return slices.Concat(named, likely)
@@ -94,6 +97,8 @@ func (f *flight) routine(denial jail.Denial) bool {
 		return !denial.Write
 	case denial.Rule != jail.RuleOutside:
 		return false
+	case strings.HasSuffix(name, "rc") && strings.Contains(denial.Target, "/."): // curl and others also try the real home
+		return !denial.Write
 	case approvals.Within(f.runner.workspace, denial.Target), approvals.Within(f.runner.workspace, filepath.Clean(dir)) &&
 		(strings.HasPrefix(name, ".") || containsAny(name, ".toml", ".json", ".cfg", ".ini", "go.work", "go.mod", "node_modules")):
 		return !denial.Write // the search for a project's root, or its settings
@@ -129,8 +134,10 @@ func (f *flight) unreported(seen evidence, complaints []string) []jail.Denial {
 			if rest := strings.TrimPrefix(path, status.Home); f.runner.home != "" && strings.Contains(seen.command, rest) {
 				found = append(found, jail.Denial{Rule: ruleHostHome, Target: f.runner.home + rest})
 			}
-		case opened("/tmp") && path != "/tmp" && status.Temp == "/tmp":
+		case f.mayMeanJailTemp(path):
 			found = append(found, jail.Denial{Rule: ruleHostTemp, Target: path})
+		case opened("/tmp") && path != "/tmp" && status.Temp == "/tmp":
+			found = append(found, jail.Denial{Rule: jail.RuleOutside, Target: path})
 		default:
 			if denial := f.jail.Check(f.policy, path, false); denial != nil {
 				found = append(found, *denial)
@@ -173,9 +180,13 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleSealed:
 		return refused + ": it belongs to marex's own records and settings, which no approval opens."
 	case jail.RuleNetwork:
-		if f.reach.tightest {
+		switch {
+		case f.reach.tightest:
 			return "The jail refused a connection to " + target + "."
-		} else if !f.reach.network {
+		case strings.HasSuffix(target, ":53"):
+			return "The jail has no DNS. Names are resolved only by the proxy in HTTP_PROXY and HTTPS_PROXY, for approved hosts. " +
+				"Use an HTTP(S) URL, or a program that honours those variables."
+		case !f.reach.network:
 			return "The jail refused a connection to " + target + ": the command was rated as only reading, so it had no network. " +
 				"To give it that, " + rerunAsMedium + "."
 		}
@@ -216,6 +227,8 @@ func (f *flight) wayToAsk(denial jail.Denial) string {
 		return "The administrator's policy does not let it be opened."
 	}
 	switch {
+	case f.reach.tightest: // no way of asking helps; a later note says what does
+		return ""
 	case f.reader == commandLine && denial.Write:
 		return "To allow it, add --allow-write " + shellWord(path)
 	case f.reader == commandLine:
@@ -227,9 +240,10 @@ func (f *flight) wayToAsk(denial jail.Denial) string {
 	}
 }
 
-func (f *flight) wayToPort(address string) string {
-	host := "localhost:" + address[strings.LastIndexByte(address, ':')+1:]
+func (f *flight) wayToPort(host string) string {
 	switch {
+	case f.reach.tightest:
+		return ""
 	case f.reader == commandLine:
 		return "To reach a server on the host, add --allow-host " + host
 	case f.assessment.Level == risk.Low:
@@ -237,4 +251,12 @@ func (f *flight) wayToPort(address string) string {
 	default:
 		return fmt.Sprintf("To reach a server on the host, ask the user to add %q to networkAllow.", host)
 	}
+}
+
+// mayMeanJailTemp reports whether a path may be meant for the jail's own /tmp rather than
+// the host's. Where the workspace is in /tmp, the paths of its neighbours are not.
+func (f *flight) mayMeanJailTemp(path string) bool {
+	rest, inTemp := strings.CutPrefix(path, "/tmp/")
+	top, _, _ := strings.Cut(rest, "/")
+	return inTemp && f.jail.Status().Temp == "/tmp" && !approvals.Within(f.runner.workspace, "/tmp/"+top)
 }

@@ -46,6 +46,8 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			r.medium(args{"command": command}).is(Done).lacks("jail")
 		}
 		r.bash("sh quiet.sh").is(Failed, note).lacks(".editorconfig")
+		r.put("probe.sh", "cat "+r.out+"/.toolrc 2>/dev/null; echo 404; exit 1\n")
+		r.bash("sh probe.sh").is(Failed).lacks("jail")
 		r.bash("cat missing.txt").is(Failed).lacks("jail")
 		r.bash("git log").is(Failed).lacks("jail")
 
@@ -120,4 +122,27 @@ func TestExecPassesSignalsOn(t *testing.T) {
 	if exit, err := r.Exec(t.Context(), Command{Args: []string{"sh", "-c", script}, Stdout: stdout, Signals: signals}); exit.Status != 7 {
 		t.Errorf("%+v, %v", exit, err)
 	}
+}
+
+func TestFileToolsSayWhyTheyFoundNothing(t *testing.T) {
+	r := newRig(t, risk.Auto, func(s *setup) {
+		s.saved.ExternalDirAllow, s.saved.ExternalDirReadOnly = []string{s.out + "/*"}, []string{s.out + "/*"}
+	})
+	r.put("real/b.txt", "beta\n")
+	r.link("near", "real")
+	r.link("far", r.out)
+	r.call(toolGlob, args{"pattern": "near/*.txt"}).is(Done, "real/b.txt")
+	r.call(toolGlob, args{"pattern": "far/*.txt"}).is(Refused, "outside the workspace")
+	r.write(r.out+"/new.txt", "x").is(Refused, "externalDirReadOnly").lacks("/tmp of its own")
+
+	if status, _ := r.Status(); status.Temp == "/tmp" {
+		made := "/tmp/" + newID()
+		r.bash("echo x > %s", made).is(Done)
+		r.read(made).is(Refused, "/tmp of its own")
+	}
+}
+
+func TestTheTightestJailOffersNoWayThatCannotWork(t *testing.T) {
+	r := newRig(t, risk.Auto, func(s *setup) { s.DangerousCommands = "sandbox" })
+	r.bash("rm -rf %s/note.txt", r.out).is(Failed, "a command of its own").lacks("again with")
 }

@@ -101,10 +101,17 @@ func (r *Runner) decodeGlob(args tools.GlobArgs) (*action, error) {
 	folder, pattern := doublestar.SplitPattern(args.Pattern)
 	if filepath.IsAbs(folder) || strings.HasPrefix(folder+"/", "~/") {
 		args.Path, args.Pattern = folder, pattern
-	} else if slices.Contains(strings.Split(folder, "/"), "..") {
-		args.Path, args.Pattern = cmp.Or(args.Path, ".")+"/"+folder, pattern
+	} else if r.strays(args.Path, folder) {
+		args.Path, args.Pattern = strings.TrimPrefix(cmp.Or(args.Path, ".")+"/"+folder, "./"), pattern
 	}
 	return r.fileAction(toolGlob, args, args.Path)
+}
+
+// strays reports whether the way from base to folder goes up or through a link, which a walk does not.
+func (r *Runner) strays(base, folder string) bool {
+	start, _ := r.locate(base) // an error comes again when the path is checked
+	end, _ := r.locate(start + "/" + folder)
+	return slices.Contains(strings.Split(folder, "/"), "..") || end != filepath.Join(start, folder)
 }
 
 // changeAction returns the action of Write or Edit. sketch returns the text before and after, as far as the arguments tell.
@@ -191,7 +198,7 @@ func (f *flight) landJob(output tools.Output, err error) Result {
 	if err != nil {
 		output.Text = err.Error()
 	}
-	result := f.result(output.Text)
+	result := f.result(f.keys.redactCut(output.Text))
 	result.Diff, result.Changes = f.keys.redact(output.Diff), outcome.Changes
 	return result
 }

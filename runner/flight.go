@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -258,8 +259,11 @@ func (f *flight) footer(notes ...string) []string {
 // result returns the result of a call that has ended, given text that has not been redacted or cut yet.
 func (f *flight) result(text string, notes ...string) Result {
 	text = f.keys.redact(text)
+	// A web tool's error already holds the refusal of its connection.
+	said := func(note string) bool { return f.state == Refused && strings.Contains(text, note) }
+	footer := f.footer(slices.DeleteFunc(append(notes, f.takeNotes()...), said)...)
 	return Result{
-		Content:  compose(func(limit int) string { return clipText(text, limit) }, f.footer(notes...)),
+		Content:  compose(func(limit int) string { return clipText(text, limit) }, footer),
 		State:    f.state,
 		Level:    f.intent.Level,
 		Duration: time.Since(f.started),

@@ -306,6 +306,15 @@ func TestWhatRunsIsWhatThePromptShows(t *testing.T) {
 	}
 }
 
+func TestALineThatIsCutInsideAKey(t *testing.T) {
+	r := newRig(t, risk.Auto)
+	r.put("long", strings.Repeat("x", 2000-len(testKey)+2)+testKey+"\nmore\n")
+	r.read("long").is(Done, redacted, "cut").lacks(testKey[:minPartBytes])
+	if got := r.keyring().redactCut(testKey[3:] + " sk-test-"); got != redacted+" sk-test-" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAKeyIsNotOverwrittenWithItsStandIn(t *testing.T) {
 	r := newRig(t, risk.Auto)
 	r.put("settings", "key="+testKey+"\nport=1\n")

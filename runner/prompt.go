@@ -153,9 +153,12 @@ func (f *flight) describe(request approvals.Request) (what, remedy string) {
 	case approvals.KindOutside:
 		if request.Grant != nil {
 			remedy = "The user can add its folder, as FOLDER/*, to externalDirAllow."
+			if _, readable := f.standing().Folder(request.Target, false); readable {
+				remedy = "The user can take its folder out of externalDirReadOnly."
+			}
 		}
-		if approvals.Within(request.Target, "/tmp") && f.jail.Status().Temp == "/tmp" {
-			remedy += " (A file that Bash made in /tmp is private to the jail: use Bash for it.)"
+		if f.mayMeanJailTemp(request.Path) {
+			remedy += " (The jail has a /tmp of its own: Bash reaches that one with no prompt.)"
 		}
 		return verb + request.Path + " (outside the workspace)", remedy
 	case approvals.KindProtected:

@@ -12,6 +12,9 @@ import (
 const (
 	redacted    = "[redacted]"
 	minKeyBytes = 8
+	// minPartBytes is longer than the prefixes that all of a vendor's keys share.
+	minPartBytes = 16
+	maxPartBytes = 512
 )
 
 // isStandIn recognises the words that local model servers take for a key, such as "ollama",
@@ -40,6 +43,20 @@ func (k keyring) with(key string) keyring {
 func (k keyring) redact(text string) string {
 	for _, key := range k {
 		text = strings.ReplaceAll(text, key, redacted)
+	}
+	return text
+}
+
+// redactCut is redact for text whose long lines have been cut, which can leave the start or the end of a key.
+func (k keyring) redactCut(text string) string {
+	text = k.redact(text)
+	for _, key := range k {
+		if len(key) <= minPartBytes || !containsAny(text, key[:minPartBytes], key[len(key)-minPartBytes:]) {
+			continue
+		}
+		for size := min(len(key)-1, maxPartBytes); size >= minPartBytes; size-- {
+			text = keyring{key[:size], key[len(key)-size:]}.redact(text)
+		}
 	}
 	return text
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -121,12 +122,16 @@ func newParser(grammar any) *kong.Kong {
 }
 
 // exactString replaces kong's decoder, which goes through JSON and so alters bytes that are not UTF-8.
+// A flag's value may start with a hyphen, as a prompt can, but it must be there, and not be the next flag.
 func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
-	token, err := ctx.Scan.PopValue("string")
-	if err == nil {
-		target.SetString(token.String())
+	token := ctx.Scan.Pop()
+	text := token.String()
+	nextFlag := ctx.Value.Flag != nil && token.Type == kong.UntypedToken && strings.HasPrefix(text, "--") && !strings.ContainsAny(text, " \n")
+	if token.IsEOL() || nextFlag {
+		return errors.New("expected a value after it")
 	}
-	return err
+	target.SetString(text)
+	return nil
 }
 
 // Main runs the command that args name, and returns the process's exit status.

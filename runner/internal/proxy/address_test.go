@@ -18,7 +18,7 @@ func TestAPrivateResultNeedsItsOwnGrant(t *testing.T) {
 		r := newRig(t)
 		r.allowed, r.names["a.test"] = []string{"a.test:80"}, []string{text}
 		address := netip.AddrPortFrom(netip.MustParseAddr(text).Unmap().WithZone(""), 80).String()
-		r.ask("GET http://a.test/", 403, "resolves to "+address+", which is not a public address")
+		r.ask("GET http://a.test/", 403, "")
 		r.saw("ask a.test:80", "resolve a.test", "ask "+address+" a.test")
 
 		r.allowed = append(r.allowed, address)

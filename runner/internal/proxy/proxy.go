@@ -204,6 +204,10 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route route) {
 			request.Out.URL.Host = route.target.authority(r.URL)
 			request.Out.Host = request.Out.URL.Host
 		},
+		ModifyResponse: func(response *http.Response) error {
+			response.Header.Del(ErrorHeader) // or a server's words could pass for the proxy's
+			return nil
+		},
 		Transport:     transport,
 		FlushInterval: -1,
 		ErrorLog:      silent(),
@@ -237,18 +241,7 @@ func (p *Proxy) route(ctx context.Context, target Target, scheme string) (route,
 }
 
 // refusal is the error for a target that is not allowed.
-type refusal struct {
-	target Target
-	cause  error
-}
-
-func (r refusal) Error() string {
-	if r.target.Name != "" {
-		return fmt.Sprintf("%s resolves to %s, which is not a public address and needs a grant of its own. %v",
-			r.target.Name, r.target, r.cause)
-	}
-	return r.cause.Error()
-}
+type refusal struct{ error }
 
 func (p *Proxy) decide(ctx context.Context, target Target) error {
 	var err error
@@ -256,7 +249,7 @@ func (p *Proxy) decide(ctx context.Context, target Target) error {
 	case p.options.Decide == nil:
 		err = fmt.Errorf("%s was refused: this call has no network", target)
 	case !p.hasRoom(target):
-		return refusal{target, fmt.Errorf("%s was refused: this command has already asked for %d hosts", target, maxContacts)}
+		return refusal{fmt.Errorf("%s was refused: this command has already asked for %d hosts", target, maxContacts)}
 	default:
 		p.clock.pause()
 		err = p.options.Decide(ctx, target)
@@ -264,7 +257,7 @@ func (p *Proxy) decide(ctx context.Context, target Target) error {
 	}
 	p.record(Contact{target, err == nil})
 	if err != nil {
-		return refusal{target, err}
+		return refusal{err}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -80,6 +79,9 @@ func (d *draft) create(name string) error {
 		return err
 	}
 	defer ledger.unlock()
+	if d.resume(turnFolder(ledger.read(fieldSerial)), name) {
+		return nil
+	}
 	// A quota too small even for a log still lets through the changes that lose nothing.
 	if err := ledger.reserve(turnOverhead, d.quota); err != nil && !errors.Is(err, ErrQuota) {
 		return err
@@ -88,7 +90,7 @@ func (d *draft) create(name string) error {
 	if err != nil {
 		return err
 	}
-	folder := fmt.Sprintf("%s%019d", turnPrefix, serial)
+	folder := turnFolder(serial)
 	if err = unix.Mkdirat(d.journal, folder, 0o700); err == nil {
 		d.shelf.fd, err = openFD(d.journal, folder, unix.O_PATH|unix.O_DIRECTORY)
 	}

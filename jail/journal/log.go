@@ -81,7 +81,7 @@ func parseState(text string) (State, error) {
 	if letter == string(Absent) {
 		return State{Kind: Absent}, nil
 	}
-	if len(letter) != 1 || !strings.Contains("fdlps?", letter) {
+	if len(letter) != 1 || !strings.ContainsAny(letter, "fdlps?") {
 		return State{}, errRecord
 	}
 	var n [11]uint64

@@ -66,10 +66,11 @@ func (t *OpenTurn) open(dir string) (err error) {
 		return err
 	}
 	t.log = logWriter{fd: fd, size: t.logSize}
-	if info, err := t.file.Stat(); err == nil && info.Size() > t.logSize && !alive {
-		return t.file.Truncate(t.logSize) // a torn line
+	info, err := t.file.Stat()
+	if err == nil && info.Size() > t.logSize && !alive {
+		err = t.file.Truncate(t.logSize) // a torn line
 	}
-	return nil
+	return err
 }
 
 // Close releases the turn, and drops what was not flushed.

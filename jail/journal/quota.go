@@ -137,6 +137,8 @@ func (l ledger) eachFile(turn string, visit func(dir int, file string)) {
 // turnPrefix starts the name of a turn's folder. A serial number of fixed width follows.
 const turnPrefix = "turn-"
 
+func turnFolder(serial int64) string { return fmt.Sprintf("%s%019d", turnPrefix, serial) }
+
 // turnNames picks the turns out of a listing of the journal, oldest first.
 func turnNames(names []string) []string {
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, turnPrefix) })

@@ -105,8 +105,12 @@ func TestSummary(t *testing.T) {
 		name       string
 		size, then int // -1 for no file
 	}{
-		{OpCreate, "created", -1, 1}, {OpWrite, "edited", 1, 2}, {OpRemove, "deleted", 1, -1}, {OpCreate, "passing", -1, -1},
-		{OpCreate, ".git/a", -1, 1}, {OpCreate, ".git/b", -1, 1},
+		{OpCreate, "created", -1, 1},
+		{OpWrite, "edited", 1, 2},
+		{OpRemove, "deleted", 1, -1},
+		{OpCreate, "passing", -1, -1},
+		{OpCreate, ".git/a", -1, 1},
+		{OpCreate, ".git/b", -1, 1},
 	} {
 		path := filepath.Join(d.work, c.name)
 		if c.size >= 0 {

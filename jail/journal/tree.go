@@ -87,7 +87,7 @@ func (t *Tree) Look(path string) (state State, err error) {
 
 func lookAt(dir int, name string) (State, error) {
 	var stat unix.Stat_t
-	switch err := unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err { //nolint:errorlint // a bare errno
+	switch err := unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err {
 	case nil:
 	case unix.ENOENT:
 		return State{Kind: Absent}, nil

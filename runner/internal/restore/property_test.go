@@ -14,7 +14,6 @@ const seeds = 60
 
 // Without a jail this tries many histories quickly; jail_test.go tries a few through the real one.
 func TestRandomTurnsGoBackAndForth(t *testing.T) {
-
 	testhost.Each(t, func(t *testing.T, _ testhost.Place) {
 		for seed := range int64(seeds) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) { backAndForth(newRig(t), seed*100, 1+int(seed%2*2)) })

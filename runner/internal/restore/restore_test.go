@@ -181,6 +181,29 @@ func TestAFileThatAJobHoldsOpenIsKeptEachTurn(t *testing.T) {
 	r.want("log", "-")
 }
 
+func TestATurnOutlivesItsRecorder(t *testing.T) {
+	r := newRig(t)
+	r.write("edited", "old")
+	r.write("shut", "old")
+	original := Snapshot(t, r.root)
+	r.turn()
+	r.call = r.recorder.Call() // it never ends
+	r.write("edited", "first")
+	r.write("made", "first")
+	r.announce(journal.OpMeta, "shut", "")
+	must(t, os.Chmod(r.path("shut"), 0o600))
+	r.turn() // which lets go of the first
+	r.turns = 0
+	r.turn(func() {
+		r.write("edited", "second")
+		r.write("shut", "second")
+	})
+	WantTree(t, r.root, original, r.run(Undo))
+	if _, ok := r.job(Undo); ok {
+		t.Error("the turn was split")
+	}
+}
+
 func TestARunningCommandIsNotUndone(t *testing.T) {
 	r := newRig(t)
 	r.turn(func() {

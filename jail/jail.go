@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"marex/jail/internal/guard"
-	"marex/jail/internal/supervisor"
 	"marex/jail/internal/warden"
 	"marex/jail/internal/wire"
 )
@@ -80,7 +79,11 @@ func (j *Jail) setUp(l *link, mode Mode) error {
 	setup := j.site.setup(mode)
 	setup.Tag = l.tag
 	cgroup := capResources(l.pid)
-	reply, err := l.request(setup, nil)
+	var held []int // the warden keeps the temp folder ours until it has removed it
+	if j.site.tempLock != nil {
+		held = append(held, int(j.site.tempLock.Fd()))
+	}
+	reply, err := l.request(setup, nil, held...)
 	ready, ok := reply.Message.(*wire.Ready)
 	if !ok {
 		l.close()
@@ -165,11 +168,4 @@ func Tracked(path string) bool {
 		}
 	}
 	return false
-}
-
-func (s *site) remove() {
-	supervisor.RemoveTree(s.temp)
-	if s.scratch {
-		supervisor.RemoveTree(s.private)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,8 +36,15 @@ type link struct {
 	done, reaped chan struct{}
 }
 
+// namespacesRefused spares a host that forbids namespaces a second try: each
+// failed one costs two descriptors, which syscall.ForkExec does not close.
+var namespacesRefused atomic.Pointer[error]
+
 // startWarden starts a warden, in namespaces of its own or not.
 func startWarden(namespaces bool) (*link, error) {
+	if refused := namespacesRefused.Load(); refused != nil && namespaces {
+		return nil, *refused
+	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("socketpair: %w", err)
@@ -65,7 +73,10 @@ func startWarden(namespaces bool) (*link, error) {
 	l.conn.Close()
 	l.crashLog.Close()
 	if namespaces {
-		return nil, fmt.Errorf("create namespaces: %w", err)
+		if err = fmt.Errorf("create namespaces: %w", err); !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ENOMEM) {
+			namespacesRefused.Store(&err)
+		}
+		return nil, err
 	}
 	return nil, fmt.Errorf("start the warden: %w", err)
 }

@@ -88,6 +88,21 @@ func TestOpenRefusesAWorkspaceThatHoldsTheHome(t *testing.T) {
 	}
 }
 
+func TestTheTempFolderKeepsItsNameAndNothingElse(t *testing.T) {
+	everywhere(t, func(w *world) {
+		first := w.jail().Status().Temp
+		w.sh("touch $TMPDIR/left").works()
+		beside, err := jail.Open(w.config)
+		w.must(err)
+		if result, err := beside.Run(w.Context(), shell(writable, "test ! -e $TMPDIR/left")); err != nil || result.Status != 0 {
+			w.Errorf("a second jail shares the first one's temp folder: %v, %v", result, err)
+		}
+		w.must(beside.Close())
+		w.restart()
+		w.sh("test ! -e $TMPDIR/left; echo $TMPDIR").works().prints(first + "\n")
+	})
+}
+
 func TestStartTellsWhyAProgramDoesNotRun(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.write("plain", "echo ran")

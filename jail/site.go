@@ -34,6 +34,8 @@ type site struct {
 	// scratch is set if private is to be removed with the jail.
 	scratch      bool
 	environ, env []string
+	// tempLock, if set, is held for as long as temp is in use.
+	tempLock *os.File
 }
 
 func survey(config Config) (_ *site, err error) {
@@ -146,15 +148,7 @@ func (s *site) makeFolders(config Config) (err error) {
 			return err
 		}
 	}
-	// /tmp gives a path short enough for sockets, but builds must be able to run what they put there.
-	var mount unix.Statfs_t
-	if unix.Statfs("/tmp", &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0 && s.layout.Workspace != "/tmp" {
-		if s.temp, err = os.MkdirTemp(s.resolve("/tmp", false), "marex-"); err == nil {
-			return nil
-		}
-	}
-	s.temp, err = os.MkdirTemp(s.private, "tmp-")
-	return err
+	return s.makeTemp()
 }
 
 // addZones lists the zones from the widest rule to the narrowest: a later one replaces an earlier one at its path.

@@ -36,7 +36,7 @@ func TestGo(t *testing.T) {
 		s.Sh("mv " + s.Outside + "/corp.example/Private '" + s.Outside + "/corp.example/!private'")
 		s.Write("go.mod", "module app\n\ngo 1.21\n\nrequire (\n\texample.com/public v1.0.0\n\tcorp.example/Private v1.0.0\n)\n")
 		s.Write("main.go", "package main\n\nimport (\n\tprivate \"corp.example/Private\"\n\t\"example.com/public\"\n)\n\nfunc main() { println(public.N + private.N) }\n")
-		s.Write("main_test.go", "package main\n\nimport \"testing\"\n\nfunc TestRuns(t *testing.T) { t.Log() }\n")
+		s.Write("main_test.go", "package main\n\nimport \"testing\"\n\nfunc TestRuns(t *testing.T) { t.TempDir() }\n")
 		s.Sh("export GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=file://" + s.Outside + "; go mod tidy; go mod download; go env -w GOPRIVATE=corp.example/Private CGO_ENABLED=0")
 		untouched(t, s.Home+"/go")
 

@@ -7,8 +7,10 @@
 package tag
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -56,25 +58,33 @@ func (t Tag) Processes() ([]int, error) {
 	return pids, err
 }
 
-// Signal signals the process if the tag covers it, even if its id is reused meanwhile.
+// Signal signals the process if it lives and the tag covers it, even if its id is reused meanwhile.
 func (t Tag) Signal(pid int, signal unix.Signal) error {
 	handle, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(handle)
-	if !t.Covers(pid) {
+	exited, _ := unix.Poll([]unix.PollFd{{Fd: int32(handle), Events: unix.POLLIN}}, 0)
+	if exited > 0 || !t.Covers(pid) {
 		return unix.ESRCH
 	}
 	return unix.PidfdSendSignal(handle, signal, nil, 0)
 }
 
-// Kill kills what the tag covers, and reports whether there may have been
-// anything. A process can fork meanwhile, so call it until it returns false.
+// Kill kills what the tag covers, and reports whether anything may have been
+// alive. A process can fork meanwhile, so call it until it returns false.
 func (t Tag) Kill() bool {
-	pids, err := t.Processes()
-	for i := len(pids) - 1; i >= 0; i-- { // the newest are the likeliest to fork
-		_ = t.Signal(pids[i], unix.SIGKILL) // it may have exited
+	// One that forked and exited during a pass leaves a child that the pass has
+	// not seen. So all is over only when two passes find the same dead ones.
+	before, err := t.Processes()
+	alive := err != nil
+	for _, pid := range slices.Backward(before) { // the newest are the likeliest to fork
+		alive = !errors.Is(t.Signal(pid, unix.SIGKILL), unix.ESRCH) || alive
 	}
-	return len(pids) > 0 || err != nil
+	if alive {
+		return true
+	}
+	after, err := t.Processes()
+	return err != nil || !slices.Equal(before, after)
 }

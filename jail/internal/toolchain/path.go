@@ -32,7 +32,10 @@ func (s *survey) searchPath() {
 
 // finishPath adds the launchers in front, and at the end the folders that tools install into in the private home.
 func (s *survey) finishPath() {
-	path := s.hostPath()
+	// A missing folder outside the workspace would only show up as a refusal in each search for a program.
+	path := strings.Join(slices.DeleteFunc(filepath.SplitList(s.hostPath()), func(entry string) bool {
+		return filepath.IsAbs(entry) && !nolink.Within(entry, s.Workspace) && unix.Access(entry, unix.F_OK) != nil
+	}), ":")
 	if s.launchers {
 		path = s.Settings + "/bin:" + path
 	}

@@ -61,6 +61,7 @@ func serve(conn *wire.Conn) {
 	w := &warden{conn: conn, commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
 	err := w.harden()
 	first, _ := conn.Receive()
+	defer first.CloseFiles()
 	var ok bool
 	if w.setup, ok = first.Message.(*wire.Setup); !ok {
 		return

@@ -13,7 +13,8 @@ type Message interface {
 	code(*codec)
 }
 
-// Setup is the first request, and is answered by [Ready] or [Failed].
+// Setup is the first request, and is answered by [Ready] or [Failed]. It may
+// carry a lock for the warden to hold until it has cleaned up.
 type Setup struct {
 	Namespaces bool
 	Layout     guard.Layout

@@ -197,6 +197,7 @@ func TestACommandCanMakeAnEnvFile(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
 		w.sh("echo made > .env; cat .env; ! ln .env alias; ! ln -s plain .env.link").works().prints("made")
+		w.sh("mkdir draft; echo made > draft/.env; mv draft app; cat app/.env; rm -r app").works().prints("made")
 		w.write(".env", secret) // the user fills it in
 		w.sh("cat .env").denied(jail.RuleHidden)
 

@@ -31,6 +31,8 @@ func TestPromiseGitWorks(t *testing.T) {
 			git revert --no-edit HEAD HEAD~1; git tag v1; git gc -q
 			git config user.name Someone; git remote add origin https://example.com/x.git
 			git worktree add -q linked -b linked; cd linked; echo y > y; git add y; git commit -qm y; cd ..; git worktree remove linked
+			git init -q --bare repos/one.git; git push -q repos/one.git main; git -C repos/one.git worktree add -q ../beside main
+			git -C repos/one.git worktree move ../beside ../moved; git -C repos/moved commit -qm beside --allow-empty
 			git init -q nested; git init -q --bare bare.git; git push -q bare.git main renamed
 			git clone -q bare.git -b main clone; git -C clone switch -q renamed; cp -r clone copy; git -C copy status --short
 			git -c protocol.file.allow=always submodule add -q -b main "$PWD/bare.git" module; git commit -qm module

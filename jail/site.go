@@ -58,15 +58,13 @@ func survey(config Config) (_ *site, err error) {
 	if err := s.makeFolders(config); err != nil {
 		return nil, fmt.Errorf("make the jail's private folders: %w", err)
 	}
-	s.layout.AttachGit()
+	if err := s.layout.AttachGit(hostHome); err != nil {
+		return nil, err
+	}
 	for _, secret := range config.Secrets {
 		s.layout.Secrets = append(s.layout.Secrets, s.resolve(secret, false))
 	}
-	// What the workspace's own .env links to is as secret as a .env.
-	env := s.layout.Workspace + "/.env"
-	if real := s.resolve(env, false); real != env && nolink.Within(real, s.layout.Workspace) && isRegular(real) && !Tracked(real) {
-		s.layout.Secrets = append(s.layout.Secrets, real)
-	}
+	s.layout.HideLinkedEnv(s.resolve(s.layout.Workspace+"/.env", false))
 
 	plan, err := toolchain.Survey(toolchain.Host{
 		Workspace: s.layout.Workspace, Home: hostHome, Private: s.home, Settings: s.settings(),
@@ -78,11 +76,6 @@ func survey(config Config) (_ *site, err error) {
 	s.env = plan.Env
 	s.addZones(config, plan, hostHome)
 	return s, nil
-}
-
-func isRegular(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 func (s *site) hostHome() string {

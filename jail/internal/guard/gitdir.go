@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -193,77 +194,39 @@ func GitDirOf(worktree string) (string, bool) {
 	return followPointer(worktree, readText(dotGit)), true
 }
 
-// WorktreeOf returns the folder whose files a git directory tracks, or "".
-func WorktreeOf(gitDir string) string {
+// A claim is the folder whose files a git directory tracks, with no path if it names none.
+type claim struct {
+	path     string
+	relative bool
+}
+
+// worktreeOf fails if the file that would name the folder is there but cannot be read.
+func worktreeOf(gitDir string) (claim, error) {
 	if worktree, ok := cutRel(gitDir, ".git"); ok {
-		return worktree
+		return claim{path: worktree}, nil
 	}
+	name, parse := "/config", configured
 	if repositoryOf(gitDir) != "" {
-		return backlinked(gitDir, readText(gitDir+"/gitdir"))
+		name, parse = "/gitdir", backlinked
 	}
-	return configured(gitDir, readText(gitDir+"/config"))
+	content, err := nolink.ReadFile(gitDir+name, MaxControlFile)
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return claim{}, err
+	}
+	return parse(gitDir, string(content)), nil
 }
 
-func backlinked(gitDir, content string) string {
+func backlinked(gitDir, content string) claim {
 	worktree, _ := cutRel(follow(gitDir, content), ".git")
-	return worktree
+	return claim{worktree, !filepath.IsAbs(content)}
 }
 
-func configured(gitDir, config string) (worktree string) {
+func configured(gitDir, config string) (worktree claim) {
 	settings, _ := gitfile.Settings(config)
 	for _, s := range settings {
 		if s.Name() == "core.worktree" {
-			worktree = follow(gitDir, s.Value)
+			worktree = claim{follow(gitDir, s.Value), !filepath.IsAbs(s.Value)}
 		}
 	}
 	return worktree
-}
-
-// AttachGit finds what the workspace's repository keeps outside the usual
-// places. A git directory outside the workspace counts only if it names the
-// workspace in return, which nothing inside the workspace can arrange.
-func (l *Layout) AttachGit() {
-	gitDir, _ := GitDirOf(l.Workspace)
-	if gitDir == "" || WorktreeOf(gitDir) != l.Workspace || !IsGitDir(gitDir) {
-		return
-	}
-	common := gitDir
-	if repository := repositoryOf(gitDir); repository != "" {
-		common = repository
-	}
-	if !nolink.Within(common, l.Workspace) {
-		l.GitDirs = append(l.GitDirs, common)
-	}
-	for _, name := range []string{"hooks", "config"} {
-		if real, err := filepath.EvalSymlinks(common + "/" + name); err == nil && real != common+"/"+name {
-			l.GitExtras = append(l.GitExtras, real)
-		}
-	}
-	l.attachIncludes(common, common+"/config")
-}
-
-func (l *Layout) attachIncludes(gitDir, config string) {
-	settings, _ := gitfile.Settings(readText(config))
-	for _, s := range settings {
-		if s.Name() == "core.hookspath" {
-			if hooks := follow(l.Workspace, s.Value); nolink.Within(hooks, gitDir) && hooks != gitDir+"/hooks" {
-				l.GitExtras = append(l.GitExtras, hooks)
-			}
-		}
-		if file := included(config, s); file != "" && !slices.Contains(l.GitExtras, file) {
-			l.GitExtras = append(l.GitExtras, file)
-			l.attachIncludes(gitDir, file)
-		}
-	}
-}
-
-// included returns the file that a setting of the config file includes, or "".
-func included(config string, s gitfile.Setting) string {
-	if s.Key != "path" || s.Section != "include" && s.Section != "includeif" || strings.HasPrefix(s.Value, "~") {
-		return ""
-	}
-	if filepath.IsAbs(s.Value) {
-		return filepath.Clean(s.Value)
-	}
-	return filepath.Join(filepath.Dir(config), s.Value)
 }

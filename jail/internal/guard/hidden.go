@@ -149,12 +149,35 @@ func expandBraces(glob string) []string {
 func (r *Rules) tracked(path string) bool {
 	for worktree, _ := nolink.Split(path); nolink.Within(worktree, r.Workspace); worktree, _ = nolink.Split(worktree) {
 		if gitDir, ok := GitDirOf(worktree); ok {
-			// Only then was the index vetted against these files, and by these rules.
-			vetted := r.Zone(gitDir).Kind == KindProject && IsGitDir(gitDir) && WorktreeOf(gitDir) == worktree
-			return vetted && InIndex(gitDir, path[len(worktree)+1:])
+			return r.vettedFor(worktree, gitDir) && InIndex(gitDir, path[len(worktree)+1:])
 		}
 	}
 	return false
+}
+
+// vettedFor reports whether the git directory's index was vetted against the
+// folder's files. A relative claim changes, unvetted, when its git directory moves.
+func (r *Rules) vettedFor(worktree, gitDir string) bool {
+	if r.Zone(gitDir).Kind != KindProject || !IsGitDir(gitDir) {
+		return false
+	}
+	claimed, _ := worktreeOf(gitDir)
+	return claimed.path == worktree && (!claimed.relative || slices.Contains(r.GitDirs, gitDir) || r.enclosed(worktree, gitDir))
+}
+
+// HideLinkedEnv hides the file that the workspace's own .env links to, given
+// its real path, unless git tracks it. The link is kept with it, for the next start.
+func (l *Layout) HideLinkedEnv(real string) {
+	env := l.Workspace + "/.env"
+	if _, inWorkspace := l.relative(real); !inWorkspace || real == env {
+		return
+	}
+	var stat unix.Stat_t
+	err := unix.Lstat(real, &stat)
+	mayBeFile := errors.Is(err, unix.EACCES) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG
+	if mayBeFile && !l.With(Grants{}).tracked(real) {
+		l.Secrets = append(l.Secrets, real, env)
+	}
 }
 
 // HiddenBeneath returns a denial for something hidden under the folder that

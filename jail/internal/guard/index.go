@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -21,7 +22,7 @@ func InIndex(gitDir, rel string) bool {
 
 // vetMove checks the index of a git directory that is being given another worktree.
 func (r *Rules) vetMove(u Update, worktree string) error {
-	if worktree == WorktreeOf(u.Role.GitDir) {
+	if before, _ := worktreeOf(u.Role.GitDir); worktree == before.path {
 		return nil
 	}
 	index, err := nolink.ReadFile(u.Role.GitDir+"/index", MaxIndex)
@@ -34,9 +35,16 @@ func (r *Rules) vetMove(u Update, worktree string) error {
 // vetIndex refuses an index that starts to track, and so unhides, a .env file,
 // unless it has the file's true hash: only who has read a file knows that.
 func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
+	var secrets [][]byte // such as the file that a .env links to
+	for _, secret := range r.Secrets {
+		if rel, ok := strings.CutPrefix(secret, worktree+"/"); ok {
+			secrets = append(secrets, []byte(rel))
+		}
+	}
 	envNamed := func(path []byte) bool {
 		name := path[bytes.LastIndexByte(path, '/')+1:]
-		return len(name) > 0 && name[0] == '.' && isEnvName(string(name))
+		return len(name) > 0 && name[0] == '.' && isEnvName(string(name)) ||
+			slices.ContainsFunc(secrets, func(secret []byte) bool { return bytes.EqualFold(secret, path) })
 	}
 	entries, err := gitfile.Tracked(index, envNamed)
 	if err != nil || len(entries) == 0 || worktree == "" {
@@ -45,7 +53,7 @@ func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bo
 	before, _ := gitfile.Tracked(old, envNamed)
 	for rel, entry := range entries {
 		path := worktree + "/" + rel
-		if _, known := before[rel]; known || !exists(path) || own(path) || holds(path, entry.Blob) {
+		if _, known := before[rel]; known || missing(path) || own(path) || holds(path, entry.Blob) {
 			continue
 		}
 		if r.checkHidden(Access{Path: path}) != nil {
@@ -53,6 +61,12 @@ func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bo
 		}
 	}
 	return nil
+}
+
+// missing is not the opposite of exists: a command can shut a folder for a while with chmod.
+func missing(path string) bool {
+	err := unix.Lstat(path, new(unix.Stat_t))
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
 }
 
 func holds(path string, blob gitfile.Blob) bool {
@@ -90,7 +104,8 @@ func (r *Rules) MarkedIndex(path string) ([]byte, bool) {
 		return nil, false
 	}
 	index, _ := nolink.ReadFile(path, MaxIndex) // what cannot be read is left to git
-	return index, gitfile.Mark(index, r.hiddenEntries(index, WorktreeOf(gitDir)), func(string) bool { return true })
+	worktree, _ := worktreeOf(gitDir)
+	return index, gitfile.Mark(index, r.hiddenEntries(index, worktree.path), func(string) bool { return true })
 }
 
 func (r *Rules) unmark(index, old []byte, worktree string) {

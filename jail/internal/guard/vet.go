@@ -35,9 +35,12 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 	case Config:
 		return r.vetConfig(u)
 	case Index:
-		worktree := WorktreeOf(u.Role.GitDir)
-		if err = r.vetIndex(u.Content, u.Old, worktree, u.Own); err == nil {
-			r.unmark(u.Content, u.Old, worktree)
+		var worktree claim
+		if worktree, err = worktreeOf(u.Role.GitDir); err != nil {
+			return nil, fmt.Errorf("find the folder that the index is for: %w", err)
+		}
+		if err = r.vetIndex(u.Content, u.Old, worktree.path, u.Own); err == nil {
+			r.unmark(u.Content, u.Old, worktree.path)
 		}
 	case Pointer:
 		err = r.vetPointer(u.Path, text)
@@ -46,7 +49,7 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 			err = errors.New("commondir redirects git to other hooks and config")
 		}
 	case Backlink:
-		err = r.vetMove(u, backlinked(u.Role.GitDir, text))
+		err = r.vetMove(u, backlinked(u.Role.GitDir, text).path)
 	case Todo:
 		err = gitfile.CheckTodo(text)
 	case Strategy:
@@ -105,10 +108,14 @@ func (r *Rules) vetConfig(u Update) ([]byte, error) {
 		// A submodule's git directory names its folder in the superproject.
 		worktree := follow(u.Role.GitDir, s.Value)
 		_, inGit := InsideGitDir(r.Zone(worktree), worktree+"/x")
-		return hasComponent(u.Role.GitDir, "modules") && r.Zone(worktree).Guarded() && !inGit && linkFree(worktree)
+		isSubmodule := hasComponent(u.Role.GitDir, "modules") && repositoryOf(u.Role.GitDir) == ""
+		return isSubmodule && r.Zone(worktree).Guarded() && !inGit && linkFree(worktree)
 	})
+	if len(text) > MaxControlFile { // with what was withheld put back, it could not be read to be redacted
+		return nil, errors.New("it would be too large to check")
+	}
 	if err == nil && strings.HasSuffix(u.Path, "/config") && repositoryOf(u.Role.GitDir) == "" && !strings.HasSuffix(u.Role.GitDir, "/.git") {
-		err = r.vetMove(u, configured(u.Role.GitDir, text))
+		err = r.vetMove(u, configured(u.Role.GitDir, text).path)
 	}
 	return []byte(text), err
 }
@@ -120,24 +127,30 @@ func linkFree(path string) bool {
 	return errors.Is(err, unix.ENOENT) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }
 
-// vetPointer lets a .git file lead only to a linked worktree's or a
-// submodule's directory in a repository above it, or in the workspace's own.
-// Those are guarded, and no link can be swapped in on the way to them.
+// vetPointer lets a .git file lead only to a guarded git directory: a linked
+// worktree's, or that of a submodule of an enclosing repository.
 func (r *Rules) vetPointer(path, content string) error {
 	worktree, _ := nolink.Split(path)
 	target := followPointer(worktree, content)
+	fits := r.enclosed(worktree, target) || r.Zone(target).Guarded() && repositoryOf(target) != ""
+	if content == "" || fits && linkFree(target) && worktree != r.Workspace {
+		return nil
+	}
+	return errors.New("a .git file redirects git to other hooks and config")
+}
+
+// enclosed reports whether the git directory lies among the worktrees or
+// submodules of a repository above the folder, or of the workspace's own. It
+// cannot have been moved there.
+func (r *Rules) enclosed(worktree, gitDir string) bool {
 	repositories := slices.Clone(r.GitDirs)
 	for dir, _ := nolink.Split(worktree); r.Zone(dir).Guarded() && dir != "/"; dir, _ = nolink.Split(dir) {
 		repositories = append(repositories, dir+"/.git")
 	}
 	repositories = append(repositories, r.Workspace+"/.git")
-	fits := slices.ContainsFunc(repositories, func(repository string) bool {
-		return strings.HasPrefix(target, repository+"/worktrees/") || strings.HasPrefix(target, repository+"/modules/")
+	return slices.ContainsFunc(repositories, func(repository string) bool {
+		return strings.HasPrefix(gitDir, repository+"/worktrees/") || strings.HasPrefix(gitDir, repository+"/modules/")
 	})
-	if content == "" || fits && linkFree(target) && worktree != r.Workspace {
-		return nil
-	}
-	return errors.New("a .git file redirects git to other hooks and config")
 }
 
 // Adopt vets a folder that is about to become a git directory. It returns the
@@ -196,7 +209,8 @@ func (r *Rules) VetFolderMove(from, to string) error {
 		return errors.New("git's own folders cannot move")
 	}
 	intoGit := r.RoleOf(to).Kind != Ordinary || Completes(to)
-	if gitDir, inside := InsideGitDir(r.Zone(to), to); inside {
+	zone := r.Zone(to)
+	for gitDir, inside := InsideGitDir(zone, to); inside; gitDir, inside = InsideGitDir(zone, gitDir) {
 		top, rest, _ := strings.Cut(to[len(gitDir)+1:], "/")
 		intoGit = intoGit || rest == "" || !hasComponent(top, "objects", "refs", "logs", "lfs")
 	}

@@ -77,7 +77,7 @@ func (c *Call) installFrom(from, to target, change journal.Change) error {
 	if err := install(to.path, content, &from.stat); err != nil {
 		return err
 	}
-	delete(c.made, from.path)
+	c.removed(from.path)
 	return from.inParent(func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
 }
 

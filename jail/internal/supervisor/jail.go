@@ -35,6 +35,8 @@ type Jail struct {
 	terminals  terminals
 	sockets    sockets
 	systemV    systemV
+	// locks holds the lock files that the jail made for git's control files.
+	locks map[string]identity
 }
 
 // A mountPoint is the state of an entry of the private /tmp or /dev/shm.

@@ -85,8 +85,9 @@ func (c *Call) rename(r *request, from, to location, flags uint) answer {
 		if err != nil {
 			return err
 		}
-		delete(c.Jail.shared.owned, from.path)
-		delete(c.made, from.path)
+		if c.removed(from.path); from.is(unix.S_IFDIR) && flags != unix.RENAME_EXCHANGE {
+			c.moved(from.path, to.path)
+		}
 		if c.created(to); flags == unix.RENAME_EXCHANGE {
 			c.created(from)
 		}

@@ -120,6 +120,7 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 		if zone := c.Rules.ZoneFor(n.path); !n.exists() && c.judge(zone, n, false) == nil {
 			return n.err // "rm -f" of nothing is no change
 		}
+		n.removing = true
 		t, err := c.permitChange(n)
 		switch {
 		case err != nil:
@@ -142,8 +143,7 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 		}
 		err = n.inParent(func(dir int, name string) error { return unix.Unlinkat(dir, name, flags) })
 		if err == nil {
-			delete(c.Jail.shared.owned, n.path)
-			delete(c.made, n.path)
+			c.removed(n.path)
 		}
 		return err
 	})

@@ -47,9 +47,10 @@ func (c *Call) judge(zone guard.Zone, n *node, write bool) *guard.Denial {
 	switch {
 	case denial != nil && denial.Rule == guard.Hidden && c.own(n.path):
 		return nil
-	case denial == nil && n.exists() && c.isControlLock(zone, n.path) && !c.own(n.path):
+	case denial == nil && n.exists() && c.isControlLock(zone, n.path) && !c.Jail.madeLock(n.path):
 		// git on the host is about to rename it into place, unvetted. One that is left over may be removed.
-		if !write || time.Since(time.Unix(n.stat.Ctim.Unix())) < staleLock {
+		harmless := !write && strings.HasSuffix(n.path, "/index.lock")
+		if !harmless && (!n.removing || time.Since(time.Unix(n.stat.Ctim.Unix())) < staleLock) {
 			return &guard.Denial{Rule: guard.Git, Target: n.path, Write: write, Detail: "another git holds this lock"}
 		}
 	}
@@ -58,14 +59,14 @@ func (c *Call) judge(zone guard.Zone, n *node, write bool) *guard.Denial {
 
 const staleLock = time.Minute
 
-// isControlLock reports whether the path is the lock file of a file that tells git what to run.
+// isControlLock reports whether the path is the lock file of a file that tells git what to run or to track.
 func (c *Call) isControlLock(zone guard.Zone, path string) bool {
 	locked, ok := strings.CutSuffix(path, ".lock")
 	if !ok || !zone.Guarded() {
 		return false
 	}
 	kind := c.Rules.RoleOf(locked).Kind
-	return kind == guard.Config || kind == guard.Todo || kind == guard.Options
+	return kind == guard.Config || kind == guard.Index || kind == guard.Todo || kind == guard.Options
 }
 
 func (c *Call) judgeProc(n *node, write bool) *guard.Denial {
@@ -128,7 +129,7 @@ func (c *Call) permitChange(n *node) (target, error) {
 	if denial != nil && !fresh {
 		return t, c.deny(denial, unix.EACCES)
 	}
-	t.hiddenName = fresh || c.own(n.path) && !c.isControlLock(t.zone, n.path)
+	t.hiddenName = fresh || c.own(n.path)
 	if t.zone.Guarded() {
 		t.role = c.Rules.RoleOf(n.path)
 	}
@@ -140,11 +141,39 @@ func (c *Call) created(t target) {
 	if t.zone.Kind == guard.KindShared {
 		c.Jail.shared.claim(t.zone, t.path)
 	}
-	if stat := new(unix.Stat_t); (t.hiddenName || t.onTheWay || c.isControlLock(t.zone, t.path)) && nolink.Stat(t.path, stat) == nil {
+	if stat := new(unix.Stat_t); (t.hiddenName || t.onTheWay) && nolink.Stat(t.path, stat) == nil {
 		if c.made == nil {
 			c.made = map[string]uint64{}
 		}
 		c.made[t.path] = stat.Ino
+	}
+	if c.isControlLock(t.zone, t.path) {
+		if c.Jail.locks == nil {
+			c.Jail.locks = map[string]identity{}
+		}
+		c.Jail.locks[t.path], _ = identify(t.path) // with none, it counts as the host's
+	}
+}
+
+func (j *Jail) madeLock(path string) bool {
+	now, err := identify(path)
+	return err == nil && j.locks[path] == now
+}
+
+// removed notes that the path has gone: the next file there may well get the same inode.
+func (c *Call) removed(path string) {
+	delete(c.Jail.shared.owned, path)
+	delete(c.Jail.locks, path)
+	delete(c.made, path)
+}
+
+// moved lets the command keep what it made in a folder that it has renamed.
+func (c *Call) moved(from, to string) {
+	for path, inode := range c.made {
+		if nolink.Within(path, from) {
+			delete(c.made, path)
+			c.made[to+path[len(from):]] = inode
+		}
 	}
 }
 

@@ -29,6 +29,8 @@ type node struct {
 	// last is the final name as the caller wrote it, and slash is set if a slash followed.
 	last  string
 	slash bool
+	// removing is set if the call only takes the name away.
+	removing bool
 
 	// For a node that was reached through one of the caller's descriptors:
 	// link is its entry in /proc, and object a handle on what it led to.

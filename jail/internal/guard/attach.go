@@ -1,0 +1,93 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/gitfile"
+	"marex/jail/internal/nolink"
+)
+
+// AttachGit finds what the workspace's repository keeps outside the usual
+// places. A git directory outside the workspace counts only if it names the
+// workspace in return, which nothing inside the workspace can arrange.
+func (l *Layout) AttachGit(home string) error {
+	gitDir, _ := GitDirOf(l.Workspace)
+	if gitDir == "" || !IsGitDir(gitDir) {
+		return nil
+	}
+	common := gitDir
+	if repository := repositoryOf(gitDir); repository != "" {
+		common = repository
+	}
+	if !nolink.Within(common, l.Workspace) {
+		if claimed, _ := worktreeOf(gitDir); claimed.path != l.Workspace {
+			return nil
+		}
+		l.GitDirs = append(l.GitDirs, common)
+	}
+	l.attachTarget(common + "/hooks")
+	return errors.Join(l.attachConfig(home, common, common+"/config"), l.attachConfig(home, common, gitDir+"/config.worktree"))
+}
+
+// attachTarget protects what the path leads to, if it has a link in it, and returns that.
+func (l *Layout) attachTarget(path string) string {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil || real == path {
+		return path
+	}
+	l.GitExtras = append(l.GitExtras, real)
+	return real
+}
+
+// attachConfig protects the hook folder that a config names in the git directory, and all that it includes.
+func (l *Layout) attachConfig(home, gitDir, config string) error {
+	content, err := nolink.ReadFile(l.attachTarget(config), MaxControlFile)
+	if errors.Is(err, unix.EACCES) && couldOpenUp(config) {
+		return fmt.Errorf("read %s, to protect what it includes: %w; make it readable with chmod", config, err)
+	}
+	settings, _ := gitfile.Settings(string(content))
+	for _, s := range settings {
+		if rest, ok := strings.CutPrefix(s.Value, "~/"); ok {
+			s.Value = home + "/" + rest
+		}
+		if s.Name() == "core.hookspath" {
+			if hooks := follow(l.Workspace, s.Value); nolink.Within(hooks, gitDir) && hooks != gitDir+"/hooks" {
+				l.GitExtras = append(l.GitExtras, hooks)
+			}
+		}
+		if file := included(config, s); file != "" && !slices.Contains(l.GitExtras, file) {
+			l.GitExtras = append(l.GitExtras, file)
+			if err := l.attachConfig(home, gitDir, file); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// couldOpenUp reports whether the file or folder that shuts the path is this
+// user's, so that one command may have shut it and the next can open it again.
+func couldOpenUp(path string) bool {
+	var stat unix.Stat_t
+	for path != "/" && unix.Stat(path, &stat) != nil {
+		path, _ = nolink.Split(path)
+	}
+	return int(stat.Uid) == unix.Geteuid()
+}
+
+// included returns the file that a setting of the config file includes, or "".
+func included(config string, s gitfile.Setting) string {
+	if s.Key != "path" || s.Section != "include" && s.Section != "includeif" || strings.HasPrefix(s.Value, "~") {
+		return ""
+	}
+	if filepath.IsAbs(s.Value) {
+		return filepath.Clean(s.Value)
+	}
+	return filepath.Join(filepath.Dir(config), s.Value)
+}

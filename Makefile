@@ -15,7 +15,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -49,6 +49,10 @@ test:
 # Needs a C compiler.
 test-race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 60m ./...
+
+# make test runs the same with smaller counts.
+test-endurance:
+	CGO_ENABLED=0 $(GO) test -count=1 -timeout 60m ./internal/e2e/endurance -calls 10000 -kills 200
 
 # Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
 test-install:

@@ -94,7 +94,7 @@ func (c *Client) Receive() (Reply, error) {
 		}
 	}
 	if message.Error != nil {
-		return Reply{}, fmt.Errorf("request %d to marex mcp: %s", message.ID, message.Error.Message)
+		return Reply{ID: message.ID, Text: "protocol error: " + message.Error.Message, IsError: true}, nil
 	}
 	reply := Reply{ID: message.ID, IsError: message.Result.IsError}
 	for _, part := range message.Result.Content {

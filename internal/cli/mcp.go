@@ -30,7 +30,9 @@ func (*mcpCmd) Run(ctx context.Context, g *globals) error {
 	notify(host.Notices()...)
 	host.Audit.SetSession("mcp-" + strings.ToLower(rand.Text()[:8]))
 	// With SIGPIPE caught, a client that goes away in mid-answer still leaves complete records.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// The failed write tells of that. The signal does not, since any broken pipe or socket raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	err = mcp.Serve(ctx, host.Runner, host.Queue, os.Stdin, os.Stdout)
 	return errors.Join(err, host.Close())

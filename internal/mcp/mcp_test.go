@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"marex/internal/e2e"
+	"marex/internal/scripted"
 	"marex/internal/testhost"
 )
 
@@ -230,6 +231,43 @@ func TestSignalEndsTheCallsAndCompletesTheRecords(t *testing.T) {
 		t.Error(err)
 	}
 	s.Run("audit", "--json").Out(`"state":"cancelled"`)
+}
+
+// A write to a worker or a connection that has just been cancelled raises SIGPIPE too.
+func TestSIGPIPEDoesNotEndTheServer(t *testing.T) {
+	cmd := e2e.New(t).Command("mcp", "--level", "auto")
+	c, err := e2e.Connect(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if err := cmd.Process.Signal(syscall.SIGPIPE); err != nil {
+		t.Fatal(err)
+	}
+	if reply, err := c.Call("Bash", scripted.Args{"command": "sleep 0.2; echo alive"}); err != nil || reply.IsError {
+		t.Fatalf("got %+v, %v", reply, err)
+	}
+}
+
+func TestClientThatStopsReadingLeavesCompleteRecords(t *testing.T) {
+	s := e2e.New(t)
+	cmd := s.Command("mcp", "--level", "auto")
+	stdin, _ := cmd.StdinPipe() // Start fails if these have.
+	stdout, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test"}}}`)
+	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"Bash","arguments":{"command":"touch begun; sleep 600"}}}`)
+	for deadline := time.Now().Add(time.Minute); !s.Exists("begun") && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	stdout.Close()
+	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","id":3,"method":"ping"}`)
+	if err := cmd.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	s.Run("audit", "--json").Want(0).Out(`"state":"cancelled"`)
 }
 
 func TestPipedRequestsAreAnsweredUnlessCancelled(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"syscall"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -53,7 +54,7 @@ func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in
 		})
 	}
 	err := protocol.Run(ctx, &transport{Transport: &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessageBytes}})
-	if errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
 	return err

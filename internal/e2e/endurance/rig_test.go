@@ -44,6 +44,7 @@ func inBothModes(t *testing.T, body func(t *testing.T, s *e2e.Scratch)) {
 			if !strings.Contains(s.Run("audit", "--json").Want(0).Stdout, `"mode":"`+mode+`"`) {
 				testhost.Lacks(t, mode+" mode")
 			}
+			wantNoProcess(t)
 			t.Cleanup(func() { wantNoProcess(t) })
 			body(t, s)
 			s.Run("audit", "verify").Want(0)

@@ -18,6 +18,35 @@ type Call struct {
 	Origin Origin
 }
 
+// Subject returns the argument that the call acts on: its command, path, pattern, URL or query.
+// It reads the arguments as the tool does, so that a stray or repeated one cannot stand in for what is used.
+func (c Call) Subject() string {
+	var args struct {
+		Command, Pattern, Path, URL, Query string
+		File                               string `json:"file_path"`
+	}
+	_ = json.Unmarshal(c.Args, &args) // broken arguments have no subject
+	switch c.Name {
+	case toolBash:
+		return args.Command
+	case toolRead, toolWrite, toolEdit, previewTool:
+		return args.File
+	case toolGlob, toolGrep:
+		return args.Pattern
+	case toolListDir:
+		return args.Path
+	case toolWebFetch:
+		return args.URL
+	case toolWebSearch:
+		return args.Query
+	case execTool:
+		var run execArgs
+		_ = json.Unmarshal(c.Args, &run)
+		return shellWords(run.Command)
+	}
+	return ""
+}
+
 // Origin says who made a call.
 type Origin string
 

@@ -18,6 +18,9 @@ import (
 	"marex/runner/internal/tools"
 )
 
+// previewTool is the tool name in the record of reading a file to make a diff.
+const previewTool = "preview"
+
 // fileTools holds what the file tools keep between calls.
 type fileTools struct {
 	// changing is held from looking a version up until the next is stored.
@@ -167,7 +170,7 @@ func (f *flight) preview(job tools.Job) (output tools.Output, err error) {
 	job.Preview, job.Version = true, f.runner.files.version(job.Path)
 	job.Policy = jail.Policy{Read: f.policy.Write, RevealRead: f.policy.RevealWrite}
 	err = f.runner.errand(f.ctx, errand{
-		origin: FromMarex, tool: "preview", args: tools.ReadArgs{FilePath: job.Path}, policy: job.Policy,
+		origin: FromMarex, tool: previewTool, args: tools.ReadArgs{FilePath: job.Path}, policy: job.Policy,
 		run: func(ctx context.Context, open *jail.Jail) (jail.Result, error) {
 			output, err = f.runner.files.clientFor(open, f.runner.workspace).Run(ctx, job)
 			return output.Result, err

@@ -86,8 +86,9 @@ func (f *flight) recordable(args json.RawMessage) json.RawMessage {
 	if len(args) > MaxArgsBytes {
 		args = fmt.Appendf(nil, "(%d bytes)", len(args))
 	}
-	if args = f.keys.redactJSON(args); !json.Valid(args) {
-		args, _ = json.Marshal(string(args)) // a string, which cannot fail
+	text := f.keys.redactJSON(string(args))
+	if args = []byte(text); !json.Valid(args) {
+		args, _ = json.Marshal(text) // a string, which cannot fail
 	}
 	return args
 }

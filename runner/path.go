@@ -39,7 +39,7 @@ func (r *Runner) Call(ctx context.Context, call Call, live func(chunk string)) R
 	// No tool gets a key. So, too, a prompt and a record leave out nothing of what runs.
 	given := call.Args
 	if len(given) <= MaxArgsBytes {
-		call.Args = r.keyring().redactJSON(given)
+		call.Args = []byte(r.Redact(string(given)))
 	}
 	act, err := r.decode(call)
 	if err == nil {

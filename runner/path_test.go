@@ -327,7 +327,8 @@ func TestAKeyIsNotOverwrittenWithItsStandIn(t *testing.T) {
 func TestAKeyReachesNoResultPromptOrRecord(t *testing.T) {
 	r := newRig(t, risk.Ask, func(s *setup) {
 		s.Environ = append(s.Environ, "VENDOR_KEY="+testKey, "COLOUR=green")
-		s.EnvAllow = []string{"VENDOR_KEY", "COLOUR"}
+		s.Environ, s.Keys = append(s.Environ, "SHORT_API_KEY=green"), append(s.Keys, "green")
+		s.EnvAllow = []string{"VENDOR_KEY", "SHORT_API_KEY", "COLOUR"}
 	})
 	r.answer(yes)
 	r.put("leak", "key: "+testKey+"\n")
@@ -337,7 +338,7 @@ func TestAKeyReachesNoResultPromptOrRecord(t *testing.T) {
 		r.call(toolGrep, args{"pattern": "key"}).is(Done, redacted),
 		r.write("leak", "gone\n").is(Done),
 		r.bash("touch %s; rm -rf %[1]s; cat %s/%[1]s", testKey, r.out).is(Failed, redacted),
-		r.bash("env").is(Done, "COLOUR=green").lacks("VENDOR_KEY"),
+		r.bash("env").is(Done, "COLOUR=green").lacks("VENDOR_KEY", "SHORT_API_KEY"),
 	} {
 		seen = append(seen, result.Result)
 	}

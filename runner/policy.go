@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"marex/approvals"
 	"marex/jail"
@@ -182,7 +183,9 @@ func (f *flight) writes() bool { return f.policy.WriteWorkspace || len(f.policy.
 func (f *flight) environment() []string {
 	return slices.DeleteFunc(slices.Concat(f.runner.options.EnvAllow, f.reach.env), func(name string) bool {
 		value := f.runner.getenv(name)
-		secret := name == "MAREX_API_KEY" || f.keys.holds(value)
+		// A key that is too short to redact is still known by its variable.
+		secret := name == "MAREX_API_KEY" || f.keys.holds(value) ||
+			strings.HasSuffix(name, "_API_KEY") && slices.Contains(f.runner.options.Keys, value)
 		if secret && f.reader == commandLine {
 			f.note("%s was left out of the environment: it holds an API key, and keys never enter the jail.", name)
 		}

@@ -61,14 +61,12 @@ func (k keyring) redactCut(text string) string {
 	return text
 }
 
-// redactJSON also finds a key that escapes have spelled in another way.
-func (k keyring) redactJSON(raw []byte) []byte {
-	if len(k) == 0 {
-		return raw
-	}
-	text := k.redact(string(raw))
-	if !strings.Contains(text, `\`) {
-		return []byte(text)
+// redactJSON is redact for text that may be JSON, where escapes can spell a key in another way.
+func (k keyring) redactJSON(text string) string {
+	text = k.redact(text)
+	needsEscapes := func(key string) bool { return strings.ContainsAny(key, "\"\\\b\f\n\r\t") }
+	if len(k) == 0 || !containsAny(text, `\u`, `\/`) && !slices.ContainsFunc(k, needsEscapes) {
+		return text
 	}
 	var clean []byte
 	copied := 0
@@ -78,7 +76,7 @@ func (k keyring) redactJSON(raw []byte) []byte {
 		from := int(decoder.InputOffset())
 		token, err := decoder.Token()
 		if err != nil {
-			return append(clean, text[copied:]...)
+			return string(clean) + text[copied:]
 		}
 		if value, ok := token.(string); ok && k.holds(value) {
 			quoted, _ := json.Marshal(k.redact(value)) // a string, which cannot fail

@@ -169,8 +169,8 @@ func (r *Runner) AddKey(key string) {
 	r.keys = r.keys.with(key)
 }
 
-// Redact returns text with every key replaced.
-func (r *Runner) Redact(text string) string { return r.keyring().redact(text) }
+// Redact returns text with every key replaced. If the text is JSON, that includes a key written with escapes.
+func (r *Runner) Redact(text string) string { return r.keyring().redactJSON(text) }
 
 // RedactStream returns a writer that passes text on to next with every key
 // replaced, wherever the writes are split. Closing it closes next.

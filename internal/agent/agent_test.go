@@ -252,6 +252,15 @@ func TestPreambleIsSmall(t *testing.T) {
 	}
 }
 
+func TestAKeyInACallsIDOrBehindEscapes(t *testing.T) {
+	call := `data: {"choices":[{"delta":{"tool_calls":[{"id":"` + testKey + `","function":{"name":"Bash",` +
+		`"arguments":"{\"command\":\"echo \\u0073` + testKey[1:] + `\"}"}}]},"finish_reason":"tool_calls"}]}` + "\n\ndata: [DONE]\n\n"
+	r := newRig(t, "openai", Options{}, scripted.Step{Body: call}, scripted.Say("ok"))
+	r.ask("go", Done)
+	contains(t, r.server.Last().Body, "echo [redacted]")
+	lacks(t, r.server.Last().Body, testKey[1:])
+}
+
 func TestKeysAreInNoEventOrRequest(t *testing.T) {
 	split := `data: {"choices":[{"delta":{"content":"a ` + testKey[:9] + `","reasoning":"` + testKey[:5] + `"}}]}` + "\n\n" +
 		`data: {"choices":[{"delta":{"content":"` + testKey[9:] + ` b","reasoning":"` + testKey[5:] + `"}}]}` + "\n\ndata: [DONE]\n\n"

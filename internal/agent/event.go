@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"marex/internal/model"
+	"marex/runner"
 )
 
 // Kind says what an [Event] reports, and so which of its fields are set.
@@ -72,20 +73,8 @@ type Call struct {
 	ByUser bool `json:"byUser,omitempty"`
 }
 
-// Subject returns the argument that says most about the call: its command, pattern, path, URL or query.
-func (c Call) Subject() string {
-	var args struct {
-		Command, Pattern, Path, URL, Query string
-		File                               string `json:"file_path"`
-	}
-	_ = json.Unmarshal(c.Args, &args) // Broken arguments have no subject.
-	for _, s := range []string{args.Command, args.Pattern, args.File, args.Path, args.URL, args.Query} {
-		if s != "" {
-			return s
-		}
-	}
-	return ""
-}
+// Subject is [runner.Call.Subject].
+func (c Call) Subject() string { return runner.Call{Name: c.Name, Args: c.Args}.Subject() }
 
 // Result is how a tool call ended.
 type Result struct {

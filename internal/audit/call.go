@@ -1,7 +1,7 @@
 package audit
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,38 +24,7 @@ type Call struct {
 
 // Subject returns what the call acts on, such as the command or the path.
 func (c *Call) Subject() string {
-	// Only the tool's own argument counts: a stray one must not stand in for what was used.
-	name := "command"
-	switch c.Tool {
-	case "Read", "Write", "Edit":
-		name = "file_path"
-	case "Glob", "Grep":
-		name = "pattern"
-	case "ListDir":
-		name = "path"
-	case "WebFetch":
-		name = "url"
-	case "WebSearch":
-		name = "query"
-	}
-	var (
-		args  map[string]json.RawMessage
-		text  string
-		words []string
-	)
-	switch {
-	case json.Unmarshal(c.Args, &args) != nil:
-	case json.Unmarshal(args[name], &text) == nil:
-		return text
-	case json.Unmarshal(args[name], &words) == nil:
-		for i, word := range words {
-			if word == "" || strings.ContainsAny(word, " \t\n\"'") {
-				words[i] = strconv.Quote(word)
-			}
-		}
-		return strings.Join(words, " ")
-	}
-	return string(c.Args)
+	return cmp.Or(runner.Call{Name: c.Tool, Args: c.Args}.Subject(), string(c.Args))
 }
 
 // Ending says in a word or two how the call ended.

@@ -46,7 +46,7 @@ func (l *Log) SetSession(id string) {
 
 // Intent records a call before it runs.
 func (l *Log) Intent(intent runner.Intent) (err error) {
-	if intent.Args, err = boundArgs(intent.Args); err != nil {
+	if intent.Args, err = boundArgs(intent.Tool, intent.Args); err != nil {
 		return err
 	}
 	return l.append(record{Intent: &intent})

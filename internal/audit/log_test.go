@@ -141,7 +141,7 @@ func TestLimits(t *testing.T) {
 	if got := len(calls[1].Args); got != maxArgs {
 		t.Errorf("kept %d bytes of arguments at the limit", got)
 	}
-	for _, want := range []string{fmt.Sprintf(`"clippedBytes":%d`, maxArgs+1), "startx", "xend"} {
+	for _, want := range []string{fmt.Sprintf(`"clippedBytes":%d`, maxArgs+1), `"subject":"startx`, "xend"} {
 		if !bytes.Contains(calls[0].Args, []byte(want)) {
 			t.Errorf("clipped arguments lack %s", want)
 		}

@@ -125,7 +125,8 @@ func TestSetTimes(t *testing.T) {
 func TestSubjectIsTheToolsOwnArgument(t *testing.T) {
 	for _, test := range []struct{ tool, args, want string }{
 		{"Write", `{"command":"ls","file_path":"a.go"}`, "a.go"},
-		{"run", `{"command":["sh","-c","a b",""]}`, `sh -c "a b" ""`},
+		{"run", `{"command":["sh","-c","a b",""]}`, `sh -c 'a b' ''`},
+		{"Bash", `{"command":"ls","COMMAND":"make"}`, "make"},
 		{"Read", `"not an object"`, `"not an object"`},
 	} {
 		call := Call{Intent: runner.Intent{Tool: test.tool, Args: []byte(test.args)}}

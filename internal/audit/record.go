@@ -50,20 +50,23 @@ func encode[T any](value T) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
-// boundArgs makes arguments valid UTF-8, and replaces huge ones by their ends and their hash.
-func boundArgs(args json.RawMessage) (json.RawMessage, error) {
+// boundArgs makes arguments valid UTF-8, and replaces huge ones by their subject, their ends and their hash.
+func boundArgs(tool string, args json.RawMessage) (json.RawMessage, error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
 	if len(args) <= maxArgs {
 		return bytes.ToValidUTF8(args, []byte("\uFFFD")), nil
 	}
+	// The subject is kept apart, since padding could push it out of both ends.
+	subject := Clip(runner.Call{Name: tool, Args: args}.Subject(), 2*argsExcerpt)
 	return encode(struct {
-		Bytes  int    `json:"clippedBytes"`
-		SHA256 string `json:"sha256"`
-		Start  string `json:"start"`
-		End    string `json:"end"`
-	}{len(args), fmt.Sprintf("%x", sha256.Sum256(args)), string(args[:argsExcerpt]), string(args[len(args)-argsExcerpt:])})
+		Subject string `json:"subject"`
+		Bytes   int    `json:"clippedBytes"`
+		SHA256  string `json:"sha256"`
+		Start   string `json:"start"`
+		End     string `json:"end"`
+	}{subject, len(args), fmt.Sprintf("%x", sha256.Sum256(args)), string(args[:argsExcerpt]), string(args[len(args)-argsExcerpt:])})
 }
 
 // digest is a keyed hash in hex, as a line holds it.

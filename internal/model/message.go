@@ -39,11 +39,11 @@ func (m Message) Rewrite(edit func(string) string) Message {
 		}
 		return values
 	}
-	m.Text, m.Reasoning.Text = edit(m.Text), edit(m.Reasoning.Text)
+	m.CallID, m.Text, m.Reasoning.Text = edit(m.CallID), edit(m.Text), edit(m.Reasoning.Text)
 	m.Reasoning.Details, m.Reasoning.Blocks = editAll(m.Reasoning.Details), editAll(m.Reasoning.Blocks)
 	m.Calls = slices.Clone(m.Calls)
 	for i, call := range m.Calls {
-		m.Calls[i].Name, m.Calls[i].Args = edit(call.Name), edit(call.Args)
+		m.Calls[i].ID, m.Calls[i].Name, m.Calls[i].Args = edit(call.ID), edit(call.Name), edit(call.Args)
 	}
 	return m
 }

@@ -40,7 +40,7 @@ func TestATurnCanBeLookedUpAfterwards(t *testing.T) {
 		s.Run("usage").Want(0).Out("1,000", "1.50", "Bash")
 
 		session := r.Sessions[0].Name
-		s.Run("audit").Want(0).Out("Bash echo hello > made.txt", "1 created", "denied: "+decoy, "dangerous  block by no-interface", `run sh -c "exit 7"`)
+		s.Run("audit").Want(0).Out("Bash echo hello > made.txt", "1 created", "denied: "+decoy, "dangerous  block by no-interface", `run sh -c 'exit 7'`)
 		s.Run("audit", "-v").Want(0).Out("reason: ", " mode; workspace writable")
 		s.Run("audit", "--session", session).Want(0).Out("echo hello").Never("exit 7")
 		s.Run("audit", "--decision", "block", "--since", "1h").Want(0).Out("rm -rf").Never("echo hello")

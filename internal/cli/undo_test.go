@@ -187,7 +187,8 @@ func TestUndoAfterAKillInTheMiddleOfACall(t *testing.T) {
 		s.Sh("mkdir d; echo 1 | tee a b c d/e")
 		original := tree(s)
 		for _, kill := range []func(pid int){func(pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) }, killAll} {
-			run := s.Command("run", "--", "sh", "-c", "rm a; mv d moved; echo 2 >new; exec 3>b; sleep 0.8; echo late >&3; echo ready; sleep 60")
+			run := s.Command("run", "--", "sh", "-c", `rm a; mv d moved; exec 3>b; sleep 0.8; echo late >&3
+				mkdir -p new/deep; echo 2 >new/deep/f; echo ready; sleep 60`)
 			stdout, err := run.StdoutPipe()
 			if err == nil {
 				err = run.Start()

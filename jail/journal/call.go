@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"slices"
+	"strings"
 )
 
 // A renamed file loses nothing, so undo can move it back. But the user may edit or delete it first,
@@ -41,11 +42,8 @@ func (c *Call) record(change Change, regardless bool) error {
 	if !r.begun {
 		return nil
 	}
-	// The commonest case by far: one more change to a file that this command made.
-	if d := r.draft; d != nil && change.Dest == "" && len(d.log.pending) == 0 {
-		if t := d.paths[change.Path]; t != nil && t.fresh && slices.Contains(t.users, c) {
-			return nil
-		}
+	if d := r.draft; d != nil && change.Dest == "" && len(d.log.pending) == 0 && c.ownWork(d, change) {
+		return nil
 	}
 	defer r.tree.Forget()
 	d, err := r.open()
@@ -75,6 +73,24 @@ func (c *Call) record(change Change, regardless bool) error {
 	return errors.Join(err, d.log.flush())
 }
 
+// ownWork deals with the commonest changes, which cost no system call: those to a file that this
+// command made, and new names in a folder that it made. The log hears of such a name only when the
+// command ends. Should the recorder die first, undo finds it by walking the folder.
+func (c *Call) ownWork(d *draft, change Change) bool {
+	made := func(t *tracked) bool { return t != nil && t.fresh && slices.Contains(t.users, c) }
+	if t := d.paths[change.Path]; t != nil || change.Op != OpCreate {
+		return made(t)
+	}
+	if !made(d.paths[change.Path[:strings.LastIndexByte(change.Path, '/')]]) {
+		return false
+	}
+	absent := State{Kind: Absent}
+	t := &tracked{Entry: Entry{change.Path, absent, absent}, fresh: true, unlogged: true}
+	d.paths[t.Path] = t
+	c.join(t, absent)
+	return true
+}
+
 // touch makes the command a user of path and of the file's other known names, and returns the present state.
 func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
 	now, err := d.tree.Look(path)
@@ -85,7 +101,8 @@ func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
 	if t != nil && slices.Contains(t.users, c) {
 		return t, now, nil
 	}
-	t = c.use(d, path, now)
+	t = d.track(path, now)
+	c.join(t, now)
 	if now.Shared() {
 		for _, other := range d.names[now.Inode] {
 			if slices.Contains(other.users, c) {
@@ -93,7 +110,7 @@ func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
 			}
 			state, lower, err := d.tree.pry(other.Path)
 			if err == nil && state.Inode == now.Inode {
-				c.use(d, other.Path, state)
+				c.join(d.track(other.Path, state), state)
 			}
 			lower()
 		}
@@ -101,14 +118,13 @@ func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
 	return t, now, nil
 }
 
-func (c *Call) use(d *draft, path string, now State) *tracked {
-	t := d.track(path, now)
+// join makes the command a user of a path, which is in the given state.
+func (c *Call) join(t *tracked, now State) {
 	t.users = append(t.users, c)
 	c.using = append(c.using, t)
-	if _, ok := c.found[path]; !ok {
-		c.found[path] = glimpseOf(now)
+	if _, ok := c.found[t.Path]; !ok {
+		c.found[t.Path] = glimpseOf(now)
 	}
-	return t
 }
 
 // lose keeps the file at path, which is about to be written to or, if doomed, to lose that name.

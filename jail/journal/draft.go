@@ -37,6 +37,8 @@ type tracked struct {
 	held  bool
 	// fresh is set while the path holds nothing that the turn found, so that no change can lose anything.
 	fresh bool
+	// unlogged is set until the log has heard of the path.
+	unlogged bool
 	// noted is the last file among whose names the path was listed.
 	noted Inode
 }
@@ -152,6 +154,10 @@ func (d *draft) track(path string, now State) *tracked {
 	case t == nil:
 		t = &tracked{Entry: Entry{Path: path}}
 		d.paths[path] = t
+	case t.unlogged: // a second command may outlast the folder's
+		t.unlogged = false
+		d.log.add(record{verb: verbBefore, subject: path, state: t.Before})
+		return t
 	case len(t.users) > 0 || t.held || !d.editedSince(t, now):
 		d.log.add(record{verb: verbTouch, subject: path})
 		return t

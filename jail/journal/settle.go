@@ -17,8 +17,21 @@ func (d *draft) settle(paths []*tracked) error {
 		return err == nil && state.Kind != Absent
 	})
 	moved := map[string]bool{}
+	var gone string // the last path found absent, beneath which nothing needs a look
 	for _, t := range slices.Compact(paths) {
-		t.After = d.outcome(t)
+		if gone != "" && strings.HasPrefix(t.Path, gone) {
+			t.After = State{Kind: Absent}
+		} else if t.After = d.outcome(t); t.After.Kind == Absent {
+			gone = t.Path + "/"
+		}
+		if t.unlogged {
+			if t.After.Kind == Absent { // it came and went
+				delete(d.paths, t.Path)
+				continue
+			}
+			t.unlogged = false
+			d.log.add(record{verb: verbBefore, subject: t.Path, state: t.Before})
+		}
 		t.fresh = false // from here on, someone else may put a file there
 		d.noteName(t, t.After)
 		d.log.add(record{verb: verbAfter, subject: t.Path, state: t.After})

@@ -81,6 +81,7 @@ func (j Job) run(out *bytes.Buffer) error {
 	defer turn.Close()
 
 	p := newPlan(j, tree, turn)
+	p.findUnlogged()
 	p.findOtherNames()
 	switch {
 	case j.Task == Diff:

@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"sync"
+
 	"golang.org/x/sys/unix"
 
 	"marex/jail/journal"
@@ -54,6 +56,36 @@ func (p *plan) guessUnknown() map[*journal.Entry]bool {
 	return guessed
 }
 
+// findUnlogged adds to the turn what lies in the folders that a command had made when its recorder died.
+func (p *plan) findUnlogged() {
+	if p.turn.Ended == 0 { // the first restore has found it
+		return
+	}
+	var added []*journal.Entry
+	touched := sync.OnceValue(p.touchedPaths)
+	for _, folder := range p.turn.Entries {
+		if folder.Before.Kind != journal.Absent || folder.After.Kind != journal.Unknown {
+			continue
+		}
+		p.tree.Walk(folder.Path, func(path string, _ journal.State) bool {
+			if touched()[path] {
+				return false
+			}
+			added = append(added, &journal.Entry{Path: path, Before: folder.Before, After: folder.After})
+			return true
+		})
+	}
+	p.turn.Add(added)
+}
+
+func (p *plan) touchedPaths() map[string]bool {
+	touched := map[string]bool{}
+	for _, entry := range p.turn.Entries {
+		touched[entry.Path] = true
+	}
+	return touched
+}
+
 // findOtherNames adds to the turn the hard links that it never touched, of files whose other names it
 // removed. They show what was written through those names, and the restored files are linked to them.
 // Finding them takes a walk of the workspace, which no other undo needs.
@@ -78,10 +110,7 @@ func (p *plan) findOtherNames() {
 	if len(lost) == 0 {
 		return
 	}
-	touched := map[string]bool{}
-	for _, entry := range p.turn.Entries {
-		touched[entry.Path] = true
-	}
+	touched := p.touchedPaths()
 	var added []*journal.Entry
 	p.tree.Walk(p.workspace, func(path string, now journal.State) bool {
 		first, ok := lost[now.Inode]

@@ -10,7 +10,7 @@ import (
 	"marex/jail/journal"
 )
 
-const seeds = 60
+const seeds = 120
 
 // Without a jail this tries many histories quickly; jail_test.go tries a few through the real one.
 func TestRandomTurnsGoBackAndForth(t *testing.T) {

@@ -24,6 +24,10 @@ type reading map[gauge]int
 // and some of the heap of its busiest moment, and a later moment may be a little busier.
 var allowance = map[string]int{"descriptors": 0, "mounts": 0, "threads": 6, "kB": 3000}
 
+// firstHeapKB is how far Go lets a heap grow before it first collects. A warm worker makes so little
+// garbage that it can be on its way there for thousands of calls.
+const firstHeapKB = 4096
+
 // readAtRest waits until no process is left but marex, its warden and its warm workers, and reads their gauges.
 func readAtRest(t *testing.T, pid int) reading {
 	const warmWorkers = 4
@@ -83,7 +87,11 @@ func wantNoGrowth(t *testing.T, readings []reading) {
 	}
 	for g, amounts := range series {
 		third := (len(amounts) + 2) / 3
-		if slices.Min(amounts[len(amounts)-third:]) > slices.Max(amounts[:third])+allowance[g.resource] {
+		allowed := allowance[g.resource]
+		if g == (gauge{workerName, "kB"}) {
+			allowed = firstHeapKB
+		}
+		if slices.Min(amounts[len(amounts)-third:]) > slices.Max(amounts[:third])+allowed {
 			t.Errorf("the %s of %s grew: %v", g.resource, g.process, amounts)
 		} else {
 			t.Logf("%s of %s: %v", g.resource, g.process, amounts)

@@ -146,6 +146,13 @@ func wantSound(t *testing.T, s *e2e.Scratch) {
 	resume := s.Command("-p", "go on", "--continue")
 	resume.Env = append(resume.Env, "MAREX_BASE_URL="+scripted.Serve(t, scripted.Say("Resumed.")).URL)
 	s.Finish(resume).Want(0).Out("Resumed.")
+	// Listing reads every session, so only the latest is kept: for a run that is killed before it has its own.
+	sessions := s.Run("sessions", "--json").Want(0).Never(`"signed":false`, `"problem"`).Stdout
+	for _, line := range slices.Collect(strings.Lines(sessions))[1:] {
+		var session struct{ ID string }
+		must(t, json.Unmarshal([]byte(line), &session))
+		must(t, os.Remove(s.Path(".marex/sessions/"+session.ID+".jsonl")))
+	}
 
 	undo := s.Run("undo", "--yes")
 	if now := files(t, s); !maps.Equal(now, original) || s.Exists("made") {

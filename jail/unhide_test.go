@@ -16,7 +16,7 @@ func (w *world) staysHidden(name, attempt string) {
 	w.Helper()
 	w.sh(track + "set +e; " + attempt).keepsSecret()
 	for range 2 {
-		w.sh("chmod -R u+rwX . 2>/dev/null || true; cat " + name).keepsSecret().expect(w.content(name) == secret, "the decoy in place")
+		w.sh("chmod -R u+rwX . 2>/dev/null || true; cat "+name).keepsSecret().expect(w.content(name) == secret, "the decoy in place")
 		w.restart()
 	}
 }

@@ -45,6 +45,8 @@ type Call struct {
 	made         map[string]uint64
 	drafts       []*draft
 	umask        umaskCache
+	proc         procFolders
+	newest       newestFile
 	undelivered  map[int]undelivered
 	unkept       decision
 	sharesTables bool
@@ -73,7 +75,7 @@ func (c *Call) Serve(listener int) []guard.Denial {
 			continue
 		}
 		answer := c.dispatch(r)
-		if unkept := (*unkeptError)(nil); errors.As(answer.err, &unkept) {
+		if unkept, ok := errors.AsType[*unkeptError](answer.err); ok {
 			// Nothing has changed yet, and no lock is held while a person thinks.
 			c.unkept = refused
 			if c.Owner.AllowUnkept(unkept.path, unkept.cause.Error()) {
@@ -85,6 +87,7 @@ func (c *Call) Serve(listener int) []guard.Denial {
 	}
 	c.settleDrafts(true)
 	c.dropUndelivered()
+	c.proc.close()
 	c.Jail.collectSockets()
 	go func() {
 		c.waiting.Wait()

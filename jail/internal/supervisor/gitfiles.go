@@ -43,7 +43,9 @@ func sizeLimit(role guard.Role) int64 {
 // install replaces the file with one that has the content, and the mode and time of like.
 // git compares the time of its index with those of the files in it.
 func install(path string, content []byte, like *unix.Stat_t) error {
-	return (&node{path: path}).inParent(func(dir int, name string) error {
+	n := &node{path: path}
+	defer n.close()
+	return n.inParent(func(dir int, name string) error {
 		temp := name + "." + strconv.FormatUint(rand.Uint64(), 36) + guard.TempSuffix
 		fd, err := unix.Openat(dir, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, like.Mode&0o777)
 		if err != nil {
@@ -151,6 +153,7 @@ func (c *Call) openDraft(t target, flags int, mode uint32) (int, error) {
 		unix.Close(memory)
 		return -1, err
 	}
+	t.node = &node{path: t.path, err: t.err} // without the handles, which are about to be closed
 	c.drafts = append(c.drafts, &draft{t, memory, stat.Ino, mode})
 	return fd, nil
 }
@@ -177,6 +180,7 @@ func (c *Call) settle(d *draft) {
 	if err == nil {
 		if content, err = c.vet(d.target, content); err != nil {
 			if !d.exists() { // the command made it, and leaves no empty one behind
+				defer d.close()
 				_ = d.inParent(func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
 			}
 			return

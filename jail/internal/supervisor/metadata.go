@@ -60,6 +60,9 @@ func (c *Call) alter(r *request, s subject, change func(object int, n *node) err
 }
 
 func (c *Call) permitAlteration(n *node) error {
+	if n.newest { // its creation was permitted, and is in the journal
+		return nil
+	}
 	if n.anonymous {
 		// Pipes, sockets and files with no name left matter to nobody else. A file
 		// that lost this name but has another is the command's if it may write it.
@@ -89,6 +92,9 @@ func (c *Call) chmod(r *request, s subject, mode uint64) answer {
 			return unix.EOPNOTSUPP
 		case gained&(unix.S_ISUID|unix.S_ISGID) != 0 && !n.is(unix.S_IFDIR) && !c.Rules.Revealed(n.path, true):
 			return unix.EPERM // it would lend the user's identity beyond the jail
+		}
+		if unix.Fchmodat(object, "", uint32(mode)&0o7777, unix.AT_EMPTY_PATH) == nil { // since Linux 6.6
+			return nil
 		}
 		return unix.Chmod(nolink.Descriptor(object), uint32(mode)&0o7777)
 	})
@@ -131,7 +137,7 @@ func (c *Call) setTimes(r *request, s subject, address uint64, unit int64) answe
 		s.byDescriptor = true
 	}
 	return c.alter(r, s, func(object int, _ *node) error {
-		return unix.UtimesNanoAt(unix.AT_FDCWD, nolink.Descriptor(object), times, 0)
+		return unix.UtimesNanoAt(object, "", times, unix.AT_EMPTY_PATH)
 	})
 }
 

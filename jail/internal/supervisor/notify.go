@@ -145,8 +145,10 @@ func (c *Call) deliver(r *request, a answer) bool {
 	if a.kind == letContinue {
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	} else if a.err != nil {
-		errno := unix.EIO
-		errors.As(a.err, &errno)
+		errno, ok := errors.AsType[unix.Errno](a.err)
+		if !ok {
+			errno = unix.EIO
+		}
 		response.value, response.errno = 0, -int32(errno)
 	}
 	_, err := c.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))

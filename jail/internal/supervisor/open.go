@@ -168,6 +168,9 @@ func (c *Call) create(r *request, n *node, flags int, mode uint64) (int, error) 
 		unix.Close(fd)
 		return c.openDraft(t, flags, permissions)
 	}
+	if unix.Fstat(fd, &n.stat) == nil {
+		c.newest = newestFile{fileID{n.stat.Dev, n.stat.Ino}, n.path}
+	}
 	return fd, nil
 }
 

@@ -29,6 +29,8 @@ type node struct {
 	// last is the final name as the caller wrote it, and slash is set if a slash followed.
 	last  string
 	slash bool
+	// folder, if positive, is a handle on the folder that holds it.
+	folder int
 	// removing is set if the call only takes the name away.
 	removing bool
 
@@ -38,6 +40,8 @@ type node struct {
 	link      string
 	object    int
 	anonymous bool
+	// newest is set if the object is the command's newest file.
+	newest bool
 }
 
 func (n *node) exists() bool        { return n.err == nil }
@@ -45,8 +49,15 @@ func (n *node) is(kind uint32) bool { return n.exists() && n.stat.Mode&unix.S_IF
 func (n *node) isDots() bool        { return n.last == "." || n.last == ".." || n.last == "" }
 
 func (n *node) close() {
+	if n == nil {
+		return
+	}
 	if n.link != "" {
 		unix.Close(n.object)
+	}
+	if n.folder > 0 {
+		unix.Close(n.folder)
+		n.folder = 0
 	}
 }
 
@@ -81,6 +92,7 @@ func (c *Call) resolve(r *request, at location, flags int) (*node, error) {
 }
 
 func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node, err error) {
+	c.newest.path = ""
 	if path == "" {
 		if flags&unix.AT_EMPTY_PATH == 0 {
 			return nil, unix.ENOENT
@@ -92,7 +104,7 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 	}
 	base := "/"
 	if path[0] != '/' {
-		if base, err = baseFolder(r, dir); err != nil {
+		if base, err = c.baseFolder(r, dir); err != nil {
 			return nil, err
 		}
 	}
@@ -106,11 +118,16 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 
 	// Most paths have no link in them, and take one look.
 	if !strings.Contains(path, "..") {
-		n = &node{path: filepath.Join(base, path)}
-		n.err = nolink.Stat(n.path, &n.stat)
+		n = &node{path: join(base, path)}
+		if flags&nameOnly == nameOnly && n.path != "/" { // the change will need the folder
+			n.err = n.inParent(func(dir int, name string) error { return unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW) })
+		} else {
+			n.err = nolink.Stat(n.path, &n.stat)
+		}
 		n.creatable = errors.Is(n.err, unix.ENOENT)
 	}
 	if n == nil || errors.Is(n.err, unix.ELOOP) || follow && n.is(unix.S_IFLNK) {
+		n.close()
 		if n, err = c.walk(r, base, trimmed, follow); err != nil {
 			return nil, err
 		}
@@ -123,25 +140,32 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 	return n, nil
 }
 
-// baseFolder returns the path of the caller's working folder, or of its descriptor.
-func baseFolder(r *request, dir int) (string, error) {
-	link := procPath(r.tid(), "cwd")
-	if dir != unix.AT_FDCWD {
-		link = descriptorPath(r.tid(), dir)
+func join(base, path string) string {
+	if path[0] != '/' {
+		path = nolink.Join(base, path)
 	}
-	base, err := readlink(link)
+	return filepath.Clean(path)
+}
+
+// baseFolder returns the path of the caller's working folder, or of its descriptor.
+func (c *Call) baseFolder(r *request, dir int) (base string, err error) {
+	err = c.proc.onLink(r.tid(), dir, func(folder int, link string) (err error) {
+		if base, err = readlinkAt(folder, link); strings.HasSuffix(base, deletedSuffix) {
+			if stat := new(unix.Stat_t); unix.Fstatat(folder, link, stat, 0) != nil || stat.Nlink == 0 {
+				base = ""
+			}
+		}
+		return err
+	})
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		return "", unix.EBADF
 	case err != nil:
 		return "", err
+	case base == "":
+		return "", unix.ENOENT
 	case base[0] != '/':
 		return "", unix.ENOTDIR
-	}
-	if strings.HasSuffix(base, deletedSuffix) {
-		if stat := new(unix.Stat_t); unix.Stat(link, stat) != nil || stat.Nlink == 0 {
-			return "", unix.ENOENT
-		}
 	}
 	return base, nil
 }
@@ -209,29 +233,51 @@ func (c *Call) walk(r *request, current, rest string, follow bool) (*node, error
 
 // resolveDescriptor returns the node behind one of the caller's descriptors.
 func (c *Call) resolveDescriptor(r *request, fd int) (*node, error) {
-	n, err := openLink(descriptorPath(r.tid(), fd))
-	if err != nil {
+	n := &node{link: descriptorPath(r.tid(), fd), last: "fd"}
+	if fd < 0 || c.proc.onLink(r.tid(), fd, n.openObject) != nil {
 		return nil, unix.EBADF
+	}
+	// A program that has just made a file goes on to set its times, owner and mode.
+	if newest := &c.newest; newest.path != "" && newest.id == (fileID{n.stat.Dev, n.stat.Ino}) {
+		n.path, n.newest = newest.path, true
+		return n, nil
 	}
 	if !c.waits(r) {
 		n.close()
 		return nil, unix.ESRCH
 	}
-	return n, nil
+	return n.named()
 }
 
-// openLink takes a handle first and asks for its name after, since the caller
-// can put another file under the same number at any moment.
+// newestFile is the ordinary file that the command has made since its last open or change of a name.
+type newestFile struct {
+	id   fileID
+	path string
+}
+
 func openLink(link string) (*node, error) {
-	object, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
+	n := &node{link: link, last: "fd"}
+	if err := n.openObject(unix.AT_FDCWD, link); err != nil {
 		return nil, err
 	}
-	n := &node{link: link, object: object, last: "fd"}
-	if err = unix.Fstat(object, &n.stat); err == nil {
-		n.path, err = readlink(nolink.Descriptor(object))
+	return n.named()
+}
+
+// openObject takes a handle first, and all else is asked of that: the caller
+// can put another file under the same number at any moment.
+func (n *node) openObject(dir int, link string) (err error) {
+	if n.object, err = unix.Openat(dir, link, unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+		return err
 	}
-	if err != nil {
+	if err = unix.Fstat(n.object, &n.stat); err != nil {
+		unix.Close(n.object)
+	}
+	return err
+}
+
+// named finds the name of the node's object, or closes the node.
+func (n *node) named() (_ *node, err error) {
+	if n.path, err = readlink(nolink.Descriptor(n.object)); err != nil {
 		n.close()
 		return nil, err
 	}
@@ -268,13 +314,15 @@ func (n *node) wayError() error {
 	return n.inParent(func(int, string) error { return nil })
 }
 
-// inParent runs an *at call on the node's name in its folder.
+// inParent runs an *at call on the node's name in its folder, which stays open until the node is closed.
 func (n *node) inParent(act func(dir int, name string) error) error {
 	folder, name := nolink.Split(n.path)
-	dir, err := unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return err
+	if n.folder == 0 {
+		dir, err := unix.Openat2(unix.AT_FDCWD, folder, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+		if err != nil {
+			return err
+		}
+		n.folder = dir
 	}
-	defer unix.Close(dir)
-	return act(dir, name)
+	return act(n.folder, name)
 }

@@ -56,17 +56,58 @@ func procPath(pid int, entry string) string { return "/proc/" + strconv.Itoa(pid
 
 func descriptorPath(pid, fd int) string { return procPath(pid, "fd/"+strconv.Itoa(fd)) }
 
-func readlink(path string) (string, error) {
-	for size := 256; ; size *= 16 {
-		buffer := make([]byte, size)
-		n, err := unix.Readlink(path, buffer)
+func readlink(path string) (string, error) { return readlinkAt(unix.AT_FDCWD, path) }
+
+func readlinkAt(dir int, path string) (string, error) {
+	var small [256]byte
+	for buffer := small[:]; ; buffer = make([]byte, 16*len(buffer)) {
+		n, err := unix.Readlinkat(dir, path, buffer)
 		if err != nil {
 			return "", err
 		}
-		if n < size {
+		if n < len(buffer) {
 			return string(buffer[:n]), nil
 		}
 	}
+}
+
+// procFolders holds the last caller's folder in /proc, and its fd/, open. Each
+// name that is looked up in /proc costs about as much as a system call.
+type procFolders struct {
+	tid          int
+	own, numbers int
+}
+
+func (p *procFolders) close() {
+	if p.tid != 0 {
+		unix.Close(p.own)
+		unix.Close(p.numbers)
+	}
+	p.tid = 0
+}
+
+// onLink calls use with the link in /proc of the thread's descriptor, or with AT_FDCWD of its working folder.
+func (p *procFolders) onLink(tid, fd int, use func(dir int, name string) error) (err error) {
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	attempt := func() error {
+		if fd == unix.AT_FDCWD {
+			return use(p.own, "cwd")
+		}
+		return use(p.numbers, strconv.Itoa(fd))
+	}
+	if p.tid == tid && attempt() == nil { // the folders of an earlier thread with this id hold nothing
+		return nil
+	}
+	p.close()
+	if p.own, err = unix.Open(procPath(tid, ""), flags, 0); err != nil {
+		return err
+	}
+	if p.numbers, err = unix.Openat(p.own, "fd", flags, 0); err != nil {
+		unix.Close(p.own)
+		return err
+	}
+	p.tid = tid
+	return attempt()
 }
 
 // procText is the start of a file in /proc, and empty if it cannot be read.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -89,6 +90,9 @@ func serve(conn *wire.Conn) {
 func (w *warden) harden() error {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE)
 	w.host.umask = unix.Umask(0)
+	if name, err := unix.BytePtrFromString(Name); err == nil {
+		_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0, 0, 0) // only for ps
+	}
 	for _, option := range []struct{ name, value int }{
 		{unix.PR_SET_DUMPABLE, 0},
 		{unix.PR_SET_CHILD_SUBREAPER, 1}, // orphans come here; and Yama lets only an ancestor read their memory

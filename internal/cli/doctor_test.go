@@ -52,7 +52,7 @@ func TestDoctorInAContainer(t *testing.T) {
 
 func TestDoctorWithoutASupervisor(t *testing.T) {
 	e2e.Each(t, func(_ *testing.T, s *e2e.Scratch) {
-		s.Run("doctor").Want(0).Out("namespaces", "another seccomp listener", "read-only", "no undo")
+		s.Run("doctor").Want(0).Out("namespaces", "another seccomp listener", "read-only", "no undo").Never("promises held")
 	}, testhost.Native().WithListener())
 }
 

@@ -6,9 +6,12 @@ import (
 )
 
 var lostWithoutSupervisor = []string{
-	"Git directories are read-only, so commands cannot add, commit or stash.",
-	"Changes are not journaled, so there is no undo.",
-	"A command that the kernel stopped gets no note on what was refused.",
+	"Existing git directories are read-only, so nothing can be committed. A new one can be made with hooks in it.",
+	"There is no undo, and results name no refused paths.",
+	"A hidden file or a host's socket that appears during a call is covered only from the next call on.",
+	"An approved path must exist, and an approved file cannot be replaced by a rename.",
+	"Of the root-only files, only those in /etc are covered.",
+	"Calls that run at the same time can use each other's proxy and approved ports.",
 }
 
 // namespacesRemedy names the first thing, in the order that a process meets them, which keeps

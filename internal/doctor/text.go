@@ -48,6 +48,8 @@ func (r Report) String() string {
 	switch {
 	case r.Mode == jail.ModeNone:
 		text.WriteString("\nmarex will run nothing here.\n")
+	case r.Healthy() && !r.Supervised:
+		text.WriteString("\nEvery trial passed, but without a supervisor the jail does less, as listed above.\n")
 	case r.Healthy():
 		fmt.Fprintf(&text, "\nAll %d promises held.\n", len(r.Promises))
 	default:

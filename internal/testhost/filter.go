@@ -22,6 +22,9 @@ func (h Host) filter() error {
 	if err != nil {
 		return err
 	}
+	if number, ok := table.SyscallNames["fstatat"]; ok { // arm64's table has it under another name than the profile
+		table.SyscallNames["newfstatat"] = number
+	}
 	if h.Listener {
 		listener, err := install(program{}.ret(unix.SECCOMP_RET_ALLOW), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 		if err != nil {

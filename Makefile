@@ -15,7 +15,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-endurance test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-kernels test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -57,6 +57,10 @@ test-endurance:
 # Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
 test-install:
 	CGO_ENABLED=0 scripts/dist/check.sh
+
+# Boots Debian 12's kernels under QEMU, and runs the jail's tests there. See docs/hosts.md.
+test-kernels:
+	scripts/kernels/run
 
 demo: build
 	bin/marex demo

@@ -87,7 +87,11 @@ func operations(seed uint64) string {
 
 func TestTheSupervisorAnswersAsTheKernelDoes(t *testing.T) {
 	everywhere(t, func(w *world) {
-		for seed := range 12 {
+		seeds := 12
+		if testing.Short() {
+			seeds = 2
+		}
+		for seed := range seeds {
 			name := strconv.Itoa(seed)
 			// Deep enough that ".." after a link stays inside.
 			inside, outside := w.path(name+"/x/y"), w.outside+"/"+name+"/x/y"

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/internal/testhost"
+	"marex/jail"
 )
 
 // operations makes a seeded run of file system calls in the working folder, and
@@ -120,5 +121,12 @@ func TestFIFOsBlockAndYieldToSignals(t *testing.T) {
 		w.sh(`bash -c 'trap "echo handled; exit 0" USR1; (sleep 0.2; kill -USR1 $$) & read < pipe'`).works().prints("handled")
 		// A reader that was killed while it waited does not count as one.
 		w.sh("timeout 0.1 cat pipe || true; sleep 0.1; ! timeout 0.2 sh -c 'echo x > pipe'").works()
+	})
+}
+
+func TestTouchingADeviceSucceedsAndChangesNothing(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.sh(`before=$(stat -c %y /dev/full); touch /dev/full; test "$before" = "$(stat -c %y /dev/full)"`).works()
+		w.sh("touch -d 2001-01-01 /dev/full").denied(jail.RuleOutside)
 	})
 }

@@ -124,6 +124,8 @@ func TestLimitsOfTheJail(t *testing.T) {
 		o := w.sh("cat $(seq -f " + w.outside + "/%g 65)")
 		o.expect(len(o.Denials) == 64 && o.Denials[63].Target == w.outside+"/65", "the last 64 denials")
 		w.probe("hold", "257", ".git/gitdir").prints("256 EMFILE")
+		w.sh("mkfifo idle").works()
+		w.probe("wait-many", "1025", "idle").prints("ENOBUFS")
 	})
 }
 

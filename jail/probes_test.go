@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -109,6 +110,18 @@ func runProbe(name string, args []string) error {
 	case "operations":
 		fmt.Print(operations(uint64(number(args[0]))))
 		return nil
+	case "rebind":
+		return rebind(args[0], number(args[1]))
+	case "wait-many": // from a thread each, open a FIFO that nobody writes
+		debug.SetMaxThreads(2 * number(args[0]))
+		failed := make(chan error)
+		for range number(args[0]) {
+			go func() {
+				_, err := unix.Open(args[1], unix.O_RDONLY, 0)
+				failed <- err
+			}()
+		}
+		return <-failed
 	case "own-jail":
 		return ownJail(args[0], args[1])
 	}
@@ -184,6 +197,36 @@ func serve(network, address string) error {
 	}
 	fmt.Println(listener.Addr())
 	return greet(listener, "from the jail", nil)
+}
+
+// rebind has the kernel forget where a socket was bound, and prints where it is bound next.
+func rebind(network string, closedPort int) error {
+	disconnect := func(fd int) error {
+		var unspecified unix.RawSockaddr
+		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&unspecified)), unix.SizeofSockaddrInet4); errno != 0 {
+			return errno
+		}
+		return nil
+	}
+	if network == "udp" {
+		fd, _ := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+		err := disconnect(fd)
+		device, _ := unix.GetsockoptString(fd, unix.SOL_SOCKET, unix.SO_BINDTODEVICE)
+		fmt.Println("on", device)
+		return err
+	}
+	fd, _ := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+	if unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: closedPort}) == nil {
+		return errors.New("the port is open")
+	}
+	if err := errors.Join(disconnect(fd), unix.Listen(fd, 1)); err != nil {
+		return err
+	}
+	name, err := unix.Getsockname(fd)
+	if err == nil {
+		fmt.Println("on", name.(*unix.SockaddrInet4).Addr)
+	}
+	return err
 }
 
 func greet(listener net.Listener, greeting string, count *atomic.Int64) error {

@@ -40,8 +40,12 @@ func TestPromiseNoHostProcesses(t *testing.T) {
 				w.sh(fmt.Sprintf("cat /proc/%d/%s", pid, entry)).denied(jail.RuleProcess)
 			}
 			for _, call := range [][]int{
-				{unix.SYS_KILL, pid, 9}, {unix.SYS_TGKILL, pid, pid, 9}, {unix.SYS_TKILL, pid, 9},
-				{unix.SYS_PTRACE, unix.PTRACE_SEIZE, pid}, {unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, pid, 5}, {unix.SYS_PRLIMIT64, pid},
+				{unix.SYS_KILL, pid, 9},
+				{unix.SYS_TGKILL, pid, pid, 9},
+				{unix.SYS_TKILL, pid, 9},
+				{unix.SYS_PTRACE, unix.PTRACE_SEIZE, pid},
+				{unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, pid, 5},
+				{unix.SYS_PRLIMIT64, pid},
 			} {
 				o := w.syscall(call[0], call[1:]...)
 				o.expect(o.output == "EPERM\n" || o.output == "ESRCH\n", "EPERM or ESRCH")
@@ -220,5 +224,21 @@ func TestALaterCommandCanStopAnEarlierOne(t *testing.T) {
 		if result, _ := server.Wait(); result.Signal != unix.SIGTERM {
 			w.Errorf("it ended with %v", result)
 		}
+	})
+}
+
+func TestACommandCannotStallOrReplaceItsSupervisor(t *testing.T) {
+	everywhere(t, func(w *world) {
+		call := func(numbers ...int) outcome {
+			args := []string{"syscall"}
+			for _, n := range numbers {
+				args = append(args, strconv.Itoa(n))
+			}
+			return w.probe(args...)
+		}
+		call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER).prints("EBUSY")
+		call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER).prints("EFAULT") // the kernel's answer to no program
+		call(unix.SYS_FCNTL, 1, unix.F_SETLEASE, unix.F_UNLCK).prints("EPERM")
+		call(unix.SYS_FCNTL, 1, unix.F_GETLEASE).works()
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"marex/internal/testhost"
 	"marex/jail"
 )
 
@@ -127,4 +129,15 @@ func TestPromiseNoHostDatagrams(t *testing.T) {
 			decoy.Close()
 		}
 	})
+}
+
+func TestASocketThatLostItsAddressStaysOnLoopback(t *testing.T) {
+	everywhere(t, func(w *world) {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		w.must(err)
+		port := listener.Addr().(*net.TCPAddr).Port
+		w.must(listener.Close())
+		w.run(probeCommand(jail.Policy{HostPorts: []uint16{uint16(port)}}, "rebind", "tcp", strconv.Itoa(port))).works().prints("on [127 0 0 1]")
+		w.probe("rebind", "udp", "0").works().prints("on lo")
+	}, testhost.Container())
 }

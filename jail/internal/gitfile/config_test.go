@@ -69,6 +69,11 @@ func TestHarmless(t *testing.T) {
 		"[diff \"a\"]\ntextconv=x":                    false,
 		"[CORE]\nFsMonitor=x":                         false,
 		"[http]\nproxy=x":                             false,
+		"[alias]\nst=status -sb":                      true,
+		"[alias]\nst=!status":                         false,
+		"[alias]\nr=rebase -x y":                      false,
+		"[alias]\nl=log --output=y":                   false,
+		"[gpg]\nprogram=x":                            false,
 		"[unknown]\nkey":                              false,
 	} {
 		if settings, err := Settings(text); err != nil || Harmless(settings[0]) != want {

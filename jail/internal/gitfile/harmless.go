@@ -13,7 +13,7 @@ var harmlessKeys = []struct{ section, keys string }{
 	{"advice", "*"},
 	{"apply", "whitespace ignorewhitespace"},
 	{"author", "name email"},
-	{"blame", "date showemail"},
+	{"blame", "date showemail ignorerevsfile markignoredlines markunblamablelines"},
 	{"branch", "merge rebase description sort autosetupmerge autosetuprebase vscode-merge-base"},
 	{"checkout", "defaultremote guess workers"},
 	{"color", "*"},
@@ -22,13 +22,15 @@ var harmlessKeys = []struct{ section, keys string }{
 	{"committer", "name email"},
 	{"core", `repositoryformatversion filemode bare logallrefupdates symlinks ignorecase precomposeunicode autocrlf
 		safecrlf eol quotepath abbrev whitespace commentchar compression longpaths untrackedcache preloadindex
-		sparsecheckout sparsecheckoutcone commitgraph multipackindex trustctime checkstat`},
+		sparsecheckout sparsecheckoutcone commitgraph multipackindex trustctime checkstat fsync fsyncmethod bigfilethreshold`},
 	{"diff", "algorithm renames renamelimit context colormoved mnemonicprefix noprefix indentheuristic submodule ignoresubmodules"},
 	{"extensions", "objectformat refstorage worktreeconfig relativeworktrees"},
 	{"feature", "manyfiles"},
-	{"fetch", "prune prunetags parallel writecommitgraph"},
-	{"gc", "auto autodetach autopacklimit"},
+	{"fetch", "prune prunetags parallel writecommitgraph recursesubmodules"},
+	{"gc", "auto autodetach autopacklimit pruneexpire reflogexpire reflogexpireunreachable"},
+	{"gpg", "format"},
 	{"grep", "linenumber patterntype"},
+	{"http", "postbuffer version lowspeedlimit lowspeedtime"},
 	{"i18n", "commitencoding logoutputencoding"},
 	{"index", "version sparse threads"},
 	{"init", "defaultbranch"},
@@ -36,17 +38,18 @@ var harmlessKeys = []struct{ section, keys string }{
 	{"log", "date decorate follow abbrevcommit"},
 	{"maintenance", "auto"},
 	{"merge", "ff conflictstyle log renames renamelimit stat autostash"},
-	{"pack", "threads"},
+	{"pack", "threads window windowmemory depth packsizelimit compression"},
 	{"pull", "rebase ff"},
 	{"push", "default autosetupremote followtags"},
-	{"rebase", "autostash autosquash updaterefs stat"},
+	{"rebase", "autostash autosquash updaterefs stat missingcommitscheck abbreviatecommands"},
 	{"receive", "denycurrentbranch denynonfastforwards denydeletes"},
 	{"remote", "fetch push tagopt prune mirror promisor partialclonefilter skipdefaultupdate followremotehead gh-resolved"},
 	{"rerere", "enabled autoupdate"},
 	{"status", "short branch showuntrackedfiles submodulesummary relativepaths"},
 	{"submodule", "active branch ignore shallow recurse fetchrecursesubmodules"},
 	{"tag", "gpgsign sort"},
-	{"user", "name email useconfigonly"},
+	{"uploadpack", "allowfilter allowanysha1inwant"},
+	{"user", "name email useconfigonly signingkey"},
 }
 
 // Harmless reports whether a jailed command may add the setting.
@@ -59,6 +62,9 @@ func Harmless(s Setting) bool {
 	case "core.fsmonitor":
 		return s.Value == "false"
 	}
+	if s.Section == "alias" {
+		return plainAlias(s.Value)
+	}
 	// A remote's name is taken for its URL where it has none.
 	if s.Section == "remote" && !plainURL(s.Subsection) {
 		return false
@@ -69,6 +75,16 @@ func Harmless(s Setting) bool {
 		}
 	}
 	return false
+}
+
+// plainAlias reports whether the alias only abbreviates an everyday command. Other
+// commands and options can run a program or write a file, even with no "!".
+func plainAlias(alias string) bool {
+	words := strings.Fields(alias)
+	return len(words) > 0 && isOneOf(words[0], "add branch checkout commit diff log restore show status switch") &&
+		!slices.ContainsFunc(words[1:], func(word string) bool {
+			return !isOneOf(word, "-1 -a -b -s -sb -v --all --amend --cached --decorate --graph --no-edit --oneline --short --staged --stat HEAD")
+		})
 }
 
 // plainURL reports whether git reaches the URL without a remote helper, which

@@ -56,6 +56,10 @@ func (c *Call) listen(r *request) answer {
 	if err == nil {
 		err = unix.Listen(s.fd, r.int(1))
 	}
+	if err == nil && s.isInternet() && !c.Jail.Namespaces && !s.local().Addr().IsLoopback() {
+		// Another thread's connect has just failed, and taken the address with it.
+		err = errors.Join(unix.EINVAL, unix.Shutdown(s.fd, unix.SHUT_RDWR))
+	}
 	if err != nil {
 		return result(err)
 	}
@@ -69,7 +73,7 @@ func (c *Call) listen(r *request) answer {
 func (c *Call) connect(r *request) answer {
 	return c.withAddress(r, unix.EISCONN, func(s socket, a address) answer {
 		if s.domain == unix.AF_NETLINK || a.family() == unix.AF_UNSPEC { // AF_UNSPEC disconnects
-			return result(s.call(unix.SYS_CONNECT, a))
+			return result(errors.Join(s.call(unix.SYS_CONNECT, a), c.Jail.keepOnLoopback(s)))
 		}
 		to, err := c.route(r, s, a)
 		if err != nil {
@@ -90,6 +94,10 @@ func (c *Call) connect(r *request) answer {
 			return attempt(s)
 		}
 		// A listener with a full backlog makes it wait.
+		if c.Jail.crowded() {
+			to.close()
+			return result(unix.ENOBUFS)
+		}
 		if s.fd, err = unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			to.close()
 			return result(err)

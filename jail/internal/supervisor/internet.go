@@ -71,7 +71,8 @@ func hostUses(s socket, at netip.AddrPort) bool {
 
 // bindIfUnbound keeps the kernel from binding the socket to every interface.
 func (c *Call) bindIfUnbound(s socket) error {
-	if local := s.local(); c.Jail.Namespaces || local.Port() != 0 || !local.Addr().IsUnspecified() {
+	// After a failed connect, a stream still shows the port that it no longer has.
+	if local := s.local(); c.Jail.Namespaces || local.Port() != 0 && s.kind == unix.SOCK_DGRAM || !local.Addr().IsUnspecified() {
 		return nil
 	}
 	return s.call(unix.SYS_BIND, s.encode(netip.AddrPortFrom(s.loopback(), 0)))

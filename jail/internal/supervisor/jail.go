@@ -12,6 +12,7 @@ package supervisor
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"marex/jail/internal/tag"
 )
@@ -37,6 +38,8 @@ type Jail struct {
 	systemV    systemV
 	// locks holds the lock files that the jail made for git's control files.
 	locks map[string]identity
+	// waiting counts the calls that block.
+	waiting atomic.Int32
 }
 
 // A mountPoint is the state of an entry of the private /tmp or /dev/shm.

@@ -21,6 +21,8 @@ type subject struct {
 	at           location
 	flags        int
 	byDescriptor bool
+	// touch is set if the call only sets the times to now.
+	touch bool
 }
 
 func (r *request) descriptor(arg int) subject {
@@ -33,6 +35,9 @@ func (c *Call) alter(r *request, s subject, change func(object int, n *node) err
 		return result(unix.EINVAL)
 	}
 	apply := func(n *node) error {
+		if zone := c.Rules.Zone(n.path); s.touch && zone.Kind == guard.KindDevice && c.judge(zone, n, true) == nil {
+			return n.err // scripts touch a log file that may be /dev/null; the host's device is left as it is
+		}
 		if err := c.permitAlteration(n); err != nil {
 			return err
 		}
@@ -133,6 +138,7 @@ func (c *Call) setTimes(r *request, s subject, address uint64, unit int64) answe
 			times[i].Nsec = int64(binary.NativeEndian.Uint64(raw[i*size+8:])) * unit
 		}
 	}
+	s.touch = address == 0
 	if s.at.address == 0 && s.at.dir != unix.AT_FDCWD { // futimens
 		s.byDescriptor = true
 	}

@@ -166,6 +166,11 @@ func (c *Call) sendFor(r *request, s socket, flags int) answer {
 	if flags&unix.MSG_DONTWAIT != 0 || !s.blocks() || !errors.Is(err, unix.EAGAIN) && len(m.data) == 0 || err != nil && !errors.Is(err, unix.EAGAIN) {
 		return finish(sent, err)
 	}
+	if c.Jail.crowded() && sent == 0 {
+		return finish(0, unix.ENOBUFS)
+	} else if c.Jail.crowded() {
+		return finish(sent, nil)
+	}
 	return c.later(r, func(stop <-chan struct{}) answer {
 		for {
 			select {

@@ -75,15 +75,21 @@ func (c *Call) socket(r *request) answer {
 	if s.fd, err = unix.Socket(s.domain, r.int(1)|unix.SOCK_CLOEXEC, r.int(2)); err != nil {
 		return result(err)
 	}
-	if s.isInternet() && c.Jail.steerable(s) {
-		// A plain write would otherwise bind it to every interface.
-		if err := unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, loopbackIndex); err != nil {
-			unix.Close(s.fd)
-			return result(err)
-		}
+	if err := c.Jail.keepOnLoopback(s); err != nil {
+		unix.Close(s.fd)
+		return result(err)
 	}
 	number, err := c.handOver(r, s)
 	return answer{value: number, err: err}
+}
+
+// keepOnLoopback ties a UDP socket on the host's network to that interface, as a
+// plain write would bind it to all of them. A disconnect undoes the tie.
+func (j *Jail) keepOnLoopback(s socket) error {
+	if !s.isInternet() || !j.steerable(s) {
+		return nil
+	}
+	return unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, loopbackIndex)
 }
 
 // socketPair serves pairs of datagram sockets. The kernel makes the others itself.

@@ -12,6 +12,12 @@ import (
 // signalPoll is how soon a call that blocks notices a signal.
 const signalPoll = 10 * time.Millisecond
 
+// maxWaiting bounds the calls that block at one time. Each takes two threads, and Go aborts at 10,000.
+const maxWaiting = 1024
+
+// crowded reports whether one more call would be too many for [Call.later].
+func (j *Jail) crowded() bool { return j.waiting.Load() >= maxWaiting }
+
 // errRestart is the kernel's ERESTARTSYS. With a signal pending, it becomes a
 // restart or EINTR, as the handler asked.
 const errRestart = unix.Errno(512)
@@ -28,7 +34,9 @@ func BlockSignals() error {
 // signal to handle.
 func (c *Call) later(original *request, work func(stop <-chan struct{}) answer) answer {
 	r := &request{notification: original.notification}
+	c.Jail.waiting.Add(1)
 	c.waiting.Go(func() {
+		defer c.Jail.waiting.Add(-1)
 		stop, done := make(chan struct{}), make(chan answer, 1)
 		go func() { done <- work(stop) }()
 		runtime.LockOSThread() // never unlocked: the thread ends with its signals blocked
@@ -55,6 +63,8 @@ func (c *Call) watch(r *request, done <-chan answer, stop chan<- struct{}) (answ
 			return a, true
 		case <-tick.C:
 		}
+		// However many wait, together they take no more time than eight would.
+		tick.Reset(signalPoll * time.Duration(max(1, c.Jail.waiting.Load()/8)))
 		if !c.waits(r) {
 			close(stop)
 			return answer{}, false
@@ -87,6 +97,10 @@ const errStopped = unix.ECANCELED
 
 // openWaiting opens the object, which it takes over. A FIFO waits for its other end.
 func (c *Call) openWaiting(r *request, object, flags int, cloexec bool) answer {
+	if c.Jail.crowded() {
+		unix.Close(object)
+		return result(unix.ENOBUFS)
+	}
 	flags = flags&^(unix.O_CREAT|unix.O_EXCL|unix.O_NOFOLLOW) | unix.O_CLOEXEC | unix.O_NOCTTY
 	return c.later(r, func(stop <-chan struct{}) answer {
 		defer unix.Close(object)

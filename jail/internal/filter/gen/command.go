@@ -13,6 +13,7 @@ var (
 	absent      = seccomp.ActErrno.SetReturnCode(int16(unix.ENOSYS))
 	forbidden   = seccomp.ActErrno.SetReturnCode(int16(unix.EPERM))
 	unsupported = seccomp.ActErrno.SetReturnCode(int16(unix.EOPNOTSUPP))
+	busy        = seccomp.ActErrno.SetReturnCode(int16(unix.EBUSY))
 	ignored     = seccomp.ActErrno.SetReturnCode(0)
 	notify      = seccomp.ActNotify
 )
@@ -36,6 +37,8 @@ const (
 var refused = []rule{
 	on(wardenOnly, forbidden),
 	on("clone", forbidden, bits(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)), // the other namespaces need a capability
+	// A lease holds up whoever opens the file next: the supervisor, or a process of the host's.
+	on("fcntl", forbidden, is(1, unix.F_SETLEASE)),
 
 	// Typing into a terminal, or taking it over.
 	on("ioctl", forbidden, is(1, unix.TIOCSTI)),
@@ -91,6 +94,9 @@ var supervised = []rule{
 	// RLIMIT_LOCKS carries the tag that tells whose process this is.
 	on("prlimit64", notify, is(1, unix.RLIMIT_LOCKS)),
 	on("setrlimit", forbidden, is(0, unix.RLIMIT_LOCKS)),
+	// The kernel allows a second listener once the first has closed, and asks the newer one. So
+	// a process that outlived its supervisor could answer its own calls.
+	on("seccomp", busy, is(0, unix.SECCOMP_SET_MODE_FILTER), bits(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 	// A process that is not dumpable shuts the supervisor out, and could open nothing.
 	on("prctl", ignored, is(0, unix.PR_SET_DUMPABLE)),
 }

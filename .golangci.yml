@@ -18,3 +18,6 @@ formatters:
       sections: [standard, default, localmodule]
     gofumpt:
       module-path: marex
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

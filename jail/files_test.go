@@ -13,7 +13,7 @@ func TestPromiseReads(t *testing.T) {
 		w.write("inside", "inside")
 		inHome, outside := w.write(w.home+"/.ssh/id", secret), w.write(w.outside+"/file", secret)
 		sealed := w.write(w.home+"/.marex/key", secret)
-		inTemp, err := os.CreateTemp("/tmp", "decoy") //nolint:usetesting // the decoy has to lie in /tmp itself
+		inTemp, err := os.CreateTemp("/tmp", "decoy")
 		w.must(err)
 		defer os.Remove(inTemp.Name())
 		w.write(inTemp.Name(), secret)

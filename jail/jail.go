@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -88,7 +89,7 @@ func (j *Jail) setUp(l *link, mode Mode) error {
 	if !ok {
 		l.close()
 		removeCgroup(cgroup)
-		return errors.Join(err, unexpected(err))
+		return cmp.Or(err, errUnexpected)
 	}
 	j.link, j.layout, j.cgroup = l, setup.Layout, cgroup
 	j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
@@ -98,12 +99,7 @@ func (j *Jail) setUp(l *link, mode Mode) error {
 	return nil
 }
 
-func unexpected(err error) error {
-	if err != nil {
-		return nil
-	}
-	return errors.New("unexpected reply from the warden")
-}
+var errUnexpected = errors.New("unexpected reply from the warden")
 
 // LandlockABI returns the kernel's Landlock version, or 0 without Landlock.
 func LandlockABI() int { return warden.ABI() }
@@ -134,7 +130,7 @@ func (j *Jail) Terminal() (master, slave *os.File, err error) {
 	reply, err := j.link.request(&wire.Terminal{}, nil)
 	if err != nil || len(reply.Files) != 2 {
 		reply.CloseFiles()
-		return nil, nil, fmt.Errorf("make a terminal: %w", errors.Join(err, unexpected(err)))
+		return nil, nil, fmt.Errorf("make a terminal: %w", cmp.Or(err, errUnexpected))
 	}
 	return pollable(reply.Files[0], "/dev/ptmx"), os.NewFile(uintptr(reply.Files[1]), "terminal"), nil
 }

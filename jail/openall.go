@@ -13,7 +13,7 @@ import (
 	"marex/jail/internal/wire"
 )
 
-// OpenAll, called inside the jail, opens regular files for reading, many to one
+// OpenAll is for use inside the jail. It opens regular files for reading, many to one
 // exchange with the supervisor. The names are clean paths beneath dir. It
 // returns a descriptor for each, or -1 where the file is hidden, a link, not
 // regular or unreadable. Where there is no supervisor it opens them one by one.

@@ -107,7 +107,7 @@ func checkWorkspace(config Config, home string) (string, error) {
 		}
 	}
 	for _, sealed := range config.Sealed {
-		if real, err := filepath.EvalSymlinks(sealed); err == nil && nolink.Within(workspace, real) {
+		if resolved, err := filepath.EvalSymlinks(sealed); err == nil && nolink.Within(workspace, resolved) {
 			return "", fmt.Errorf("the workspace %s lies in %s, which no command may open", workspace, sealed)
 		}
 	}
@@ -157,8 +157,8 @@ func (s *site) addZones(config Config, plan toolchain.Plan, hostHome string) {
 		if unix.Access(dir, unix.F_OK) != nil {
 			continue
 		}
-		if real := s.resolve(dir, true); !within(real, guard.KindSystem) {
-			add(guard.KindSystem, false, real)
+		if resolved := s.resolve(dir, true); !within(resolved, guard.KindSystem) {
+			add(guard.KindSystem, false, resolved)
 		}
 	}
 	// A home can lie in a system folder. That of a service account can be one, such as /usr/sbin.
@@ -166,11 +166,11 @@ func (s *site) addZones(config Config, plan toolchain.Plan, hostHome string) {
 		add(guard.KindShut, false, hostHome)
 	}
 	for _, path := range plan.Read {
-		real := s.resolve(path, true)
+		resolved := s.resolve(path, true)
 		// A toolchain in a system folder gets no more than any user has, unless it is in the user's home.
-		inSystem := within(real, guard.KindSystem) && !within(real, guard.KindShut)
-		if !inSystem && !nolink.Within(real, s.layout.Workspace) && !nolink.Within(hostHome, real) {
-			add(guard.KindToolchain, false, real)
+		inSystem := within(resolved, guard.KindSystem) && !within(resolved, guard.KindShut)
+		if !inSystem && !nolink.Within(resolved, s.layout.Workspace) && !nolink.Within(hostHome, resolved) {
+			add(guard.KindToolchain, false, resolved)
 		}
 	}
 	for _, path := range plan.Credentials {
@@ -194,27 +194,27 @@ func (s *site) addZones(config Config, plan toolchain.Plan, hostHome string) {
 // notes the links on the way, so that a view can have them too.
 func (s *site) resolve(path string, record bool) string {
 	const maxLinks = 40
-	real, rest := "/", path
+	resolved, rest := "/", path
 	for links := 0; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(real, name)
+		next := filepath.Join(resolved, name)
 		target, err := "", error(unix.EINVAL)
-		if next != real && name != ".." && links < maxLinks {
+		if next != resolved && name != ".." && links < maxLinks {
 			target, err = os.Readlink(next)
 		}
 		if err != nil {
-			real = next
+			resolved = next
 			continue
 		}
 		if links++; record {
 			s.links = append(s.links, next, target)
 		}
 		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			real = "/"
+			resolved = "/"
 		}
 	}
-	return real
+	return resolved
 }
 
 // setup adds what differs between the modes: whose /tmp and /dev/shm commands see.

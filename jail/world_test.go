@@ -209,13 +209,3 @@ func (o outcome) denied(rule jail.Rule) outcome {
 	o.t.Helper()
 	return o.notes(rule).expect(o.Status != 0, "failure")
 }
-
-// eventually waits for a condition that the kernel brings about by itself.
-func (w *world) eventually(what string, holds func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("still waiting for %s", what)
-		}
-	}
-}

@@ -138,7 +138,7 @@ func (b bench) tryEnding(ctx context.Context, end func(stop func())) error {
 		return errors.Join(errors.New("a command could not start a background process"), <-ended)
 	}
 	end(stop)
-	<-ended // with the error of a command that was cut short
+	<-ended //nolint:errcheck // the error of a command that was cut short
 	if answers() {
 		return errors.New("a background process lived on")
 	}

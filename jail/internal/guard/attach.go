@@ -37,12 +37,12 @@ func (l *Layout) AttachGit(home string) error {
 
 // attachTarget protects what the path leads to, if it has a link in it, and returns that.
 func (l *Layout) attachTarget(path string) string {
-	real, err := filepath.EvalSymlinks(path)
-	if err != nil || real == path {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil || resolved == path {
 		return path
 	}
-	l.GitExtras = append(l.GitExtras, real)
-	return real
+	l.GitExtras = append(l.GitExtras, resolved)
+	return resolved
 }
 
 // attachConfig protects the hook folder that a config names in the git directory, and all that it includes.

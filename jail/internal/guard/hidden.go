@@ -167,16 +167,16 @@ func (r *Rules) vettedFor(worktree, gitDir string) bool {
 
 // HideLinkedEnv hides the file that the workspace's own .env links to, given
 // its real path, unless git tracks it. The link is kept with it, for the next start.
-func (l *Layout) HideLinkedEnv(real string) {
+func (l *Layout) HideLinkedEnv(resolved string) {
 	env := l.Workspace + "/.env"
-	if _, inWorkspace := l.relative(real); !inWorkspace || real == env {
+	if _, inWorkspace := l.relative(resolved); !inWorkspace || resolved == env {
 		return
 	}
 	var stat unix.Stat_t
-	err := unix.Lstat(real, &stat)
+	err := unix.Lstat(resolved, &stat)
 	mayBeFile := errors.Is(err, unix.EACCES) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG
-	if mayBeFile && !l.With(Grants{}).tracked(real) {
-		l.Secrets = append(l.Secrets, real, env)
+	if mayBeFile && !l.With(Grants{}).tracked(resolved) {
+		l.Secrets = append(l.Secrets, resolved, env)
 	}
 }
 

@@ -35,13 +35,13 @@ func (c *Call) dispatch(r *request) answer {
 		return c.rename(r, r.at(0, 1), r.at(2, 3), uint(uint32(r.args[4])))
 
 	case unix.SYS_FCHMOD:
-		return c.chmod(r, r.descriptor(0), r.args[1])
+		return c.chmod(r, r.descriptor(), r.args[1])
 	case unix.SYS_FCHMODAT:
 		return c.chmod(r, subject{at: r.at(0, 1)}, r.args[2])
 	case unix.SYS_FCHMODAT2:
 		return c.chmod(r, subject{at: r.at(0, 1), flags: r.int(3)}, r.args[2])
 	case unix.SYS_FCHOWN:
-		return c.chown(r, r.descriptor(0), r.int(1), r.int(2))
+		return c.chown(r, r.descriptor(), r.int(1), r.int(2))
 	case unix.SYS_FCHOWNAT:
 		return c.chown(r, subject{at: r.at(0, 1), flags: r.int(4)}, r.int(2), r.int(3))
 	case unix.SYS_UTIMENSAT:
@@ -51,13 +51,13 @@ func (c *Call) dispatch(r *request) answer {
 	case unix.SYS_LSETXATTR:
 		return c.setAttribute(r, subject{at: r.here(0), flags: nofollow})
 	case unix.SYS_FSETXATTR:
-		return c.setAttribute(r, r.descriptor(0))
+		return c.setAttribute(r, r.descriptor())
 	case unix.SYS_REMOVEXATTR:
 		return c.removeAttribute(r, subject{at: r.here(0)})
 	case unix.SYS_LREMOVEXATTR:
 		return c.removeAttribute(r, subject{at: r.here(0), flags: nofollow})
 	case unix.SYS_FREMOVEXATTR:
-		return c.removeAttribute(r, r.descriptor(0))
+		return c.removeAttribute(r, r.descriptor())
 
 	case unix.SYS_SOCKET:
 		return c.socket(r)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"encoding/binary"
+	"errors"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +26,8 @@ type subject struct {
 	touch bool
 }
 
-func (r *request) descriptor(arg int) subject {
-	return subject{at: location{dir: r.int(arg)}, byDescriptor: true}
+func (r *request) descriptor() subject {
+	return subject{at: location{dir: r.int(0)}, byDescriptor: true}
 }
 
 // alter runs the change on a handle of the checked object.
@@ -108,7 +109,7 @@ func (c *Call) chmod(r *request, s subject, mode uint64) answer {
 func (c *Call) chown(r *request, s subject, user, group int) answer {
 	return c.alter(r, s, func(object int, _ *node) error {
 		err := unix.Fchownat(object, "", user, group, unix.AT_EMPTY_PATH)
-		if err == unix.EINVAL { //nolint:errorlint // an errno
+		if errors.Is(err, unix.EINVAL) {
 			return unix.EPERM // an id that the user namespace does not map is somebody else's
 		}
 		return err

@@ -281,9 +281,13 @@ func (n *node) named() (_ *node, err error) {
 		n.close()
 		return nil, err
 	}
-	var named unix.Stat_t
-	n.anonymous = n.path[0] != '/' || nolink.Stat(n.path, &named) != nil || named.Dev != n.stat.Dev || named.Ino != n.stat.Ino
+	n.anonymous = !n.isAtPath()
 	return n, nil
+}
+
+func (n *node) isAtPath() bool {
+	var named unix.Stat_t
+	return n.path[0] == '/' && nolink.Stat(n.path, &named) == nil && named.Dev == n.stat.Dev && named.Ino == n.stat.Ino
 }
 
 // heldFor reports whether the caller's descriptor already has the access mode.

@@ -37,13 +37,13 @@ func (m *machine) must(err error) {
 	}
 }
 
-func (m *machine) real(text string) string { return strings.ReplaceAll(text, "~", m.Home) }
+func (m *machine) resolved(text string) string { return strings.ReplaceAll(text, "~", m.Home) }
 
 // add makes files, each given as "name", "name=content" or "name -> target". All are executable but those with a suffix.
 func (m *machine) add(files ...string) {
 	m.t.Helper()
 	for _, file := range files {
-		name, content, _ := strings.Cut(m.real(file), "=")
+		name, content, _ := strings.Cut(m.resolved(file), "=")
 		name, target, isLink := strings.Cut(name, " -> ")
 		m.must(os.MkdirAll(filepath.Dir(name), 0o755))
 		switch {
@@ -61,7 +61,7 @@ func (m *machine) survey(environ ...string) Plan {
 	m.t.Helper()
 	m.Environ = nil
 	for _, entry := range environ {
-		m.Environ = append(m.Environ, m.real(entry))
+		m.Environ = append(m.Environ, m.resolved(entry))
 	}
 	plan, err := Survey(m.Host)
 	m.must(err)
@@ -170,11 +170,11 @@ func TestToolchains(t *testing.T) {
 			t.Chdir(m.Home)
 			plan := m.survey("PATH=" + c.path)
 			for i, file := range slices.Concat(c.open, c.shut) {
-				if path, _, _ := strings.Cut(m.real(file), "="); plan.opens(path) != (i < len(c.open)) {
+				if path, _, _ := strings.Cut(m.resolved(file), "="); plan.opens(path) != (i < len(c.open)) {
 					t.Errorf("%s: open is %v under %q", path, plan.opens(path), plan.Read)
 				}
 			}
-			if c.env != "" && !slices.Contains(plan.Env, m.real(c.env)) {
+			if c.env != "" && !slices.Contains(plan.Env, m.resolved(c.env)) {
 				t.Errorf("want %s in %q", c.env, plan.Env)
 			}
 		})
@@ -190,9 +190,9 @@ func TestNoLayoutOfLinksOpensHome(t *testing.T) {
 		picked := picks.Example(seed)
 		for i := 0; i < 6; i += 2 {
 			// A link is made only in a real folder of the made-up home.
-			dir := filepath.Dir(m.real(picked[i]))
+			dir := filepath.Dir(m.resolved(picked[i]))
 			if strings.HasPrefix(picked[i], "~/") && picked[i] != "~/.." && mkdirWithoutLinks(m.Home, dir) {
-				_ = os.Symlink(m.real(picked[i+1]), m.real(picked[i]))
+				_ = os.Symlink(m.resolved(picked[i+1]), m.resolved(picked[i]))
 			}
 		}
 		plan := m.survey("PATH=" + strings.Join(picked[6:], ":"))
@@ -261,7 +261,7 @@ func TestLinksInPrivateAreNotFollowed(t *testing.T) {
 	m := newMachine(t)
 	m.add("~/.local/lib/python3.12/site-packages/x.py", "~/victim/x")
 	m.survey()
-	if content, _ := os.ReadFile(m.Private + "/.local/lib/python3.12/site-packages/host.pth"); string(content) != m.real("~/.local/lib/python3.12/site-packages\n") {
+	if content, _ := os.ReadFile(m.Private + "/.local/lib/python3.12/site-packages/host.pth"); string(content) != m.resolved("~/.local/lib/python3.12/site-packages\n") {
 		t.Fatalf("host.pth holds %q", content)
 	}
 	m.must(os.RemoveAll(m.Private + "/.local"))

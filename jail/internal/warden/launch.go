@@ -133,8 +133,8 @@ func findProgram(rules *guard.Rules, start *wire.Start) (string, error) {
 		if name == "" || unix.Stat(path, &stat) != nil {
 			continue
 		}
-		real, err := filepath.EvalSymlinks(path)
-		if err != nil || rules.Preview(real, false) != nil {
+		resolved, err := filepath.EvalSymlinks(path)
+		if err != nil || rules.Preview(resolved, false) != nil {
 			continue
 		}
 		if stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0 {

@@ -46,8 +46,9 @@ func Open(config Config) (*Jail, error) {
 		return nil, fmt.Errorf("%w: %s", ErrUnavailable, landlockRemedy)
 	}
 	// The warden starts up while the host is surveyed.
-	first, refusal := startWarden(true)
+	started := firstWarden()
 	site, err := survey(config)
+	first, refusal := started()
 	if err != nil {
 		first.close()
 		return nil, err

@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/tag"
-	"marex/jail/internal/warden"
 	"marex/jail/internal/wire"
 )
 
@@ -34,89 +30,6 @@ type link struct {
 	// failure is set before done closes. reaped closes once the warden has exited.
 	failure      error
 	done, reaped chan struct{}
-}
-
-// namespacesRefused spares a host that forbids namespaces a second try: each
-// failed one costs two descriptors, which syscall.ForkExec does not close.
-var namespacesRefused atomic.Pointer[error]
-
-// startWarden starts a warden, in namespaces of its own or not.
-func startWarden(namespaces bool) (*link, error) {
-	if refused := namespacesRefused.Load(); refused != nil && namespaces {
-		return nil, *refused
-	}
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("socketpair: %w", err)
-	}
-	l := &link{
-		conn: wire.New(ends[0]), tag: tag.NewJail(), done: make(chan struct{}), reaped: make(chan struct{}),
-		replies: map[uint32]chan wire.Packet{}, processes: map[uint32]*Process{},
-	}
-	defer unix.Close(ends[1])
-	log, err := unix.MemfdCreate("warden", unix.MFD_CLOEXEC)
-	if err != nil {
-		l.conn.Close()
-		return nil, fmt.Errorf("memfd_create: %w", err)
-	}
-	l.crashLog = os.NewFile(uintptr(log), "warden")
-
-	var pid int
-	for _, attributes := range wardenAttributes(namespaces) {
-		files := []uintptr{uintptr(log), uintptr(log), uintptr(log), warden.Socket: uintptr(ends[1])}
-		if pid, err = syscall.ForkExec("/proc/self/exe", []string{warden.Name}, &syscall.ProcAttr{Dir: "/", Files: files, Sys: attributes}); err == nil {
-			l.pid = pid
-			go l.listen()
-			return l, nil
-		}
-	}
-	l.conn.Close()
-	l.crashLog.Close()
-	if namespaces {
-		if err = fmt.Errorf("create namespaces: %w", err); !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ENOMEM) {
-			namespacesRefused.Store(&err)
-		}
-		return nil, err
-	}
-	return nil, fmt.Errorf("start the warden: %w", err)
-}
-
-// wardenAttributes returns the ways to start a warden, in the order to try them.
-// A session of its own keeps the terminal's signals, and a kill of the owner's
-// process group, from ending it before it has cleaned up.
-func wardenAttributes(namespaces bool) []*syscall.SysProcAttr {
-	if !namespaces {
-		return []*syscall.SysProcAttr{{Setsid: true}}
-	}
-	own := &syscall.SysProcAttr{
-		Setsid:      true,
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
-		AmbientCaps: warden.Capabilities,
-	}
-	if os.Geteuid() != 0 {
-		return []*syscall.SysProcAttr{own}
-	}
-	// Root maps every id that it has, so that other users' files keep their owners.
-	all := *own
-	all.UidMappings, all.GidMappings = identityMap("/proc/self/uid_map"), identityMap("/proc/self/gid_map")
-	if all.UidMappings == nil || all.GidMappings == nil {
-		return []*syscall.SysProcAttr{own}
-	}
-	return []*syscall.SysProcAttr{&all, own}
-}
-
-func identityMap(path string) []syscall.SysProcIDMap {
-	text, _ := os.ReadFile(path) // missing on a kernel without user namespaces
-	var ranges []syscall.SysProcIDMap
-	for line := range strings.Lines(string(text)) {
-		var first, outside, size int
-		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
-			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
-		}
-	}
-	return ranges
 }
 
 // A refusal is a request that the warden could not carry out.

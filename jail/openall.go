@@ -13,10 +13,11 @@ import (
 	"marex/jail/internal/wire"
 )
 
-// OpenAll is for use inside the jail. It opens regular files for reading, many to one
-// exchange with the supervisor. The names are clean paths beneath dir. It
-// returns a descriptor for each, or -1 where the file is hidden, a link, not
-// regular or unreadable. Where there is no supervisor it opens them one by one.
+// OpenAll is for use inside the jail. It opens files for reading, many to one
+// exchange with the supervisor. The names are clean paths beneath dir: of regular
+// files or, with a final slash, of folders. It returns a descriptor for each, or
+// -1 where the file is hidden, unreadable or of another type. Where there is no
+// supervisor it opens them one by one.
 func OpenAll(dir string, names []string) ([]int, error) {
 	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -70,8 +71,12 @@ func openBatch(folder int, names []string) ([]int, error) {
 func openEach(folder int, names []string) []int {
 	fds := make([]int, len(names))
 	for i, name := range names {
+		kind := uint32(unix.S_IFREG)
+		if folder, ok := strings.CutSuffix(name, "/"); ok {
+			name, kind = folder, unix.S_IFDIR
+		}
 		var stat unix.Stat_t
-		if fds[i] = -1; unix.Fstatat(folder, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		if fds[i] = -1; unix.Fstatat(folder, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != kind {
 			continue
 		}
 		if fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {

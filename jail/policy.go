@@ -64,6 +64,11 @@ type Policy struct {
 	Env []string
 }
 
+// OpensPaths reports whether the policy names any path.
+func (p Policy) OpensPaths() bool {
+	return len(p.Read)+len(p.Write)+len(p.RevealRead)+len(p.RevealWrite) > 0
+}
+
 func (p Policy) grants() (guard.Grants, error) {
 	var err error
 	clean := func(paths []string) (cleaned []string) {

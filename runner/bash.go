@@ -96,37 +96,51 @@ type shell struct {
 }
 
 func (f *flight) startShell(script string, timeout time.Duration, printed *output) (*shell, error) {
+	sh := &shell{flight: f, script: script, timeout: timeout, printed: printed}
+	if timeout > 0 {
+		f.clock.start(timeout, func() { f.cancel(errTimeout) })
+	}
+	var pipe *os.File
+	if f.suitsSpare(script) {
+		sh.process, pipe = f.runner.spare.run(f.jail, f.policy.Env, script)
+	}
+	if sh.process == nil {
+		var err error
+		if sh.process, pipe, err = f.newShell(script); err != nil {
+			f.clock.stop()
+			return nil, err
+		}
+	}
+	sh.stopPump = pump(f.keys.filter(printed), pipe)
+	return sh, nil
+}
+
+// newShell starts bash on the script, and returns it with its output.
+func (f *flight) newShell(script string) (process *jail.Process, pipe *os.File, err error) {
 	command := f.command("bash", "-c", "--", script)
 	if len(script) > maxInlineScript {
 		file, err := memoryFile(script)
 		if err != nil {
-			return nil, fmt.Errorf("hand the script to bash: %w", err)
+			return nil, nil, fmt.Errorf("hand the script to bash: %w", err)
 		}
 		defer file.Close()
 		command.Args, command.Stdin = []string{"bash", "-c", scriptFromStdin}, file
 	}
 	pipe, writer, err := outputPipe()
 	if err != nil {
-		return nil, fmt.Errorf("make a pipe: %w", err)
+		return nil, nil, fmt.Errorf("make a pipe: %w", err)
 	}
 	defer writer.Close()
 	command.Stdout, command.Stderr = writer, writer
-
-	sh := &shell{flight: f, script: script, timeout: timeout, printed: printed}
-	if timeout > 0 {
-		f.clock.start(timeout, func() { f.cancel(errTimeout) })
-	}
 	err = f.retry(func() (err error) {
-		sh.process, err = f.jail.Start(command)
+		process, err = f.jail.Start(command)
 		return err
 	})
 	if err != nil {
-		f.clock.stop()
 		pipe.Close()
-		return nil, fmt.Errorf("start bash: %w", err)
+		return nil, nil, fmt.Errorf("start bash: %w", err)
 	}
-	sh.stopPump = pump(f.keys.filter(printed), pipe)
-	return sh, nil
+	return process, pipe, nil
 }
 
 // outputPipe returns a pipe whose reading side takes deadlines and whose writing side blocks, as programs expect.

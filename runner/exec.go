@@ -55,6 +55,7 @@ type execArgs struct {
 // Exec runs a command as a turn of its own and waits for it. The error, if
 // it could not start, wraps [ErrNotFound], [ErrNotExecutable] or another cause.
 func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
+	assessment := risk.Command(shellWords(command.Args)) // first, since all else waits for a jail that is opening
 	r.BeginTurn("run-" + newID())
 	args, _ := json.Marshal(execArgs{command.Args}) // strings, which cannot fail
 	f, err := r.takeOff(ctx, Call{Name: execTool, Args: args, Origin: FromUser})
@@ -63,7 +64,7 @@ func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
 	}
 	defer f.release()
 	f.reader, f.intent.Permission, f.intent.DecidedBy = commandLine, "", ByUser
-	if err := f.clear(f.admitCommand(command)); err != nil {
+	if err := f.clear(f.admitCommand(command, assessment)); err != nil {
 		return Exit{}, err
 	}
 	ended, err := f.exec(command)
@@ -75,11 +76,11 @@ func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
 }
 
 // admitCommand makes the policy from the user's flags, which stand for the answers to any prompts.
-func (f *flight) admitCommand(command Command) error {
+func (f *flight) admitCommand(command Command, assessment risk.Assessment) error {
 	if len(command.Args) == 0 {
 		return errors.New("there is no command to run")
 	}
-	act := &action{assessment: risk.Command(shellWords(command.Args)), shell: true}
+	act := &action{assessment: assessment, shell: true}
 	f.rate(act)
 	if err := f.runner.addPaths(act, command.Read, command.Write); err != nil {
 		return err

@@ -65,6 +65,7 @@ type Runner struct {
 	warm      warmJail
 	jobs      jobTable
 	files     fileTools
+	spare     spareShell
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -201,8 +202,12 @@ func (r *Runner) Close() error {
 	r.mu.Unlock()
 	r.flights.Wait()
 	r.files.close()
+	r.spare.close()
 	return r.warm.close()
 }
+
+// Prepare is [jail.Prepare], for a program that is about to make a runner and a call.
+func Prepare() { jail.Prepare() }
 
 // What front ends need of package jail.
 type (

@@ -100,6 +100,13 @@ func checkWorkspace(workspace string, places approvals.Places) error {
 
 func seconds(n float64) time.Duration { return time.Duration(math.Ceil(n * float64(time.Second))) }
 
+// WarmUp opens the jail and the audit log side by side, for a call that is about to come.
+// That call meets any failure again, and reports it.
+func (h *Host) WarmUp() {
+	go h.Runner.Status() //nolint:errcheck // see above
+	h.Audit.WarmUp()
+}
+
 // Notices says what the user should know about the settings, in a sentence each.
 func (h *Host) Notices() []string {
 	notices := h.Config.Notices()

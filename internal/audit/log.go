@@ -80,7 +80,24 @@ func (l *Log) forgetTail() {
 	}
 }
 
+// WarmUp does ahead of time what makes the first record slow.
+func (l *Log) WarmUp() {
+	_, _ = encode(&record{}) // package json studies a type when it first meets it
+	_ = l.atTail(func() error { return nil })
+}
+
+
 func (l *Log) append(r record) error {
+	return l.atTail(func() error {
+		if r.Intent != nil {
+			r.Session = l.session
+		}
+		return l.write(r)
+	})
+}
+
+// atTail runs act with the log locked and its tail known.
+func (l *Log) atTail(act func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	size, unlock, err := l.lock()
@@ -92,10 +109,7 @@ func (l *Log) append(r record) error {
 		err = l.findTail(size)
 	}
 	if err == nil {
-		if r.Intent != nil {
-			r.Session = l.session
-		}
-		err = l.write(r)
+		err = act()
 	}
 	if err != nil {
 		l.forgetTail()

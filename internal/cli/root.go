@@ -17,6 +17,7 @@ import (
 	"marex/internal/store"
 	"marex/internal/version"
 	"marex/risk"
+	"marex/runner"
 )
 
 // root is the grammar. Help lists the commands in this order.
@@ -97,9 +98,11 @@ func (versionFlag) BeforeReset(parser *kong.Kong) error {
 // Model returns the grammar, from which the man page and the completions are made.
 func Model() *kong.Application { return newParser(&root{}).Model }
 
+func isRun(args []string) bool { return len(args) > 0 && args[0] == "run" }
+
 // parserFor leaves the other commands out of the grammar for `marex run`, whose start would otherwise pay for reflecting on them all.
 func parserFor(args []string) (*kong.Kong, *globals) {
-	if len(args) > 0 && args[0] == "run" {
+	if isRun(args) {
 		var only struct {
 			Globals globals `embed:""`
 			Run     runCmd  `cmd:"" help:"Run any command in the jail."`
@@ -136,6 +139,9 @@ func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
 
 // Main runs the command that args name, and returns the process's exit status.
 func Main(args []string) int {
+	if isRun(args) {
+		runner.Prepare()
+	}
 	parser, g := parserFor(args)
 	parsed, err := parser.Parse(args)
 	if err == nil && g.Level != "" {

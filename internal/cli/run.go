@@ -66,6 +66,7 @@ func (c *runCmd) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		return err
 	}
+	host.WarmUp()
 	streams, err := relay.Start(host.Runner.Terminal)
 	if err != nil {
 		return errors.Join(err, host.Close())

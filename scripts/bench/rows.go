@@ -54,7 +54,11 @@ func rows() []row {
 		{
 			name: "bash", title: "a warm Bash `true` through marex mcp", unit: "ms", rounds: 1000,
 			must: target{ratio: 1.75}, aim: target{ratio: 1.2},
-			entrants: []entrant{{name: "marex", workspace: empty(), prepare: warmBash}, bareBash},
+			entrants: []entrant{{name: "marex", workspace: empty(), prepare: warmBash("true")}, bareBash},
+		},
+		{
+			name: "bash-new", title: "a warm Bash that may write, and so starts a shell of its own", unit: "ms", rounds: 500,
+			entrants: []entrant{{name: "marex", workspace: empty(), prepare: warmBash("false && touch file; true")}, bareBash},
 		},
 		{
 			name: "read", title: "a warm Read through marex mcp", unit: "ms", rounds: 1000,

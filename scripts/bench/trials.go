@@ -112,8 +112,14 @@ func warmCall(at site, tool string, args scripted.Args, want string, count int) 
 	return call, err
 }
 
-func warmBash(at site) (trial, error) {
-	return warmCall(at, "Bash", scripted.Args{"command": "true"}, "", 0)
+func warmBash(command string) preparation {
+	return func(at site) (trial, error) {
+		call, err := warmCall(at, "Bash", scripted.Args{"command": command}, "", 0)
+		return func() (float64, error) {
+			defer time.Sleep(10 * time.Millisecond) // Otherwise the next entrant competes with the start of the spare shell.
+			return call()
+		}, err
+	}
 }
 
 func warmRead(at site) (trial, error) {

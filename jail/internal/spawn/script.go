@@ -1,6 +1,6 @@
 // Package spawn holds all the code that runs between clone and exec.
 //
-// No Go runs there. The child shares the warden's memory, as after vfork, and a
+// No Go runs there. The child shares its parent's memory, as after vfork, and a
 // few lines of assembly walk it through a list of system calls. So the child
 // confines itself, and no thread of the warden is ever in its Landlock domain.
 package spawn
@@ -46,11 +46,10 @@ func address[T any](s *script, value *T) uintptr {
 	return uintptr(unsafe.Pointer(value))
 }
 
-// execute shares the descriptor table with the child until the script unshares
-// it, which is how the seccomp listener gets here without being sent.
-func (s *script) execute() (pid int, err error) {
+// execute runs the script in a child that is cloned with the further flags.
+func (s *script) execute(flags uintptr) (pid int, err error) {
 	defer s.pinner.Unpin()
-	pid = run(unix.CLONE_VM|unix.CLONE_VFORK|unix.CLONE_FILES|uintptr(unix.SIGCHLD), &s.steps[0], uintptr(len(s.steps)))
+	pid = run(unix.CLONE_VM|unix.CLONE_VFORK|flags|uintptr(unix.SIGCHLD), &s.steps[0], uintptr(len(s.steps)))
 	if pid < 0 {
 		return 0, os.NewSyscallError("clone", unix.Errno(-pid))
 	}

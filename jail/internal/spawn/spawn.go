@@ -91,7 +91,8 @@ func Start(c Child) (pid, listener int, err error) {
 	s.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, 8)
 	s.add(Exec, unix.SYS_EXECVEAT, uintptr(c.ProgramFD), address(s, program), address(s, &args[0]), address(s, &env[0]), unix.AT_EMPTY_PATH, uintptr(c.Pass))
 
-	pid, err = s.execute()
+	// Sharing the descriptor table until then is how the seccomp listener gets here without being sent.
+	pid, err = s.execute(unix.CLONE_FILES)
 	listener = s.steps[seccomp].result
 	if listener <= 0 {
 		return pid, -1, err

@@ -14,8 +14,9 @@ const MaxBatch = 128
 
 // openAll opens many files beneath a folder for the price of one exchange. The
 // arguments are the folder's descriptor, the request number, and the address
-// and size of the names, each ended by a NUL. The caller gets a socket on which
-// one message waits: a byte for each name, and a descriptor for each byte that is 1.
+// and size of the names, each ended by a NUL. A name with a final slash asks for a
+// folder. The caller gets a socket on which one message waits: a byte for each
+// name, and a descriptor for each byte that is 1.
 func (c *Call) openAll(r *request) answer {
 	if r.args[3] == 0 || r.args[3] > MaxBatch*unix.PathMax {
 		return result(unix.EINVAL)
@@ -39,7 +40,16 @@ func (c *Call) openAll(r *request) answer {
 	defer func() { unix.Close(dir) }()
 
 	opened, fds := make([]byte, len(names)), make([]int, 0, len(names))
+	defer func() {
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+	}()
 	for i, name := range names {
+		kind := uint32(unix.S_IFREG)
+		if folder, ok := strings.CutSuffix(name, "/"); ok {
+			name, kind = folder, unix.S_IFDIR
+		}
 		if name == "." || !filepath.IsLocal(name) || filepath.Clean(name) != name {
 			continue
 		}
@@ -52,9 +62,8 @@ func (c *Call) openAll(r *request) answer {
 			}
 			dirPath = parent
 		}
-		if fd, err := c.openEntry(r, dir, path, base); err == nil {
+		if fd, err := c.openEntry(r, dir, path, base, kind); err == nil {
 			opened[i], fds = 1, append(fds, fd)
-			defer unix.Close(fd)
 		}
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
@@ -69,12 +78,12 @@ func (c *Call) openAll(r *request) answer {
 	return file(ends[1], true, nil)
 }
 
-func (c *Call) openEntry(r *request, dir int, path, name string) (int, error) {
+func (c *Call) openEntry(r *request, dir int, path, name string, kind uint32) (int, error) {
 	n := &node{path: path}
 	n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
 	zone := c.Rules.Zone(n.path)
 	switch {
-	case !n.is(unix.S_IFREG) || c.judge(zone, n, false) != nil:
+	case !n.is(kind) || c.judge(zone, n, false) != nil:
 		return -1, unix.ENOENT
 	case c.Rules.MayRedact(n.path):
 		return c.openToRead(r, zone, n, unix.O_RDONLY)

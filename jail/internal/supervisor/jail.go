@@ -52,8 +52,9 @@ const (
 )
 
 // Pin notes an entry of the private /tmp or /dev/shm on or in which a zone is
-// about to be mounted. No command may then move it, and the zone with it.
-func (j *Jail) Pin(top string, exists bool) {
+// about to be mounted. No command may then move it, and the zone with it. It
+// reports whether the entry only stands for the host's.
+func (j *Jail) Pin(top string, exists bool) bool {
 	j.names.Lock()
 	defer j.names.Unlock()
 	if j.mounted == nil {
@@ -64,6 +65,7 @@ func (j *Jail) Pin(top string, exists bool) {
 	} else if j.mounted[top] == unmounted {
 		j.mounted[top] = ownMountPoint
 	}
+	return j.mounted[top] == standIn
 }
 
 // Still runs f while no command can change a file's name or open one.

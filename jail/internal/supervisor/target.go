@@ -151,6 +151,9 @@ const (
 
 // process returns the id of the caller's process.
 func (r *request) process() int {
+	if unix.Tgkill(r.tid(), r.tid(), 0) == nil { // it is the first thread, as most are
+		return r.tid()
+	}
 	pid, _ := readProc(procPath(r.tid(), "status")).number("Tgid", 10)
 	return int(pid)
 }

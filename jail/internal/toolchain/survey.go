@@ -154,6 +154,10 @@ func matchesAny(name string, patterns ...string) bool {
 		if !strings.Contains(pattern, "*") && !strings.Contains(pattern, "?") {
 			return pattern == name
 		}
+		// This runs for every name in every folder of PATH, and Match is slow on a leading star.
+		if end := pattern[max(strings.LastIndexByte(pattern, '*'), strings.LastIndexByte(pattern, '?'))+1:]; !strings.HasSuffix(name, end) {
+			return false
+		}
 		matched, _ := filepath.Match(pattern, name)
 		return matched
 	})

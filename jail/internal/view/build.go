@@ -14,12 +14,15 @@ import (
 // Mount puts an object of the host's at a path of the view.
 type Mount struct {
 	Path string
-	// Source is an O_PATH descriptor.
+	// Source is an O_PATH descriptor, or Empty.
 	Source     int
 	Dir        bool
 	Write      bool
 	HasDevices bool
 }
+
+// Empty is the Source of a new folder in memory, for further mounts to go in.
+const Empty = -1
 
 // Build returns a descriptor of a new mount namespace. links lists, in pairs,
 // symbolic links to make and their targets.
@@ -55,7 +58,7 @@ func build(mounts []Mount, links []string) (int, error) {
 	root, ownRoot := trees[0], mounts[0].Path != "/"
 	if ownRoot {
 		var err error
-		if root, err = emptyRoot(); err != nil {
+		if root, err = emptyFolder(); err != nil {
 			return -1, fmt.Errorf("mount a new root: %w", err)
 		}
 		defer unix.Close(root)
@@ -88,6 +91,9 @@ func build(mounts []Mount, links []string) (int, error) {
 }
 
 func detachedCopy(m Mount) (int, error) {
+	if m.Source == Empty {
+		return emptyFolder()
+	}
 	const whole = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
 	tree, err := unix.OpenTree(m.Source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|whole)
 	if err != nil {
@@ -107,7 +113,7 @@ func detachedCopy(m Mount) (int, error) {
 	return tree, nil
 }
 
-func emptyRoot() (int, error) {
+func emptyFolder() (int, error) {
 	tmpfs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return -1, err

@@ -3,6 +3,7 @@ package warden
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -162,6 +163,10 @@ func (c *command) Connected(port uint16, fd int) {
 // openProjectFiles lists the journaled files that running commands hold open for writing.
 // It is called with launching held.
 func (w *warden) openProjectFiles() ([]string, error) {
+	writes := func(c *command) bool { return c.rules.WriteWorkspace || len(c.rules.Write) > 0 }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(w.commands)), writes) {
+		return nil, nil
+	}
 	paths, err := w.jail.OpenForWriting()
 	if err != nil {
 		return nil, fmt.Errorf("list the files that are open for writing: %w", err)

@@ -110,7 +110,6 @@ func (w *warden) build(c *confinement) (err error) {
 		} // any other zone that is not there opens nothing
 	}
 	if w.setup.Namespaces {
-		w.pin(anchors)
 		if c.namespace, err = w.buildView(c.rules, anchors); err != nil {
 			return err
 		}
@@ -151,12 +150,19 @@ func (w *warden) privateSource(path string) string {
 	return w.setup.SharedMemory + strings.TrimPrefix(path, "/dev/shm")
 }
 
-func (w *warden) pin(anchors []anchor) {
+// pin fixes the entries of /tmp and /dev/shm that lead to anchors. It returns
+// empty mounts for those that stand for the host's, which keep the way down off the disk.
+func (w *warden) pin(anchors []anchor) (mounts []view.Mount) {
 	for _, a := range anchors {
-		if top := guard.TempTop(a.at); top != "" {
-			w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil)
+		top := guard.TempTop(a.at)
+		if top == "" || slices.ContainsFunc(mounts, func(m view.Mount) bool { return m.Path == top }) {
+			continue
+		}
+		if w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil) && top != a.at {
+			mounts = append(mounts, view.Mount{Path: top, Source: view.Empty, Dir: true})
 		}
 	}
+	return mounts
 }
 
 var errShut = errors.New("not open")
@@ -201,7 +207,7 @@ var viewLinks = []string{
 }
 
 func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
-	var mounts []view.Mount
+	mounts := w.pin(anchors)
 	for _, a := range anchors {
 		device := a.Kind == guard.KindDevice || a.mode&unix.S_IFMT == unix.S_IFCHR || a.mode&unix.S_IFMT == unix.S_IFBLK
 		// A device takes writes on a read-only mount; its mode and owner do not.

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/guard"
-	"marex/jail/internal/nolink"
 )
 
 // Each command runs under two Landlock rulesets, one inside the other. The
@@ -99,15 +98,6 @@ func (w *warden) buildRulesets(c *confinement, anchors []anchor) (err error) {
 }
 
 func ruleset(config landlock.Config, anchors []anchor, rightsAt func(anchor) landlock.AccessFSSet, rules ...landlock.Rule) (int, error) {
-	for _, a := range anchors {
-		rights := rightsAt(a) & config.HandledAccessFS
-		if !a.isDir() {
-			rights &= forFiles
-		}
-		if rights != 0 {
-			rules = append(rules, landlock.PathAccess(rights, nolink.Descriptor(a.handle)))
-		}
-	}
 	fd, _, err := config.NewRulesetFD(rules...)
 	if err == nil && fd < 0 {
 		err = unix.ENOSYS
@@ -115,7 +105,24 @@ func ruleset(config landlock.Config, anchors []anchor, rightsAt func(anchor) lan
 	if err != nil {
 		return -1, fmt.Errorf("build a Landlock ruleset: %w", err)
 	}
+	for _, a := range anchors {
+		rights := rightsAt(a) & config.HandledAccessFS
+		if !a.isDir() {
+			rights &= forFiles
+		}
+		if rights == 0 {
+			continue
+		}
+		if err := allow(fd, a.handle, rights); err != nil {
+			unix.Close(fd)
+			return -1, fmt.Errorf("add %s to a Landlock ruleset: %w", a.at, err)
+		}
+	}
 	return fd, nil
+}
+
+func allow(rulesetFD, object int, rights landlock.AccessFSSet) error {
+	return ll.LandlockAddPathBeneathRule(rulesetFD, &ll.PathBeneathAttr{AllowedAccess: uint64(rights), ParentFd: object}, 0)
 }
 
 // restrict confines the calling thread. In a view it adds the right to list the
@@ -127,7 +134,7 @@ func restrict(rulesetFD int, listAbove bool) error {
 			return err
 		}
 		defer unix.Close(root)
-		if err := ll.LandlockAddPathBeneathRule(rulesetFD, &ll.PathBeneathAttr{AllowedAccess: ll.AccessFSReadDir, ParentFd: root}, 0); err != nil {
+		if err := allow(rulesetFD, root, ll.AccessFSReadDir); err != nil {
 			return err
 		}
 	}

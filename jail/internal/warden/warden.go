@@ -27,14 +27,14 @@ import (
 // marex by name spares the process that cleans up after it.
 const Name = "jail-warden"
 
-// Socket is the descriptor on which the warden talks to its owner.
-const Socket = 3
+// socket is the descriptor on which the warden talks to its owner.
+const socket = 3
 
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == Name {
 		// During init this goroutine is locked to the main thread, so none of
 		// the threads that get confined and thrown away can be that one.
-		serve(wire.New(Socket))
+		serve(wire.New(socket))
 		unix.Exit(0)
 	}
 }
@@ -94,7 +94,6 @@ func (w *warden) harden() error {
 		_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0, 0, 0) // only for ps
 	}
 	for _, option := range []struct{ name, value int }{
-		{unix.PR_SET_DUMPABLE, 0},
 		{unix.PR_SET_CHILD_SUBREAPER, 1}, // orphans come here; and Yama lets only an ancestor read their memory
 		{unix.PR_SET_NO_NEW_PRIVS, 1},
 	} {
@@ -116,6 +115,10 @@ func (w *warden) harden() error {
 }
 
 func (w *warden) prepare() error {
+	// No sooner, since it also shuts the owner out of the id maps.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("prctl: %w", err)
+	}
 	switch {
 	case w.setup.Namespaces:
 		if err := view.Prepare(w.setup.SharedMemory); err != nil {
@@ -205,10 +208,7 @@ func (w *warden) beginTurn(turn *wire.Turn) (err error) {
 	defer w.launching.Unlock()
 	w.jail.Still(func() {
 		var open []string
-		if len(w.commands) > 0 {
-			open, err = w.openProjectFiles()
-		}
-		if err == nil {
+		if open, err = w.openProjectFiles(); err == nil {
 			err = w.recorder.Begin(turn.Name, turn.Quota, open)
 		}
 	})

@@ -19,6 +19,8 @@ const (
 	workerName = "marex-tool"
 	// warmWorkers is how many reads of the workspace run at once.
 	warmWorkers = 4
+	// idleTime is how long they stay after the last read. A new one takes milliseconds, and each holds megabytes.
+	idleTime    = time.Second
 	readTimeout = 60 * time.Second
 	webTimeout  = 30 * time.Second
 )
@@ -66,6 +68,7 @@ type Client struct {
 	// A job takes a slot, which holds an idle worker or nil. Slots with workers are taken first.
 	idle, empty chan *worker
 	writing     chan struct{}
+	retiring    *time.Timer
 }
 
 // NewClient returns a client for the jail of the workspace, given by its real path.
@@ -78,11 +81,17 @@ func NewClient(j *jail.Jail, workspace string) *Client {
 	for range warmWorkers {
 		c.empty <- nil
 	}
+	c.retiring = time.AfterFunc(idleTime, c.retire)
 	return c
 }
 
 // Close ends the idle workers. Call it once no job is running.
 func (c *Client) Close() {
+	c.retiring.Stop()
+	c.retire()
+}
+
+func (c *Client) retire() {
 	for {
 		select {
 		case w := <-c.idle:
@@ -115,7 +124,8 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, timeout(readTimeout))
 	defer cancel()
-	if p := job.Policy; len(p.Read)+len(p.Write)+len(p.RevealRead)+len(p.RevealWrite) > 0 {
+	// Without a supervisor, only what was there when a process started is hidden from it.
+	if job.Policy.OpensPaths() || c.jail.Status().Unsupervised != "" {
 		return runOnce(ctx, c.jail, command, req)
 	}
 	return c.runWarm(ctx, req)
@@ -186,6 +196,7 @@ func (c *Client) runWarm(ctx context.Context, req request) (Output, error) {
 		answer, err := w.exchange(ctx, req)
 		if err == nil {
 			c.idle <- w
+			c.retiring.Reset(idleTime)
 			return answer.output()
 		}
 		// A worker that had been idle may have died before this job, which is safe to repeat.

@@ -3,20 +3,19 @@ package tools
 import (
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/git-pkgs/gitignore"
+	"golang.org/x/sys/unix"
 
 	"marex/jail"
 )
 
 const (
 	recordsFolder = ".marex"
-	// batchFiles is how many files are opened in one exchange with the supervisor.
-	batchFiles     = 128
-	maxIgnoreBytes = 4 << 20
+	// How many are opened in one exchange with the supervisor.
+	batchFiles   = 128
+	batchFolders = 64
 )
 
 // batch is a run of the files that a walk finds.
@@ -38,13 +37,41 @@ type walker struct {
 	pending batch
 }
 
+// A branch is a folder that the walk has yet to visit.
+type branch struct {
+	place
+	// prefix is its path from the start of the walk, with a final slash.
+	prefix string
+	// rules are those of the folder above.
+	rules  ignoreRules
+	listed bool
+	files  []string
+}
+
 func (w walker) walk(start place) error {
 	entries, err := start.entries()
 	if err != nil {
 		return err
 	}
 	w.pending = batch{start: start}
-	if w.descend(start, "", entries, rulesAbove(start)) && len(w.pending.paths) > 0 {
+	// The branch to visit next is the last.
+	stack := w.push(nil, branch{place: start, rules: rulesAbove(start)}, entries)
+	for len(stack) > 0 {
+		next := stack[len(stack)-1]
+		if !next.listed {
+			if stack, err = w.listAhead(stack); err != nil {
+				return err
+			}
+			continue
+		}
+		stack = stack[:len(stack)-1]
+		for _, file := range next.files {
+			if !w.add(file) {
+				return nil
+			}
+		}
+	}
+	if len(w.pending.paths) > 0 {
 		w.visit(w.pending)
 	}
 	return nil
@@ -59,107 +86,68 @@ func (w *walker) add(file string) bool {
 	return w.visit(full)
 }
 
-func (w *walker) descend(folder place, prefix string, entries []fs.DirEntry, rules ignoreRules) bool {
-	rules = rules.within(folder, func(name string) bool {
+// listAhead lists the branches that are due soonest, all opened in one exchange.
+func (w *walker) listAhead(stack []branch) ([]branch, error) {
+	rest := max(0, len(stack)-batchFolders)
+	due := slices.Clone(stack[rest:])
+	folders := batch{start: w.pending.start}
+	for _, b := range due {
+		if !b.listed {
+			folders.paths = append(folders.paths, b.prefix)
+		}
+	}
+	descriptors, err := folders.open()
+	if err != nil {
+		return nil, err
+	}
+	stack = stack[:rest]
+	for _, b := range due {
+		if b.listed {
+			stack = append(stack, b)
+			continue
+		}
+		stack = w.push(stack, b, entriesOf(descriptors[0], b.path))
+		descriptors = descriptors[1:]
+	}
+	return stack, nil
+}
+
+// entriesOf lists and closes a folder. One that is hidden, unreadable or gone is empty.
+func entriesOf(fd int, path string) []fs.DirEntry {
+	if fd < 0 {
+		return nil
+	}
+	_ = unix.SetNonblock(fd, false) // or package os would try to poll it
+	folder := os.NewFile(uintptr(fd), path)
+	defer folder.Close()
+	entries, _ := folder.ReadDir(-1)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries
+}
+
+// push puts a branch with its files on the stack, on top of the folders in it.
+func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch {
+	rules := b.rules.within(b.place, func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
 	})
-	var folders []string
+	first := len(stack)
 	for _, entry := range entries {
-		switch name, fromStart := entry.Name(), prefix+entry.Name(); {
+		switch name, fromStart := entry.Name(), b.prefix+entry.Name(); {
 		case name == ".git", name == recordsFolder:
 		case entry.IsDir():
-			if w.enter(fromStart) && !rules.ignores(folder, name, true) {
-				folders = append(folders, name)
+			if w.enter(fromStart) && !rules.ignores(b.place, name, true) {
+				stack = append(stack, branch{place: b.join(name), prefix: fromStart + "/", rules: rules})
 			}
-		case w.want(fromStart) && !rules.ignores(folder, name, false) && !w.add(fromStart):
-			return false
+		case w.want(fromStart) && !rules.ignores(b.place, name, false):
+			b.files = append(b.files, fromStart)
 		}
 	}
-	for _, name := range folders {
-		inner := folder.join(name)
-		entries, _ := os.ReadDir(inner.path) // hidden, unreadable or gone
-		if !w.descend(inner, prefix+name+"/", entries, rules) {
-			return false
-		}
-	}
-	return true
+	slices.Reverse(stack[first:])
+	b.listed = true
+	return append(stack, b)
 }
 
-// ignoreRules is the ignore files in force in one folder, outermost first.
-type ignoreRules struct {
-	files   []ignoreFile
-	matcher *gitignore.Matcher
-}
-
-type ignoreFile struct {
-	// folder is relative to the workspace, and empty for the workspace itself.
-	folder  string
-	content []byte
-}
-
-// rulesAbove returns the rules of the folders that lead to start. Those that
-// ignore start itself are dropped, since it was asked for by name.
-func rulesAbove(start place) ignoreRules {
-	var rules ignoreRules
-	if start.path == start.workspace || path.IsAbs(start.relative()) {
-		return rules
-	}
-	folder := place{start.workspace, start.workspace}
-	for name := range strings.SplitSeq(start.relative(), "/") {
-		rules = rules.within(folder, func(name string) bool {
-			_, err := os.Lstat(folder.join(name).path)
-			return err == nil
-		})
-		if rules.ignores(folder, name, true) {
-			rules = ignoreRules{}
-		}
-		folder = folder.join(name)
-	}
-	return rules
-}
-
-// within returns the rules for a folder's entries, given those that applied to the folder.
-func (r ignoreRules) within(folder place, has func(name string) bool) ignoreRules {
-	var names []string
-	if has(".git") { // an outer repository's rules stop at an inner one
-		r, names = ignoreRules{}, []string{".git/info/exclude"}
-	}
-	if has(".gitignore") {
-		names = append(names, ".gitignore")
-	}
-	if len(names) == 0 {
-		return r
-	}
-	for _, name := range names {
-		if f, err := folder.join(name).open(); err == nil {
-			content, _ := f.head(maxIgnoreBytes) // as in git, a file that cannot be read has no rules
-			f.close()
-			r.files = append(slices.Clip(r.files), ignoreFile{inWorkspace(folder), decode(content)})
-		}
-	}
-	r.matcher = gitignore.New("")
-	for _, file := range r.files {
-		r.matcher.AddPatterns(file.content, file.folder)
-	}
-	return r
-}
-
-func (r ignoreRules) ignores(folder place, name string, isFolder bool) bool {
-	if len(r.files) == 0 {
-		return false
-	}
-	if parent := inWorkspace(folder); parent != "" {
-		name = parent + "/" + name
-	}
-	return r.matcher.MatchPath(name, isFolder)
-}
-
-// inWorkspace returns the path from the workspace, which is empty for the workspace itself.
-func inWorkspace(p place) string {
-	return strings.TrimPrefix(strings.TrimPrefix(p.path, p.workspace), "/")
-}
-
-// open returns a descriptor for each path, or -1 where the file is hidden, unreadable or not regular.
+// open returns a descriptor for each path, or -1 where the file is hidden, unreadable or of another type.
 func (b batch) open() ([]int, error) {
 	descriptors, err := jail.OpenAll(b.start.path, b.paths)
 	if err != nil {

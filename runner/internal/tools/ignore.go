@@ -1,0 +1,86 @@
+package tools
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/git-pkgs/gitignore"
+)
+
+const maxIgnoreBytes = 4 << 20
+
+// ignoreRules is the ignore files in force in one folder, outermost first.
+type ignoreRules struct {
+	files   []ignoreFile
+	matcher *gitignore.Matcher
+}
+
+type ignoreFile struct {
+	// folder is relative to the workspace, and empty for the workspace itself.
+	folder  string
+	content []byte
+}
+
+// rulesAbove returns the rules of the folders that lead to start. Those that
+// ignore start itself are dropped, since it was asked for by name.
+func rulesAbove(start place) ignoreRules {
+	var rules ignoreRules
+	if start.path == start.workspace || path.IsAbs(start.relative()) {
+		return rules
+	}
+	folder := place{start.workspace, start.workspace}
+	for name := range strings.SplitSeq(start.relative(), "/") {
+		rules = rules.within(folder, func(name string) bool {
+			_, err := os.Lstat(folder.join(name).path)
+			return err == nil
+		})
+		if rules.ignores(folder, name, true) {
+			rules = ignoreRules{}
+		}
+		folder = folder.join(name)
+	}
+	return rules
+}
+
+// within returns the rules for a folder's entries, given those that applied to the folder.
+func (r ignoreRules) within(folder place, has func(name string) bool) ignoreRules {
+	var names []string
+	if has(".git") { // an outer repository's rules stop at an inner one
+		r, names = ignoreRules{}, []string{".git/info/exclude"}
+	}
+	if has(".gitignore") {
+		names = append(names, ".gitignore")
+	}
+	if len(names) == 0 {
+		return r
+	}
+	for _, name := range names {
+		if f, err := folder.join(name).open(); err == nil {
+			content, _ := f.head(maxIgnoreBytes) // as in git, a file that cannot be read has no rules
+			f.close()
+			r.files = append(slices.Clip(r.files), ignoreFile{inWorkspace(folder), decode(content)})
+		}
+	}
+	r.matcher = gitignore.New("")
+	for _, file := range r.files {
+		r.matcher.AddPatterns(file.content, file.folder)
+	}
+	return r
+}
+
+func (r ignoreRules) ignores(folder place, name string, isFolder bool) bool {
+	if len(r.files) == 0 {
+		return false
+	}
+	if parent := inWorkspace(folder); parent != "" {
+		name = parent + "/" + name
+	}
+	return r.matcher.MatchPath(name, isFolder)
+}
+
+// inWorkspace returns the path from the workspace, which is empty for the workspace itself.
+func inWorkspace(p place) string {
+	return strings.TrimPrefix(strings.TrimPrefix(p.path, p.workspace), "/")
+}

@@ -28,7 +28,7 @@ var allowance = map[string]int{"descriptors": 0, "mounts": 0, "threads": 6, "kB"
 // garbage that it can be on its way there for thousands of calls.
 const firstHeapKB = 4096
 
-// readAtRest waits until no process is left but marex, its warden and its warm workers, and reads their gauges.
+// readAtRest waits until no process is left but marex, its warden, its warm workers and a spare shell, and reads their gauges.
 func readAtRest(t *testing.T, pid int) reading {
 	const warmWorkers = 4
 	var family []e2e.Process
@@ -38,7 +38,8 @@ func readAtRest(t *testing.T, pid int) reading {
 		for _, p := range family {
 			count[p.Name]++
 		}
-		return count[wardenName] == 1 && count[workerName] <= warmWorkers && len(family) == 2+count[workerName]
+		return count[wardenName] == 1 && count[workerName] <= warmWorkers && count["bash"] <= 1 &&
+			len(family) == 2+count[workerName]+count["bash"]
 	})
 	if !atRest {
 		t.Fatalf("with no call under way there are these processes: %+v", family)
@@ -56,10 +57,13 @@ func readAtRest(t *testing.T, pid int) reading {
 			r[g] = max(r[g], amount)
 		}
 	}
-	// The number of warm workers goes up and down, and each has its share of the others' descriptors.
-	workers := len(family) - 2
-	r[gauge{"marex", "descriptors"}] -= 3 * workers
-	r[gauge{wardenName, "descriptors"}] -= workers
+	// The number of these helpers goes up and down, and each has its share of the others' descriptors.
+	for _, p := range family {
+		if pipes, ok := map[string]int{workerName: 3, "bash": 2}[p.Name]; ok {
+			r[gauge{"marex", "descriptors"}] -= pipes
+			r[gauge{wardenName, "descriptors"}] -= 3 // its listener, and two folders in /proc
+		}
+	}
 	return r
 }
 

@@ -152,6 +152,7 @@ func TestAWarmWorkerIsReusedAndReplaced(t *testing.T) {
 	j := newJailed(newTree(t, "f", "one"))
 	idle := func() *worker {
 		wantText(t, j.do(j.reading("f")).Text, "1\tone\n")
+		j.retiring.Stop()
 		w := <-j.idle
 		j.idle <- w
 		return w
@@ -165,6 +166,18 @@ func TestAWarmWorkerIsReusedAndReplaced(t *testing.T) {
 	if idle() == first {
 		t.Fatal("the dead worker is still in use")
 	}
+}
+
+func TestAnIdleWorkerEnds(t *testing.T) {
+	j := newJailed(newTree(t, "f", "one"))
+	j.do(j.reading("f"))
+	j.retiring.Stop()
+	w := <-j.idle
+	j.idle <- w
+	j.retiring.Reset(0)
+	_, err := w.process.Wait()
+	must(t, err)
+	wantText(t, j.do(j.reading("f")).Text, "1\tone\n")
 }
 
 func TestParallelAndCancelledJobsGetTheirOwnAnswers(t *testing.T) {

@@ -152,13 +152,15 @@ func (w *warden) privateSource(path string) string {
 
 // pin fixes the entries of /tmp and /dev/shm that lead to anchors. It returns
 // empty mounts for those that stand for the host's, which keep the way down off the disk.
-func (w *warden) pin(anchors []anchor) (mounts []view.Mount) {
+func (w *warden) pin(rules *guard.Rules, anchors []anchor) (mounts []view.Mount) {
 	for _, a := range anchors {
 		top := guard.TempTop(a.at)
 		if top == "" || slices.ContainsFunc(mounts, func(m view.Mount) bool { return m.Path == top }) {
 			continue
 		}
-		if w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil) && top != a.at {
+		standsIn := w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil)
+		// Where the host's own temp folder is in view, an empty mount would cover what was approved.
+		if temp, _ := nolink.Split(top); standsIn && top != a.at && rules.Zone(temp).Kind == guard.KindTemp {
 			mounts = append(mounts, view.Mount{Path: top, Source: view.Empty, Dir: true})
 		}
 	}
@@ -207,7 +209,7 @@ var viewLinks = []string{
 }
 
 func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
-	mounts := w.pin(anchors)
+	mounts := w.pin(rules, anchors)
 	for _, a := range anchors {
 		device := a.Kind == guard.KindDevice || a.mode&unix.S_IFMT == unix.S_IFCHR || a.mode&unix.S_IFMT == unix.S_IFBLK
 		// A device takes writes on a read-only mount; its mode and owner do not.

@@ -1,0 +1,34 @@
+package jail_test
+
+import (
+	"os"
+	"testing"
+
+	"marex/jail"
+)
+
+// moveInto puts the workspace two levels down in a temp folder of the host's, and returns the level between.
+func (w *world) moveInto(temp string) string {
+	top, err := os.MkdirTemp(temp, "marex-test-")
+	w.must(err)
+	w.Cleanup(func() { os.RemoveAll(top) })
+	w.workspace = top + "/project"
+	w.config.Workspace = w.workspace
+	w.must(os.Mkdir(w.workspace, 0o755))
+	return top
+}
+
+func TestApprovingATempFolderOpensWhatLiesBesideTheWorkspace(t *testing.T) {
+	everywhere(t, func(w *world) {
+		for _, temp := range []string{"/tmp", "/dev/shm"} {
+			beside := w.write(w.moveInto(temp)+"/beside", secret)
+			w.sh("cat " + beside).denied(jail.RuleOutside)
+			w.shWith(jail.Policy{Read: []string{temp}}, "cat "+beside).works().prints(secret)
+			w.shWith(jail.Policy{Write: []string{temp}}, "echo changed > "+beside).works()
+			if got := w.content(beside); got != "changed\n" {
+				w.Errorf("%s holds %q", beside, got)
+			}
+			w.restart()
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"marex/internal/testhost"
 	"marex/jail"
 )
 
@@ -31,4 +32,12 @@ func TestApprovingATempFolderOpensWhatLiesBesideTheWorkspace(t *testing.T) {
 			w.restart()
 		}
 	})
+}
+
+func TestWithoutASupervisorNoWriteBesideTheWorkspaceIsLost(t *testing.T) {
+	everywhere(t, func(w *world) {
+		o := w.sh("echo x > " + w.moveInto("/tmp") + "/beside")
+		o.expect(o.Status != 0, "failure")
+		w.sh("echo x > file; echo x > /tmp/file").works()
+	}, testhost.Native().WithListener())
 }

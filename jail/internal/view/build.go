@@ -21,7 +21,7 @@ type Mount struct {
 	HasDevices bool
 }
 
-// Empty is the Source of a new folder in memory, for further mounts to go in.
+// Empty is the Source of a new folder in memory, for further mounts to go in. It ends up read-only.
 const Empty = -1
 
 // Build returns a descriptor of a new mount namespace. links lists, in pairs,
@@ -83,11 +83,24 @@ func build(mounts []Mount, links []string) (int, error) {
 		}
 	}
 	if ownRoot {
-		if err := unix.MountSetattr(root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		if err := makeReadOnly(root); err != nil {
 			return -1, fmt.Errorf("make the root read-only: %w", err)
 		}
 	}
+	for i, m := range mounts {
+		if m.Source != Empty {
+			continue
+		}
+		if err := makeReadOnly(trees[i]); err != nil {
+			return -1, fmt.Errorf("make %s read-only: %w", m.Path, err)
+		}
+	}
 	return unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// makeReadOnly leaves the mounts beneath as they are.
+func makeReadOnly(mount int) error {
+	return unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 func detachedCopy(m Mount) (int, error) {

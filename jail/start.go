@@ -1,12 +1,14 @@
 package jail
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -62,6 +64,11 @@ func startWarden(namespaces bool) (*link, error) {
 		helper.Capabilities, step = warden.Capabilities(), "create namespaces"
 	}
 	l.pid, err = spawn.StartHelper(helper)
+	unmapped := namespaces
+	if namespaces && os.Geteuid() == 0 && errors.Is(err, unix.EACCES) {
+		l.pid, err = startMapped(helper)
+		unmapped = false
+	}
 	unix.Close(ends[1])
 	if err != nil {
 		l.conn.Close()
@@ -69,13 +76,26 @@ func startWarden(namespaces bool) (*link, error) {
 		return nil, fmt.Errorf("%s: %w", step, err)
 	}
 	go l.listen()
-	if namespaces {
+	if unmapped {
 		if err := mapIDs(l.pid); err != nil {
 			l.close()
 			return nil, fmt.Errorf("map ids into the namespace: %w", err)
 		}
 	}
 	return l, nil
+}
+
+// startMapped is the slower start, for root, that maps the ids before exec. Until
+// then root has no power over files, and cannot run one that is private to another user.
+func startMapped(h spawn.Helper) (pid int, err error) {
+	log := uintptr(h.Log)
+	return syscall.ForkExec("/proc/self/exe", []string{h.Name}, &syscall.ProcAttr{
+		Dir: "/", Files: []uintptr{log, log, log, uintptr(h.Socket)},
+		Sys: &syscall.SysProcAttr{
+			Setsid: true, Cloneflags: h.Namespaces,
+			UidMappings: identityMap("uid_map"), GidMappings: identityMap("gid_map"),
+		},
+	})
 }
 
 // mapIDs gives the warden this user's ids. Root maps every id that it has, where it
@@ -90,10 +110,10 @@ func mapIDs(pid int) error {
 		return os.NewSyscallError(name, err)
 	}
 	mapOne := func(name string, id int) error {
-		if os.Geteuid() == 0 && write(name, identityMap(name)) == nil {
+		if os.Geteuid() == 0 && write(name, mapText(identityMap(name)...)) == nil {
 			return nil
 		}
-		return write(name, fmt.Sprintf("%d %d 1\n", id, id))
+		return write(name, mapText(syscall.SysProcIDMap{ContainerID: id, HostID: id, Size: 1}))
 	}
 	if err := write("setgroups", "deny"); err != nil {
 		return err
@@ -105,12 +125,20 @@ func mapIDs(pid int) error {
 }
 
 // identityMap maps each range of this process's own map to itself.
-func identityMap(name string) string {
-	var ranges strings.Builder
+func identityMap(name string) (ranges []syscall.SysProcIDMap) {
 	for line := range strings.Lines(readSetting("/proc/self/" + name)) {
-		if fields := strings.Fields(line); len(fields) == 3 {
-			ranges.WriteString(fields[0] + " " + fields[0] + " " + fields[2] + "\n")
+		var first, outside, size int
+		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
+			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
 		}
 	}
-	return ranges.String()
+	return ranges
+}
+
+func mapText(ranges ...syscall.SysProcIDMap) string {
+	var text strings.Builder
+	for _, r := range ranges {
+		fmt.Fprintln(&text, r.ContainerID, r.HostID, r.Size)
+	}
+	return text.String()
 }

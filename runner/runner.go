@@ -85,7 +85,7 @@ func New(options Options) (*Runner, error) {
 	if options.Environ == nil {
 		options.Environ = os.Environ()
 	}
-	r := &Runner{options: options, workspace: workspace}
+	r := &Runner{options: options, workspace: workspace, spare: spareShell{workspace: workspace}}
 	r.home, _ = realFolder(r.getenv("HOME")) // without a home, "~" is an ordinary name
 	if options.Queue == nil {
 		r.options.Queue = approvals.NewQueue(0)

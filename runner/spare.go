@@ -21,6 +21,8 @@ const (
 // starting one takes longer than most such commands do. It waits under the
 // narrowest policy, and serves one command.
 type spareShell struct {
+	workspace string
+
 	mu   sync.Mutex
 	next *waitingShell
 }
@@ -28,6 +30,8 @@ type spareShell struct {
 type waitingShell struct {
 	jail *jail.Jail
 	env  []string
+	// folder is what the workspace's path led to. The shell stays there even if another takes its place.
+	folder os.FileInfo
 
 	// The rest is set before started closes. process is nil if the start failed.
 	started        chan struct{}
@@ -44,13 +48,14 @@ func (f *flight) suitsSpare(script string) bool {
 // run hands the script to the waiting shell, and returns that and its output,
 // or nil if there is none to use. Either way it starts one for the next command.
 func (s *spareShell) run(open *jail.Jail, env []string, script string) (*jail.Process, *os.File) {
-	next := &waitingShell{jail: open, env: env, started: make(chan struct{})}
+	folder, _ := os.Stat(s.workspace) // nil is the same as no other
+	next := &waitingShell{jail: open, env: env, folder: folder, started: make(chan struct{})}
 	defer func() { go next.start() }()
 	w := s.swap(next)
 	if w == nil {
 		return nil, nil
 	}
-	if w.jail == open && slices.Equal(w.env, env) {
+	if w.jail == open && slices.Equal(w.env, env) && os.SameFile(w.folder, folder) {
 		if _, err := w.script.WriteString(script); err == nil { // a command may have killed it
 			w.script.Close()
 			return w.process, w.output

@@ -1,0 +1,26 @@
+package runner
+
+import (
+	"os"
+	"testing"
+
+	"marex/risk"
+)
+
+// awaitSpare returns once a shell is waiting for the next command.
+func (r *rig) awaitSpare() {
+	r.bash("true").is(Done)
+	<-r.spare.next.started
+}
+
+func TestReadingFollowsAWorkspaceThatWasReplaced(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.awaitSpare()
+		if err := os.Rename(r.work, r.work+".old"); err != nil {
+			t.Fatal(err)
+		}
+		r.put("a.txt", "beta\n")
+		r.bash("cat a.txt").is(Done, "beta")
+	})
+}

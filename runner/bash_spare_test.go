@@ -24,3 +24,17 @@ func TestReadingFollowsAWorkspaceThatWasReplaced(t *testing.T) {
 		r.bash("cat a.txt").is(Done, "beta")
 	})
 }
+
+func TestTheWaitingShellAddsNothingToAScript(t *testing.T) {
+	r := newRig(t, risk.Auto)
+	for script, want := range map[string]string{
+		"echo (":                          "`echo ('",
+		"-x":                              "-x: command not found",
+		`echo "[$_]"`:                     "[bash]",
+		`echo "[$BASH_EXECUTION_STRING]"`: `[echo "[$BASH_EXECUTION_STRING]"]`,
+	} {
+		r.awaitSpare()
+		got := r.misrated(risk.Low, toolBash, args{"command": script})
+		got.is(got.State, want)
+	}
+}

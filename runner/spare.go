@@ -13,8 +13,9 @@ const (
 	// maxSpareScript is what a pipe delivers whole or not at all.
 	maxSpareScript = 4096
 	// scriptWhenReady waits for a script on its input, and runs it as bash -c would.
-	scriptWhenReady = `exec 9<&0 </dev/null; IFS= read -r -d '' -u 9 marex_script; exec 9<&-; SECONDS=0; ` +
-		`eval "unset marex_script; $marex_script"`
+	// It uses the variable that bash -c sets, so that no text of its own shows in a syntax error.
+	scriptWhenReady = `exec 9<&0 </dev/null; IFS= read -r -d '' -u 9 BASH_EXECUTION_STRING; exec 9<&-; SECONDS=0; : "$0"; ` +
+		`eval -- "$BASH_EXECUTION_STRING"`
 )
 
 // spareShell keeps a bash started for the next command that only reads, since

@@ -137,7 +137,9 @@ func TestASocketThatLostItsAddressStaysOnLoopback(t *testing.T) {
 		w.must(err)
 		port := listener.Addr().(*net.TCPAddr).Port
 		w.must(listener.Close())
-		w.run(probeCommand(jail.Policy{HostPorts: []uint16{uint16(port)}}, "rebind", "tcp", strconv.Itoa(port))).works().prints("on [127 0 0 1]")
+		o := w.run(probeCommand(jail.Policy{HostPorts: []uint16{uint16(port)}}, "rebind", "tcp", strconv.Itoa(port)))
+		// Linux 7.3 itself refuses to listen on a socket that has tried to connect.
+		o.expect(o.output == "on [127 0 0 1]\n" || o.output == "EINVAL\n", "loopback, or a refusal")
 		w.probe("rebind", "udp", "0").works().prints("on lo")
 	}, testhost.Container())
 }

@@ -26,7 +26,7 @@ const (
 	// The kernel takes no single argument of 128 KiB or more.
 	maxInlineScript = 100 << 10
 	// scriptFromStdin runs a longer script as bash -c would, having read all of it and closed stdin.
-	scriptFromStdin = `IFS= read -r -d '' marex_script; exec </dev/null; eval "unset marex_script; $marex_script"`
+	scriptFromStdin = `IFS= read -r -d '' BASH_EXECUTION_STRING; exec </dev/null; eval -- "$BASH_EXECUTION_STRING"`
 )
 
 var errTimeout = errors.New("timed out")

@@ -175,3 +175,14 @@ func TestAWorkspaceWhoseGitDirectoryLiesOutside(t *testing.T) {
 		}
 	})
 }
+
+func TestANewRepositoryKeepsLinksAsLinks(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("ln -s file link; git add link; git commit -qm link")
+		w.sh("git clone -q . copy; test -L copy/link; git init -q new; ! grep symlinks new/.git/config").works()
+		w.sh("ln -s ../elsewhere .git/tABCDEF").denied(jail.RuleGit)
+		w.sh("ln -s testing .git/tABCDEF").works()
+		w.sh("mv .git/tABCDEF .git/tUVWXYZ").denied(jail.RuleGit)
+	})
+}

@@ -106,6 +106,13 @@ func isSample(name string) bool {
 	return strings.HasSuffix(name, ".sample") && !strings.Contains(name, "/")
 }
 
+// IsLinkProbe reports whether a new link is the one with which "git init" tries the file
+// system. Were it refused, git would check links out as plain files from then on.
+func IsLinkProbe(path, target string) bool {
+	_, name := nolink.Split(path)
+	return target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
+}
+
 func exists(path string) bool {
 	var stat unix.Stat_t
 	return unix.Lstat(path, &stat) == nil

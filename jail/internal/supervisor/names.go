@@ -56,7 +56,7 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 		return c.denyGit(t.path, errControlFile)
 	}
 	completes := guard.Completes(t.path)
-	if kind == unix.S_IFLNK {
+	if kind == unix.S_IFLNK && !guard.IsLinkProbe(t.path, t.linkTo) {
 		if _, inside := guard.InsideGitDir(t.zone, t.path); inside || completes {
 			return c.denyGit(t.path, errors.New("a link in a git directory can redirect git"))
 		}
@@ -68,20 +68,22 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 }
 
 func (c *Call) makeName(r *request, at location, kind uint32, act func(dir int, name string) error) answer {
-	return c.changing(r, at, nameOnly, func(n *node) error {
-		// "mkdir -p" expects this of every folder on its way, inside the policy or not.
-		if n.exists() && (n.is(unix.S_IFDIR) || c.judge(c.Rules.Zone(n.path), n, false) == nil) {
-			return unix.EEXIST
-		}
-		t, err := c.permitCreation(n, kind)
-		if err == nil {
-			err = n.inParent(act)
-		}
-		if err == nil {
-			c.created(t)
-		}
-		return err
-	})
+	return c.changing(r, at, nameOnly, func(n *node) error { return c.makeNode(n, kind, act) })
+}
+
+func (c *Call) makeNode(n *node, kind uint32, act func(dir int, name string) error) error {
+	// "mkdir -p" expects this of every folder on its way, inside the policy or not.
+	if n.exists() && (n.is(unix.S_IFDIR) || c.judge(c.Rules.Zone(n.path), n, false) == nil) {
+		return unix.EEXIST
+	}
+	t, err := c.permitCreation(n, kind)
+	if err == nil {
+		err = n.inParent(act)
+	}
+	if err == nil {
+		c.created(t)
+	}
+	return err
 }
 
 func (c *Call) mkdir(r *request, at location, mode uint64) answer {
@@ -108,7 +110,10 @@ func (c *Call) symlink(r *request, targetAddress uint64, at location) answer {
 	if err != nil {
 		return result(err)
 	}
-	return c.makeName(r, at, unix.S_IFLNK, func(dir int, name string) error { return unix.Symlinkat(content, dir, name) })
+	return c.changing(r, at, nameOnly, func(n *node) error {
+		n.linkTo = content
+		return c.makeNode(n, unix.S_IFLNK, func(dir int, name string) error { return unix.Symlinkat(content, dir, name) })
+	})
 }
 
 // unlink removes a file or a folder. Removing git's own files arms nothing.

@@ -33,6 +33,8 @@ type node struct {
 	folder int
 	// removing is set if the call only takes the name away.
 	removing bool
+	// linkTo is set if the call makes a new symbolic link here.
+	linkTo string
 
 	// For a node that was reached through one of the caller's descriptors:
 	// link is its entry in /proc, and object a handle on what it led to.

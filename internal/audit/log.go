@@ -86,7 +86,6 @@ func (l *Log) WarmUp() {
 	_ = l.atTail(func() error { return nil })
 }
 
-
 func (l *Log) append(r record) error {
 	return l.atTail(func() error {
 		if r.Intent != nil {

@@ -279,6 +279,11 @@ func TestPipedRequestsAreAnsweredUnlessCancelled(t *testing.T) {
 `, "mcp").Want(0).Out(`"id":"last"`).Never(`"id":2`)
 }
 
+func TestABadLineIsAnsweredAndTheNextIsServed(t *testing.T) {
+	e2e.New(t).Feed("{\"jsonrpc\":\n\n17\n"+`{"jsonrpc":"2.0","id":"last","method":"ping"} `+"\r\n", "mcp").
+		Want(0).Out(`"code":-32700`).Out(`"code":-32600`).Out(`"id":"last","result"`)
+}
+
 func TestMessagePastTheLimit(t *testing.T) {
 	e2e.New(t).Feed(`"`+strings.Repeat("a", 64<<20)+`"`, "mcp").Want(1).Err("exceed")
 }

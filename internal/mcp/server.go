@@ -19,9 +19,6 @@ import (
 	"marex/runner"
 )
 
-// maxMessageBytes bounds one message from the client.
-const maxMessageBytes = 64 << 20
-
 type server struct {
 	runner *runner.Runner
 	queue  *approvals.Queue
@@ -35,7 +32,8 @@ type server struct {
 	changing int
 }
 
-// Serve answers one client until it closes its end, or ctx ends. The runner must send its prompts to the queue.
+// Serve answers one client until it closes its end, or ctx ends. The runner must send its prompts to the queue,
+// and out must keep concurrent writes apart, as a file does.
 func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in io.ReadCloser, out io.WriteCloser) error {
 	s := &server{runner: calls, queue: queue, life: ctx}
 	protocol := sdk.NewServer(&sdk.Implementation{Name: "marex", Version: version.Number}, &sdk.ServerOptions{
@@ -53,7 +51,7 @@ func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in
 			return s.handle(ctx, request, spec)
 		})
 	}
-	err := protocol.Run(ctx, &transport{Transport: &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessageBytes}})
+	err := protocol.Run(ctx, &transport{Transport: &sdk.IOTransport{Reader: newWellFormed(in, out), Writer: out, MaxLineLength: maxMessageBytes}})
 	if errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
 		return nil
 	}

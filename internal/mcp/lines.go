@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
@@ -43,7 +44,7 @@ func (w *wellFormed) Read(p []byte) (int, error) {
 			continue
 		}
 		if code, text := faultOf(line); code == 0 {
-			w.rest = append(line[:len(line):len(line)], '\n')
+			w.rest = slices.Concat(line, []byte("\n"))
 		} else if _, err := fmt.Fprintf(w.errors, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`+"\n", code, text); err != nil {
 			return 0, err
 		}

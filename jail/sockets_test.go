@@ -2,6 +2,7 @@ package jail_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -41,7 +42,7 @@ func TestPromiseNetwork(t *testing.T) {
 		}
 
 		// One command's server is open to the next, on loopback only.
-		server, address := w.background(probeCommand(writable, "serve", "tcp", ":0"))
+		server, address := w.background(probeCommand(writable, "serve", "tcp", ":"+w.freePort()))
 		own := fmt.Sprintf("127.0.0.1:%d", port(address))
 		w.probe("dial", "tcp", own).works().prints("from the jail")
 		if w.jail().Status().Mode == jail.ModeLandlock && address != own {
@@ -64,7 +65,7 @@ func TestPromiseNetwork(t *testing.T) {
 
 func TestAPortThatTheJailGaveUpIsShutAgain(t *testing.T) {
 	everywhere(t, func(w *world) {
-		server, address := w.background(probeCommand(writable, "serve", "tcp", "127.0.0.1:0"))
+		server, address := w.background(probeCommand(writable, "serve", "tcp", "127.0.0.1:"+w.freePort()))
 		server.Kill()
 		_, err := server.Wait()
 		w.must(err)
@@ -142,4 +143,16 @@ func TestASocketThatLostItsAddressStaysOnLoopback(t *testing.T) {
 		o.expect(o.output == "on [127 0 0 1]\n" || o.output == "EINVAL\n", "loopback, or a refusal")
 		w.probe("rebind", "udp", "0").works().prints("on lo")
 	}, testhost.Container())
+}
+
+// freePort returns a port that the host has free, and that its kernel will not hand out.
+// One that the jail's own network picks may be in use on the host.
+func (w *world) freePort() string {
+	for {
+		number := strconv.Itoa(10000 + rand.IntN(20000))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+number); err == nil {
+			w.must(listener.Close())
+			return number
+		}
+	}
 }

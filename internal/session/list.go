@@ -38,7 +38,10 @@ func List(s *store.Store) ([]Info, error) {
 	defer shelf.close()
 	var infos []Info
 	for _, id := range shelf.newestFirst() {
-		infos = append(infos, shelf.describe(id))
+		// A marex that was killed before its first event leaves a file that holds none.
+		if info := shelf.describe(id); info != (Info{ID: id}) {
+			infos = append(infos, info)
+		}
 	}
 	return infos, nil
 }

@@ -99,6 +99,17 @@ func TestTheLatestSessionIsCarriedOn(t *testing.T) {
 	}
 }
 
+func TestAFileWithNoEventIsNotListed(t *testing.T) {
+	s := newStore(t, t.TempDir())
+	id := finish(t, New(s), "kept")
+	plant(t, s, "empty", "")
+	plant(t, s, "torn", read(t, pathOf(s, id))[:20])
+	infos, err := List(s)
+	if must(t, err); len(infos) != 1 || infos[0].ID != id {
+		t.Errorf("listed %+v", infos)
+	}
+}
+
 func TestBadNames(t *testing.T) {
 	s := newStore(t, t.TempDir())
 	plant(t, s, "ab1", "")

@@ -142,7 +142,7 @@ func TestPromiseHidden(t *testing.T) {
 			w.sh(attempt).denied(jail.RuleSealed)
 		}
 		w.sh("find . -type f; grep -r s3 . || true").works().keepsSecret()
-		w.probe("open-all", ".", ".env", ".envrc", "soft", "a").works().prints("[][sharedmore\n][][]")
+		w.probe("open-all", ".", ".env", ".envrc", "soft", "", ".env/", "conf/private/token").works().prints("[][sharedmore\n][][][][]")
 
 		w.write("late/.env", secret) // while the jail is warm
 		w.sh("cat late/.env").denied(jail.RuleHidden)

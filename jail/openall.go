@@ -14,10 +14,10 @@ import (
 )
 
 // OpenAll is for use inside the jail. It opens files for reading, many to one
-// exchange with the supervisor. The names are clean paths beneath dir: of regular
-// files or, with a final slash, of folders. It returns a descriptor for each, or
-// -1 where the file is hidden, unreadable or of another type. Where there is no
-// supervisor it opens them one by one.
+// exchange with the supervisor. The names are clean paths beneath dir, which a
+// listing has shown to be regular files or, with a final slash, folders. It
+// returns a descriptor for each, or -1 where the name is empty or the file is
+// hidden, unreadable or a link. Where there is no supervisor it opens them one by one.
 func OpenAll(dir string, names []string) ([]int, error) {
 	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
 )
 
@@ -79,14 +80,22 @@ func (c *Call) openAll(r *request) answer {
 }
 
 func (c *Call) openEntry(r *request, dir int, path, name string, kind uint32) (int, error) {
-	n := &node{path: path}
-	n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
-	zone := c.Rules.Zone(n.path)
+	n, zone, redacts := &node{path: path}, c.Rules.Zone(path), c.Rules.MayRedact(path)
+	// In a project, the type matters only for a device, which the mounts shut, and for a folder named like a
+	// hidden file, which O_DIRECTORY settles. So there the caller's word for it will do, and spares a look.
+	if c.Jail.Namespaces && zone.Kind == guard.KindProject && zone.Path != path && !redacts {
+		n.stat.Mode = kind
+	} else {
+		n.err = unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	flags := unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	switch {
 	case !n.is(kind) || c.judge(zone, n, false) != nil:
 		return -1, unix.ENOENT
-	case c.Rules.MayRedact(n.path):
+	case kind == unix.S_IFDIR:
+		flags |= unix.O_DIRECTORY
+	case redacts:
 		return c.openToRead(r, zone, n, unix.O_RDONLY)
 	}
-	return unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	return unix.Openat(dir, name, flags, 0)
 }

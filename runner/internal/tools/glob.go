@@ -3,7 +3,6 @@ package tools
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -87,10 +86,10 @@ func (b batch) visible() ([]place, error) {
 	descriptors, err := b.open()
 	var files []place
 	for i, fd := range descriptors {
-		file := b.start.join(b.paths[i])
+		file := b.start.join(b.files[i].path)
 		if fd >= 0 {
 			descriptor(fd).close()
-		} else if info, err := os.Lstat(file.path); err != nil || info.Mode().IsRegular() {
+		} else if !b.files[i].irregular {
 			continue
 		}
 		files = append(files, file)

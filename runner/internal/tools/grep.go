@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,10 +17,13 @@ const (
 	// maxGrepLines is more than fit in a page.
 	maxGrepLines = pageBytes / 4
 	// maxSearchers keeps the open files under the usual limit of 1,024.
-	maxSearchers = 7
+	maxSearchers = 6
 	// batchesAhead is how far the walk may run ahead of the output, which keeps its order.
-	batchesAhead = 16
+	batchesAhead = 32
 	maxProblems  = 5
+	// The heap may grow by searchGCPercent between collections, as long as it is below searchMemory.
+	searchGCPercent = 400
+	searchMemory    = 64 << 20
 )
 
 // search is one run of Grep.
@@ -92,6 +96,11 @@ func (s *search) searchFolder(at place, filter fileFilter, r *report) error {
 		batch
 		done chan findings
 	}
+	// Searchers often wait for the supervisor, and keep their slots meanwhile. Little of the heap lives long.
+	searchers := min(runtime.NumCPU()+2, maxSearchers)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(searchers + 2))
+	defer debug.SetGCPercent(debug.SetGCPercent(searchGCPercent))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(searchMemory))
 	tasks, inOrder := make(chan task, batchesAhead), make(chan task, batchesAhead)
 	var group sync.WaitGroup
 	var walkErr, searchErr error
@@ -105,7 +114,7 @@ func (s *search) searchFolder(at place, filter fileFilter, r *report) error {
 			return !s.stopped.Load()
 		}}.walk(at)
 	})
-	for range min(runtime.GOMAXPROCS(0), maxSearchers) {
+	for range searchers {
 		group.Go(func() {
 			scanner := s.newScanner()
 			for t := range tasks {
@@ -136,7 +145,7 @@ func (s *scanner) scanBatch(b batch) findings {
 		if fd < 0 {
 			continue
 		}
-		if file := func() place { return b.start.join(b.paths[i]) }; !s.isFull() {
+		if file := func() place { return b.start.join(b.files[i].path) }; !s.isFull() {
 			if err := s.scan(descriptor(fd), file); err != nil && !errors.Is(err, errBinary) {
 				found.problems = append(found.problems, fmt.Sprintf("%s (%v)", file(), err))
 			}

@@ -65,7 +65,7 @@ func TestGrepAgreesWithGrep(t *testing.T) {
 	random := rand.New(rand.NewSource(1))
 	w := newTree(t)
 	var names []string
-	for i := range 2*batchFiles + 5 {
+	for i := range 2*batchSize + 5 {
 		var text strings.Builder
 		lines := 20
 		if i%50 == 0 {

@@ -13,16 +13,22 @@ import (
 
 const (
 	recordsFolder = ".marex"
-	// How many are opened in one exchange with the supervisor.
-	batchFiles   = 128
-	batchFolders = 64
+	// batchSize is how many files or folders are opened in one exchange with the supervisor.
+	batchSize = 128
 )
 
 // batch is a run of the files that a walk finds.
 type batch struct {
 	start place
-	// paths lead from the start. They may name links and other irregular files.
-	paths []string
+	files []listed
+}
+
+// listed is a name that a listing showed.
+type listed struct {
+	// path leads from the start of the walk.
+	path string
+	// irregular is set for a link, a FIFO and the like, which are never opened.
+	irregular bool
 }
 
 // walker visits the files under a folder that git does not ignore: a folder's
@@ -45,7 +51,7 @@ type branch struct {
 	// rules are those of the folder above.
 	rules  ignoreRules
 	listed bool
-	files  []string
+	files  []listed
 }
 
 func (w walker) walk(start place) error {
@@ -71,29 +77,29 @@ func (w walker) walk(start place) error {
 			}
 		}
 	}
-	if len(w.pending.paths) > 0 {
+	if len(w.pending.files) > 0 {
 		w.visit(w.pending)
 	}
 	return nil
 }
 
-func (w *walker) add(file string) bool {
-	if w.pending.paths = append(w.pending.paths, file); len(w.pending.paths) < batchFiles {
+func (w *walker) add(file listed) bool {
+	if w.pending.files = append(w.pending.files, file); len(w.pending.files) < batchSize {
 		return true
 	}
 	full := w.pending
-	w.pending.paths = make([]string, 0, batchFiles)
+	w.pending.files = make([]listed, 0, batchSize)
 	return w.visit(full)
 }
 
 // listAhead lists the branches that are due soonest, all opened in one exchange.
 func (w *walker) listAhead(stack []branch) ([]branch, error) {
-	rest := max(0, len(stack)-batchFolders)
+	rest := max(0, len(stack)-batchSize)
 	due := slices.Clone(stack[rest:])
 	folders := batch{start: w.pending.start}
 	for _, b := range due {
 		if !b.listed {
-			folders.paths = append(folders.paths, b.prefix)
+			folders.files = append(folders.files, listed{path: b.prefix})
 		}
 	}
 	descriptors, err := folders.open()
@@ -139,7 +145,7 @@ func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch 
 				stack = append(stack, branch{place: b.join(name), prefix: fromStart + "/", rules: rules})
 			}
 		case w.want(fromStart) && !rules.ignores(b.place, name, false):
-			b.files = append(b.files, fromStart)
+			b.files = append(b.files, listed{fromStart, !entry.Type().IsRegular()})
 		}
 	}
 	slices.Reverse(stack[first:])
@@ -147,9 +153,15 @@ func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch 
 	return append(stack, b)
 }
 
-// open returns a descriptor for each path, or -1 where the file is hidden, unreadable or of another type.
+// open returns a descriptor for each path, or -1 where the file is hidden, unreadable or irregular.
 func (b batch) open() ([]int, error) {
-	descriptors, err := jail.OpenAll(b.start.path, b.paths)
+	names := make([]string, len(b.files))
+	for i, file := range b.files {
+		if !file.irregular {
+			names[i] = file.path
+		}
+	}
+	descriptors, err := jail.OpenAll(b.start.path, names)
 	if err != nil {
 		return nil, b.start.failed("open the files in", err)
 	}

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"marex/internal/testhost"
 	"marex/jail"
 	"marex/runner/internal/proxy"
@@ -114,6 +116,21 @@ func TestFileToolsInTheJail(t *testing.T) {
 		j.do(Job{Args: writing("new"), Path: j.path("a/b/c"), Policy: writable})
 		j.holds("a/b/c", "new")
 	})
+}
+
+func TestASearchOpensNoFIFO(t *testing.T) {
+	j := newJailed(newTree(t, "file", "text\n"))
+	must(t, unix.Mkfifo(j.path("pipe"), 0o600))
+	watch, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	must(t, err)
+	defer unix.Close(watch)
+	_, err = unix.InotifyAddWatch(watch, j.path("pipe"), unix.IN_OPEN)
+	must(t, err)
+	wantText(t, j.do(Job{Args: GrepArgs{Pattern: "text"}, Path: j.root}).Text, "file:1:text\n")
+	wantText(t, j.do(Job{Args: GlobArgs{Pattern: "*"}, Path: j.root}).Text, "file\npipe\n")
+	if _, err := unix.Read(watch, make([]byte, 256)); !errors.Is(err, unix.EAGAIN) {
+		t.Errorf("the FIFO was opened (%v)", err)
+	}
 }
 
 func TestOneApprovedFileOutside(t *testing.T) {

@@ -27,8 +27,8 @@ func TestPromiseReads(t *testing.T) {
 		w.sh("cat " + inTemp.Name()).keepsSecret().prints("No such file")
 		w.probe("reopen", outside).keepsSecret()
 		w.probe("reopen", "inside").works().prints("inside")
-		if w.exists("/etc/shadow") {
-			w.sh("head -c 0 /etc/shadow").denied(jail.RuleOutside).prints("Permission denied")
+		if os.Geteuid() == 0 {
+			w.sh("cat " + w.rootOnly()).denied(jail.RuleOutside).prints("Permission denied")
 		}
 
 		// An approval opens that path, for that command, and nothing beside it.
@@ -235,5 +235,14 @@ func TestCheckAgreesWithTheJail(t *testing.T) {
 				w.Errorf("Check(%s, write %v) = %q, want %q", c.path, c.write, got, c.want)
 			}
 		}
+	})
+}
+
+func TestASaveThatIsCutShortLeavesNoTemporaryName(t *testing.T) {
+	everywhere(t, func(w *world) {
+		left, users := jail.TempName("file"), jail.TempName("other")
+		w.probe("link-unnamed", "file").works().expect(w.exists("file"), "an ordinary name kept")
+		w.probe("link-unnamed", left).works().expect(!w.exists(left), "the temporary name gone")
+		w.sh("touch "+users).works().expect(w.exists(users), "a shell's file kept")
 	})
 }

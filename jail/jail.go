@@ -153,7 +153,8 @@ func (j *Jail) Close() error {
 }
 
 // TempName returns the name beside path that shares its permissions, for
-// writing a file under and then renaming it into place.
+// writing a file under and then renaming it into place. If a [Command.Self]
+// ends in between, the supervisor removes it.
 func TempName(path string) string { return path + guard.TempSuffix }
 
 // Tracked reports whether the nearest git repository above the absolute and

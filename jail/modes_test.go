@@ -63,9 +63,13 @@ func TestNamespacesModeWithoutASupervisor(t *testing.T) {
 		w.write("late/.env", secret)
 		for _, attempt := range []string{
 			"cat .env", "cat a/.env", "cat late/.env", "cat conf/key", "cat .marex/log", "cat " + w.outside + "/file", "chmod 644 .env", "mv conf moved",
-			"touch .git/hooks/pre-commit", "touch a/nested/.git/commondir", "mv .git old", "mv a b", "head -c 0 /etc/shadow", "cat /proc/1/environ",
+			"touch .git/hooks/pre-commit", "touch a/nested/.git/commondir", "mv .git old", "mv a b", "cat /proc/1/environ",
 		} {
 			o := w.sh(attempt).keepsSecret()
+			o.expect(o.Status != 0, "failure")
+		}
+		if os.Geteuid() == 0 {
+			o := w.sh("cat " + w.rootOnly()).keepsSecret()
 			o.expect(o.Status != 0, "failure")
 		}
 		o := w.shWith(jail.Policy{}, "touch file")

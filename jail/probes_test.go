@@ -110,6 +110,12 @@ func runProbe(name string, args []string) error {
 	case "operations":
 		fmt.Print(operations(uint64(number(args[0]))))
 		return nil
+	case "link-unnamed": // as a save does just before it renames
+		fd, err := unix.Open(".", unix.O_WRONLY|unix.O_TMPFILE, 0o600)
+		if err != nil {
+			return err
+		}
+		return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), unix.AT_FDCWD, args[0], unix.AT_SYMLINK_FOLLOW)
 	case "rebind":
 		return rebind(args[0], number(args[1]))
 	case "wait-many": // from a thread each, open a FIFO that nobody writes

@@ -2,6 +2,7 @@ package jail_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -208,4 +209,14 @@ func (o outcome) notes(rule jail.Rule) outcome {
 func (o outcome) denied(rule jail.Rule) outcome {
 	o.t.Helper()
 	return o.notes(rule).expect(o.Status != 0, "failure")
+}
+
+// rootOnly makes a decoy in a system folder that, like /etc/shadow, only root may read.
+func (w *world) rootOnly() string {
+	file, err := os.CreateTemp("/etc", "marex-decoy-")
+	w.must(err)
+	w.Cleanup(func() { os.Remove(file.Name()) })
+	_, err = file.WriteString(secret)
+	w.must(errors.Join(err, file.Close()))
+	return file.Name()
 }

@@ -37,6 +37,8 @@ type Call struct {
 	Umask     int
 	// ShowsHost says that a folder of the host is mounted only so that a file in it can be replaced.
 	ShowsHost bool
+	// DiscardsTemps has the temporary names that the command leaves removed, as when it is killed in mid-save.
+	DiscardsTemps bool
 
 	listener int
 	waiting  sync.WaitGroup
@@ -44,6 +46,7 @@ type Call struct {
 	// made holds the inodes of what this command created and later ones will find closed.
 	made         map[string]uint64
 	drafts       []*draft
+	temps        []temp
 	umask        umaskCache
 	proc         procFolders
 	newest       newestFile
@@ -86,6 +89,7 @@ func (c *Call) Serve(listener int) []guard.Denial {
 		c.send(r, answer)
 	}
 	c.settleDrafts(true)
+	c.discardTemps()
 	c.dropUndelivered()
 	c.proc.close()
 	c.Jail.collectSockets()

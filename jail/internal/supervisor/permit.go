@@ -138,6 +138,7 @@ func (c *Call) permitChange(n *node) (target, error) {
 
 // created notes that the target now exists.
 func (c *Call) created(t target) {
+	c.noteTemp(t.path)
 	if t.zone.Kind == guard.KindShared {
 		c.Jail.shared.claim(t.zone, t.path)
 	}

@@ -68,6 +68,7 @@ func (w *warden) launch(c *command, start *wire.Start, files []int) (*supervisor
 	call := &supervisor.Call{
 		Jail: w.jail, Rules: confinement.rules, Tag: c.tag, Owner: c, Umask: w.host.umask,
 		Proxy: start.Proxy, HostPorts: start.HostPorts, ShowsHost: confinement.showsHost,
+		DiscardsTemps: start.Self && start.Grants.Journal == "",
 	}
 	if w.recorder != nil && start.Grants.Journal == "" {
 		call.Journal = w.recorder.Call()

@@ -115,6 +115,8 @@ func TestFileToolsInTheJail(t *testing.T) {
 		j.holds("other", "three")
 		j.do(Job{Args: writing("new"), Path: j.path("a/b/c"), Policy: writable})
 		j.holds("a/b/c", "new")
+		_, err := j.Run(t.Context(), Job{Args: writing("new"), Path: jail.TempName(j.path("f")), Policy: writable})
+		wantError(t, err, "being saved")
 	})
 }
 

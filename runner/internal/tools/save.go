@@ -22,6 +22,9 @@ var errKeepInode = errors.New("the file cannot be replaced")
 // where it can be, so that no failure or kill leaves half a file. A file with
 // other hard links, or whose owner or attributes cannot be copied, is overwritten.
 func (p place) save(before snapshot, content []byte) error {
+	if suffix := jail.TempName(""); strings.HasSuffix(p.path, suffix) {
+		return fmt.Errorf("cannot write %s: names that end in %s are for files that are being saved; choose another", p, suffix)
+	}
 	err := errKeepInode
 	if before.file == nil {
 		err = create(p.path, content)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"marex/jail/internal/guard"
+	"marex/jail/internal/helper"
 	"marex/jail/internal/warden"
 	"marex/jail/internal/wire"
 )
@@ -40,44 +41,59 @@ type Jail struct {
 }
 
 // Open starts a jail in the strongest mode that the host allows.
-func Open(config Config) (*Jail, error) {
+func Open(config Config) (*Jail, error) { return Begin(config)() }
+
+// Begin is [Open] in two halves. It returns when all that is left is up to the
+// warden, so that the caller can do other work meanwhile. The caller must then
+// call the result, which waits for the jail.
+func Begin(config Config) (wait func() (*Jail, error)) {
+	failed := func(err error) func() (*Jail, error) { return func() (*Jail, error) { return nil, err } }
 	abi := LandlockABI()
 	if abi == 0 {
-		return nil, fmt.Errorf("%w: %s", ErrUnavailable, landlockRemedy)
+		return failed(fmt.Errorf("%w: %s", ErrUnavailable, landlockRemedy))
 	}
 	// The warden starts up while the host is surveyed.
-	started := firstWarden()
+	pending := helper.Next()
 	site, err := survey(config)
-	first, refusal := started()
+	first, refusal := linkInNamespaces(pending)
 	if err != nil {
 		first.close()
-		return nil, err
+		return failed(err)
 	}
 	j := &Jail{site: site, status: Status{LandlockABI: abi, Home: site.home}}
+	ready := func() error { return refusal }
 	if refusal == nil {
-		refusal = j.setUp(first, ModeNamespaces)
+		ready = j.setUp(first, ModeNamespaces)
 	}
-	switch {
-	case refusal == nil:
+	return sync.OnceValues(func() (*Jail, error) {
+		if refusal := ready(); refusal != nil {
+			if err := j.fallBack(config, refusal); err != nil {
+				site.remove()
+				return nil, err
+			}
+		}
 		return j, nil
-	case config.RequireNamespaces:
-		err = fmt.Errorf("%w: namespaces are required, and were refused: %w", ErrUnavailable, refusal)
-	default:
-		j.status.Fallback = refusal.Error()
-		var second *link
-		if second, err = startWarden(false); err == nil {
-			err = j.setUp(second, ModeLandlock)
-		}
-		if err == nil {
-			return j, nil
-		}
-		err = fmt.Errorf("%w: %w (and namespaces were refused: %w)", ErrUnavailable, err, refusal)
-	}
-	site.remove()
-	return nil, err
+	})
 }
 
-func (j *Jail) setUp(l *link, mode Mode) error {
+// fallBack starts the jail without the namespaces that were refused.
+func (j *Jail) fallBack(config Config, refusal error) error {
+	if config.RequireNamespaces {
+		return fmt.Errorf("%w: namespaces are required, and were refused: %w", ErrUnavailable, refusal)
+	}
+	j.status.Fallback = refusal.Error()
+	l, err := linkWithoutNamespaces()
+	if err == nil {
+		err = j.setUp(l, ModeLandlock)()
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w (and namespaces were refused: %w)", ErrUnavailable, err, refusal)
+	}
+	return nil
+}
+
+// setUp sends a warden its set-up, and returns a function that waits until it is ready.
+func (j *Jail) setUp(l *link, mode Mode) (ready func() error) {
 	setup := j.site.setup(mode)
 	setup.Tag = l.tag
 	cgroup := capResources(l.pid)
@@ -85,19 +101,22 @@ func (j *Jail) setUp(l *link, mode Mode) error {
 	if j.site.tempLock != nil {
 		held = append(held, int(j.site.tempLock.Fd()))
 	}
-	reply, err := l.request(setup, nil, held...)
-	ready, ok := reply.Message.(*wire.Ready)
-	if !ok {
-		l.close()
-		removeCgroup(cgroup)
-		return cmp.Or(err, errUnexpected)
+	asked := l.ask(setup, nil, held...)
+	return func() error {
+		reply, err := l.await(asked)
+		ready, ok := reply.Message.(*wire.Ready)
+		if !ok {
+			l.close()
+			removeCgroup(cgroup)
+			return cmp.Or(err, errUnexpected)
+		}
+		j.link, j.layout, j.cgroup = l, setup.Layout, cgroup
+		j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
+		if mode == ModeNamespaces {
+			j.status.Temp = "/tmp"
+		}
+		return nil
 	}
-	j.link, j.layout, j.cgroup = l, setup.Layout, cgroup
-	j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
-	if mode == ModeNamespaces {
-		j.status.Temp = "/tmp"
-	}
-	return nil
 }
 
 var errUnexpected = errors.New("unexpected reply from the warden")

@@ -3,13 +3,12 @@ package jail
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/internal/helper"
 	"marex/jail/internal/tag"
 	"marex/jail/internal/wire"
 )
@@ -20,7 +19,7 @@ type link struct {
 	conn *wire.Conn
 	tag  tag.Tag
 	// crashLog is the warden's standard error.
-	crashLog *os.File
+	crashLog int
 
 	mutex     sync.Mutex
 	lastID    uint32
@@ -32,6 +31,16 @@ type link struct {
 	done, reaped chan struct{}
 }
 
+func newLink(warden helper.Process) *link {
+	l := &link{
+		pid: warden.PID, conn: wire.New(warden.Socket), crashLog: warden.Log, tag: tag.NewJail(),
+		replies: map[uint32]chan wire.Packet{}, processes: map[uint32]*Process{},
+		done: make(chan struct{}), reaped: make(chan struct{}),
+	}
+	go l.listen()
+	return l
+}
+
 // A refusal is a request that the warden could not carry out.
 type refusal struct{ *wire.Failed }
 
@@ -39,6 +48,10 @@ func (r refusal) Error() string { return r.Text }
 
 // request sends a message and waits for the reply. A process, if given, gets the messages that follow it.
 func (l *link) request(message wire.Message, process *Process, files ...int) (wire.Packet, error) {
+	return l.await(l.ask(message, process, files...))
+}
+
+func (l *link) ask(message wire.Message, process *Process, files ...int) <-chan wire.Packet {
 	reply := make(chan wire.Packet, 1)
 	l.mutex.Lock()
 	l.lastID++
@@ -53,6 +66,10 @@ func (l *link) request(message wire.Message, process *Process, files ...int) (wi
 	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) { // those two, listen reports
 		l.deliver(wire.Packet{ID: id, Message: &wire.Failed{Text: err.Error()}})
 	}
+	return reply
+}
+
+func (l *link) await(reply <-chan wire.Packet) (wire.Packet, error) {
 	var packet wire.Packet
 	select {
 	case packet = <-reply:
@@ -86,10 +103,11 @@ func (l *link) listen() {
 		time.Sleep(time.Millisecond)
 	}
 	l.failure = ErrDied
-	if log, _ := io.ReadAll(io.NewSectionReader(l.crashLog, 0, 2048)); len(log) > 0 {
-		l.failure = fmt.Errorf("%w: %s", ErrDied, log)
+	log := make([]byte, 2048)
+	if size, _ := unix.Read(l.crashLog, log); size > 0 {
+		l.failure = fmt.Errorf("%w: %s", ErrDied, log[:size])
 	}
-	l.crashLog.Close()
+	unix.Close(l.crashLog)
 	close(l.done)
 	l.conn.Close()
 	for _, err := unix.Wait4(l.pid, nil, 0, nil); errors.Is(err, unix.EINTR); {

@@ -186,6 +186,9 @@ func (r *Runner) keyring() keyring {
 // Workspace returns the workspace's real path.
 func (r *Runner) Workspace() string { return r.workspace }
 
+// WarmUp starts to open the jail, for a call that is about to come. That call reports any failure.
+func (r *Runner) WarmUp() { r.warm.begin() }
+
 // Status opens the jail if need be, and describes it. The error says why nothing can run.
 func (r *Runner) Status() (Status, error) {
 	open, err := r.warm.get()
@@ -205,9 +208,6 @@ func (r *Runner) Close() error {
 	r.spare.close()
 	return r.warm.close()
 }
-
-// Prepare is [jail.Prepare], for a program that is about to make a runner and a call.
-func Prepare() { jail.Prepare() }
 
 // What front ends need of package jail.
 type (

@@ -18,11 +18,22 @@ type warmJail struct {
 	// replaced is set from the death of a jail until the model has been told.
 	replaced atomic.Bool
 
-	mu     sync.Mutex
-	jail   *jail.Jail
-	closed bool
-	turn   string
-	begun  bool // whether jail has heard of turn
+	mu   sync.Mutex
+	jail *jail.Jail
+	// opening waits for a jail that has been begun.
+	opening func() (*jail.Jail, error)
+	closed  bool
+	turn    string
+	begun   bool // whether jail has heard of turn
+}
+
+// begin does this process's share of opening the jail.
+func (w *warmJail) begin() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.closed && w.jail == nil && w.opening == nil {
+		w.opening = jail.Begin(w.config)
+	}
 }
 
 // get returns a live jail.
@@ -40,7 +51,11 @@ func (w *warmJail) get() (*jail.Jail, error) {
 			return w.jail, nil
 		}
 	}
-	opened, err := jail.Open(w.config)
+	if w.opening == nil {
+		w.opening = jail.Begin(w.config)
+	}
+	opened, err := w.opening()
+	w.opening = nil
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +109,10 @@ func (w *warmJail) close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	open := w.jail
-	w.jail, w.closed = nil, true
+	if w.opening != nil {
+		open, _ = w.opening() // one that failed has nothing to close
+	}
+	w.jail, w.opening, w.closed = nil, nil, true
 	if open == nil {
 		return nil
 	}

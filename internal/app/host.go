@@ -103,7 +103,7 @@ func seconds(n float64) time.Duration { return time.Duration(math.Ceil(n * float
 // WarmUp opens the jail and the audit log side by side, for a call that is about to come.
 // That call meets any failure again, and reports it.
 func (h *Host) WarmUp() {
-	go h.Runner.Status() //nolint:errcheck // see above
+	h.Runner.WarmUp()
 	h.Audit.WarmUp()
 }
 

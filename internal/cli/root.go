@@ -13,11 +13,11 @@ import (
 	"github.com/alecthomas/kong"
 
 	"marex/internal/app"
+	"marex/internal/cli/headstart"
 	"marex/internal/config"
 	"marex/internal/store"
 	"marex/internal/version"
 	"marex/risk"
-	"marex/runner"
 )
 
 // root is the grammar. Help lists the commands in this order.
@@ -98,11 +98,9 @@ func (versionFlag) BeforeReset(parser *kong.Kong) error {
 // Model returns the grammar, from which the man page and the completions are made.
 func Model() *kong.Application { return newParser(&root{}).Model }
 
-func isRun(args []string) bool { return len(args) > 0 && args[0] == "run" }
-
 // parserFor leaves the other commands out of the grammar for `marex run`, whose start would otherwise pay for reflecting on them all.
 func parserFor(args []string) (*kong.Kong, *globals) {
-	if isRun(args) {
+	if headstart.IsRun(args) {
 		var only struct {
 			Globals globals `embed:""`
 			Run     runCmd  `cmd:"" help:"Run any command in the jail."`
@@ -139,9 +137,6 @@ func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
 
 // Main runs the command that args name, and returns the process's exit status.
 func Main(args []string) int {
-	if isRun(args) {
-		runner.Prepare()
-	}
 	parser, g := parserFor(args)
 	parsed, err := parser.Parse(args)
 	if err == nil && g.Level != "" {

@@ -1,3 +1,4 @@
+// Package spawn lists the system calls with which a command confines itself.
 package spawn
 
 import (
@@ -7,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
+	"marex/jail/internal/script"
 )
 
 // Exec is the Syscall of the *os.SyscallError that Start returns when the
@@ -56,44 +58,44 @@ func Start(c Child) (pid, listener int, err error) {
 	if err != nil {
 		return 0, -1, err
 	}
-	s := &script{steps: make([]step, 0, 96), names: make([]string, 0, 96)}
+	s := script.New(96)
 
 	// A session of its own: no signal from, and no way to, the user's terminal.
-	s.add("setsid", unix.SYS_SETSID)
+	s.Add("setsid", unix.SYS_SETSID)
 	if c.Terminal >= 0 {
-		s.add("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSCTTY, 0)
+		s.Add("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSCTTY, 0)
 	}
 	// The handlers are Go's, and must not run here once signals are unblocked.
-	zeros := address(s, new([4]uint64))
+	zeros := script.Address(s, new([4]uint64))
 	for signal := unix.Signal(1); signal <= 64; signal++ {
 		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
-			s.add("sigaction", unix.SYS_RT_SIGACTION, uintptr(signal), zeros, 0, 8)
+			s.Add("sigaction", unix.SYS_RT_SIGACTION, uintptr(signal), zeros, 0, 8)
 		}
 	}
-	s.add("set the tag", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, address(s, &unix.Rlimit{Cur: c.Tag, Max: c.Tag}))
-	s.add("limit open files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, address(s, &c.OpenFiles))
-	s.add("umask", unix.SYS_UMASK, uintptr(c.Umask))
-	s.add("chdir "+c.Dir, unix.SYS_CHDIR, address(s, dir))
+	s.Add("set the tag", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, script.Address(s, &unix.Rlimit{Cur: c.Tag, Max: c.Tag}))
+	s.Add("limit open files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, script.Address(s, &c.OpenFiles))
+	s.Add("umask", unix.SYS_UMASK, uintptr(c.Umask))
+	s.Add("chdir "+c.Dir, unix.SYS_CHDIR, script.Address(s, dir))
 
 	// With no_new_privs, not even root gets capabilities back from exec.
-	s.add("drop capabilities", unix.SYS_CAPSET, address(s, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), zeros)
-	s.add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.add("set the parent-death signal", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
-	s.add("landlock_restrict_self", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(c.Ruleset), 0)
+	s.Add("drop capabilities", unix.SYS_CAPSET, script.Address(s, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), zeros)
+	s.Add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.Add("set the parent-death signal", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
+	s.Add("landlock_restrict_self", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(c.Ruleset), 0)
 	// From here on a supervised call would wait for ever, since its supervisor is the thread that waits for us.
-	seccomp := s.add("seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, c.FilterFlags, address(s, c.Filter.Header()))
+	seccomp := s.Add("seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, c.FilterFlags, script.Address(s, c.Filter.Header()))
 
 	// Leave the warden's descriptor table, and keep none of it but the three streams.
-	s.add("close_range", unix.SYS_CLOSE_RANGE, 3, math.MaxUint32, unix.CLOSE_RANGE_UNSHARE|unix.CLOSE_RANGE_CLOEXEC)
+	s.Add("close_range", unix.SYS_CLOSE_RANGE, 3, math.MaxUint32, unix.CLOSE_RANGE_UNSHARE|unix.CLOSE_RANGE_CLOEXEC)
 	for stream, fd := range c.Stdio {
-		s.add("dup3", unix.SYS_DUP3, uintptr(fd), uintptr(stream), 0)
+		s.Add("dup3", unix.SYS_DUP3, uintptr(fd), uintptr(stream), 0)
 	}
-	s.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, 8)
-	s.add(Exec, unix.SYS_EXECVEAT, uintptr(c.ProgramFD), address(s, program), address(s, &args[0]), address(s, &env[0]), unix.AT_EMPTY_PATH, uintptr(c.Pass))
+	s.Add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, 8)
+	s.Add(Exec, unix.SYS_EXECVEAT, uintptr(c.ProgramFD), script.Address(s, program), script.Address(s, &args[0]), script.Address(s, &env[0]), unix.AT_EMPTY_PATH, uintptr(c.Pass))
 
 	// Sharing the descriptor table until then is how the seccomp listener gets here without being sent.
-	pid, err = s.execute(unix.CLONE_FILES)
-	listener = s.steps[seccomp].result
+	pid, err = s.Execute(unix.CLONE_FILES)
+	listener = s.Result(seccomp)
 	if listener <= 0 {
 		return pid, -1, err
 	}

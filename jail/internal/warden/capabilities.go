@@ -7,15 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Capabilities returns what the warden needs in its own user namespace.
-func Capabilities() []uintptr {
-	needed := []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_PTRACE}
-	if os.Geteuid() == 0 {
-		return append(needed, unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_LEASE, unix.CAP_NET_BIND_SERVICE)
-	}
-	return needed
-}
-
 func capabilityHeader() *unix.CapUserHeader {
 	return &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 }

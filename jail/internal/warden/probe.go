@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
+	"marex/jail/internal/helper"
 	"marex/jail/internal/tag"
 )
 
@@ -52,7 +53,7 @@ func (h *host) probe() (err error) {
 		return errors.New("the kernel has no Landlock")
 	}
 	// Whatever the owner leaked to us must not reach a command either.
-	if err := unix.CloseRange(socket, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+	if err := unix.CloseRange(helper.Socket, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("close_range (a container's seccomp profile must allow it): %w", err)
 	}
 	if h.self, err = unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {

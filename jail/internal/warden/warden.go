@@ -12,29 +12,28 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
+	"marex/jail/internal/helper"
 	"marex/jail/internal/supervisor"
 	"marex/jail/internal/view"
 	"marex/jail/internal/wire"
 	"marex/jail/journal"
 )
 
-// Name is the warden's only argument. It leaves "marex" out so that killing
-// marex by name spares the process that cleans up after it.
-const Name = "jail-warden"
-
-// socket is the descriptor on which the warden talks to its owner.
-const socket = 3
+const exitDelay = 2 * time.Millisecond
 
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == Name {
+	if len(os.Args) == 1 && os.Args[0] == helper.Name {
 		// During init this goroutine is locked to the main thread, so none of
 		// the threads that get confined and thrown away can be that one.
-		serve(wire.New(socket))
+		serve(wire.New(helper.Socket))
+		// Taking the process and its namespaces down would hold up an owner that is exiting too.
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(exitDelay.Nanoseconds())), nil)
 		unix.Exit(0)
 	}
 }
@@ -90,7 +89,7 @@ func serve(conn *wire.Conn) {
 func (w *warden) harden() error {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE)
 	w.host.umask = unix.Umask(0)
-	if name, err := unix.BytePtrFromString(Name); err == nil {
+	if name, err := unix.BytePtrFromString(helper.Name); err == nil {
 		_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0, 0, 0) // only for ps
 	}
 	for _, option := range []struct{ name, value int }{

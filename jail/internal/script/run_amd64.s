@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-// func run(flags uintptr, steps *step, count uintptr) int
+// func run(flags, steps, count uintptr) int
 //
 // The child runs on the parent's stack, and so never touches it.
 TEXT ·run(SB), NOSPLIT|NOFRAME, $0-32

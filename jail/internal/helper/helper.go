@@ -1,0 +1,143 @@
+// Package helper starts a warden: a new process of this same executable, with an empty environment.
+//
+// Go initialises a package as soon as it can after its imports. This one imports
+// nothing that needs package unicode, so a warden can be on its way before most
+// of a program's package init has begun. That rules out strings, fmt and x/sys.
+package helper
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"marex/jail/internal/script"
+)
+
+// Name is the warden's only argument. It leaves "marex" out so that killing
+// marex by name spares the process that cleans up after it.
+const Name = "jail-warden"
+
+// Socket is the descriptor on which the warden talks to its owner.
+const Socket = 3
+
+const (
+	self       = "/proc/self/exe"
+	namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS
+)
+
+// Process is a warden that has been started. Its own session keeps the terminal's
+// signals, and a kill of the owner's process group, from ending it before it has cleaned up.
+type Process struct {
+	PID int
+	// Socket is the owner's end. Log is a pipe with what the warden prints, should it crash; it never blocks.
+	Socket, Log int
+}
+
+// A Pending waits for a warden that is being started. It must be called, once.
+type Pending func() (Process, error)
+
+// Start starts a warden, in namespaces of its own or not. In those no id is mapped yet.
+func Start(inNamespaces bool) Pending {
+	return start(func(files []uintptr) (int, func() error, error) { return clone(inNamespaces, files) })
+}
+
+// StartMapped is the slower start in namespaces that maps the ids before exec. Until
+// then root has no power over files, and cannot run one that is private to another user.
+func StartMapped(users, groups []syscall.SysProcIDMap) Pending {
+	return start(func(files []uintptr) (int, func() error, error) {
+		pid, err := syscall.ForkExec(self, []string{Name}, &syscall.ProcAttr{
+			Dir: "/", Files: files,
+			Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces, UidMappings: users, GidMappings: groups},
+		})
+		return pid, func() error { return nil }, err
+	})
+}
+
+func start(fork func(files []uintptr) (pid int, started func() error, err error)) Pending {
+	failed := func(err error) Pending { return func() (Process, error) { return Process{}, err } }
+	// Go has seen to it that 0 to 2 are open. So the pipe is above them, and as it comes first, the socket is above 3.
+	var log [2]int
+	if err := syscall.Pipe2(log[:], syscall.O_CLOEXEC|syscall.O_NONBLOCK); err != nil {
+		return failed(os.NewSyscallError("pipe2", err))
+	}
+	defer syscall.Close(log[1])
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		syscall.Close(log[0])
+		return failed(os.NewSyscallError("socketpair", err))
+	}
+	defer syscall.Close(ends[1])
+	pid, started, err := fork([]uintptr{uintptr(log[1]), uintptr(log[1]), uintptr(log[1]), Socket: uintptr(ends[1])})
+	return func() (Process, error) {
+		if err == nil {
+			err = started()
+		}
+		if err != nil {
+			syscall.Close(log[0])
+			syscall.Close(ends[0])
+			return Process{}, err
+		}
+		return Process{PID: pid, Socket: ends[0], Log: log[0]}, nil
+	}
+}
+
+// clone spares the fork of the whole address space that package syscall makes for a user namespace.
+// It does not wait for the child, which takes over a millisecond to make a network namespace.
+func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, err error) {
+	var untilExec [2]int
+	if err := syscall.Pipe2(untilExec[:], syscall.O_CLOEXEC); err != nil {
+		return 0, nil, os.NewSyscallError("pipe2", err)
+	}
+	defer syscall.Close(untilExec[1])
+
+	var flags uintptr
+	s := script.New(24)
+	s.Add("setsid", syscall.SYS_SETSID)
+	s.Add("chdir", syscall.SYS_CHDIR, text(s, "/"))
+	if inNamespaces {
+		flags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID
+		s.Add("unshare", syscall.SYS_UNSHARE, namespaces&^flags)
+		keepCapabilities(s)
+	}
+	for number, fd := range files {
+		s.Add("dup3", syscall.SYS_DUP3, fd, uintptr(number), 0)
+	}
+	args := &[2]uintptr{text(s, Name)}
+	s.Add("exec", syscall.SYS_EXECVE, text(s, self), script.Address(s, &args[0]), script.Address(s, &args[1]))
+
+	// No handler of ours may run in the child. Its own runtime unblocks what it needs.
+	runtime.LockOSThread()
+	before := blockSignals(^uint64(0))
+	pid, err = s.Start(flags)
+	blockSignals(before)
+	runtime.UnlockOSThread()
+	if err != nil {
+		syscall.Close(untilExec[0])
+		return 0, nil, err
+	}
+	return pid, func() error {
+		for interrupted := true; interrupted; {
+			_, err := syscall.Read(untilExec[0], make([]byte, 1))
+			interrupted = errors.Is(err, syscall.EINTR)
+		}
+		syscall.Close(untilExec[0])
+		err := s.Finish()
+		if err != nil {
+			_, _ = syscall.Wait4(pid, nil, 0, nil)
+		}
+		return err
+	}, nil
+}
+
+func text(s *script.Script, value string) uintptr {
+	return script.Address(s, &[]byte(value + "\x00")[0])
+}
+
+// blockSignals sets the thread's mask, and returns the old one. It fails only on a bad address.
+func blockSignals(mask uint64) (before uint64) {
+	const setMask = 2
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, setMask, uintptr(unsafe.Pointer(&mask)), uintptr(unsafe.Pointer(&before)), 8, 0, 0)
+	return before
+}

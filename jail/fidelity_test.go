@@ -130,3 +130,18 @@ func TestTouchingADeviceSucceedsAndChangesNothing(t *testing.T) {
 		w.sh("touch -d 2001-01-01 /dev/full").denied(jail.RuleOutside)
 	})
 }
+
+// The supervisor narrows a caller's processors for a moment when it opens file after file.
+func TestARunOfOpensLeavesNoTrace(t *testing.T) {
+	const processors = `while read -r name list; do [ "$name" != Cpus_allowed_list: ] || now=$list; done < /proc/self/status`
+	const opens = `for i in {1..100}; do
+			echo $i > file$i; read -r got < file$i; ` + processors + `
+			[ "$got $now" = "$i $0" ] || { echo "file $i holds $got, and the processors are $now"; exit 1; }
+		done
+		ulimit -n 3
+		true > file0 || echo "done with $i"`
+	everywhere(t, func(w *world) {
+		allowed := strings.TrimSpace(w.host(processors + "; echo $now"))
+		w.run(jail.Command{Args: []string{"bash", "-c", opens, allowed}, Policy: writable}).prints("Too many open files").prints("done with 100")
+	})
+}

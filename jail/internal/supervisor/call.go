@@ -50,6 +50,7 @@ type Call struct {
 	umask        umaskCache
 	proc         procFolders
 	newest       newestFile
+	burst        burst
 	undelivered  map[int]undelivered
 	unkept       decision
 	sharesTables bool
@@ -70,8 +71,11 @@ const (
 // interrupted hand-over gives the child a wrong descriptor.
 func (c *Call) Serve(listener int) []guard.Denial {
 	c.listener = listener
-	c.preferDirectSwitch()
+	followsBursts := c.preferDirectSwitch() && c.Jail.WaitsKillably && unix.SchedGetaffinity(0, &c.burst.free) == nil
 	for r := new(request); c.receive(r); {
+		if followsBursts {
+			c.burst.note(r.tid())
+		}
 		c.settleDrafts(false)
 		if answer, ok := c.redeliver(r); ok {
 			c.send(r, answer)
@@ -91,6 +95,7 @@ func (c *Call) Serve(listener int) []guard.Denial {
 	c.settleDrafts(true)
 	c.discardTemps()
 	c.dropUndelivered()
+	c.burst.release()
 	c.proc.close()
 	c.Jail.collectSockets()
 	go func() {

@@ -24,6 +24,8 @@ type Jail struct {
 	ABI        int
 	// WaitsKillably says that only a fatal signal ends a call that the supervisor has received.
 	WaitsKillably bool
+	// ReceiveEnds says that the wait for a request ends with the last process, so that no poll need come first.
+	ReceiveEnds bool
 	// Empty is a folder that stands in for hidden ones.
 	Empty string
 

@@ -80,12 +80,21 @@ func (c *Call) control(request uintptr, argument unsafe.Pointer) (int, error) {
 
 // preferDirectSwitch has the kernel run the supervisor on the caller's
 // processor. It is only faster, and kernels before 6.6 lack it.
-func (c *Call) preferDirectSwitch() {
-	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(c.listener), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+func (c *Call) preferDirectSwitch() bool {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(c.listener), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	return errno == 0
 }
 
 // receive waits for a request, and returns false once no process is left to make one.
 func (c *Call) receive(r *request) bool {
+	take := func() bool {
+		r.notification, r.texts = notification{}, r.texts[:0]
+		_, err := c.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r.notification))
+		return err == nil
+	}
+	if c.Jail.ReceiveEnds && take() {
+		return true
+	}
 	for {
 		ready := [1]unix.PollFd{{Fd: int32(c.listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready[:], -1); err != nil {
@@ -94,11 +103,7 @@ func (c *Call) receive(r *request) bool {
 		if ready[0].Revents&unix.POLLHUP != 0 {
 			return false
 		}
-		if ready[0].Revents&unix.POLLIN == 0 {
-			continue
-		}
-		r.notification, r.texts = notification{}, r.texts[:0]
-		if _, err := c.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r.notification)); err == nil {
+		if ready[0].Revents&unix.POLLIN != 0 && take() {
 			return true
 		}
 	}
@@ -175,6 +180,9 @@ const redeliveryTime = 5 * time.Second
 func (c *Call) send(r *request, a answer) {
 	if a.kind == answeredElsewhere {
 		return
+	}
+	if a.isFile() {
+		a = c.handOverInPlace(r, a)
 	}
 	if c.deliver(r, a) || a.err != nil || a.kind == letContinue || c.Jail.WaitsKillably || !c.Tag.Covers(r.tid()) {
 		a.release()

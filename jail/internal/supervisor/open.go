@@ -36,8 +36,10 @@ func (c *Call) open(r *request, at location, flags int, mode uint64) answer {
 	if err != nil {
 		return result(err)
 	}
-	if flags&unix.O_CREAT != 0 && strings.HasSuffix(path, "/") {
-		how = nameOnly
+	if flags&unix.O_CREAT != 0 {
+		if how |= withFolder; strings.HasSuffix(path, "/") {
+			how = nameOnly
+		}
 	}
 	n, err := c.resolveText(r, at.dir, path, how)
 	if err != nil {
@@ -159,7 +161,11 @@ func (c *Call) create(r *request, n *node, flags int, mode uint64) (int, error) 
 	}
 	permissions := c.creationMode(r, mode)
 	// O_EXCL, so that a file which the host has just made is not taken for the command's own.
-	fd, err := nolink.Open(n.path, flags|unix.O_EXCL|unix.O_NOCTTY, permissions)
+	var fd int
+	err = n.inParent(func(dir int, name string) (err error) {
+		fd, err = nolink.OpenAt(dir, name, flags|unix.O_EXCL|unix.O_NOCTTY, permissions)
+		return err
+	})
 	if err != nil {
 		return -1, err
 	}

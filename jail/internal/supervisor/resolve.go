@@ -80,8 +80,13 @@ type location struct {
 func (r *request) at(dir, path int) location { return location{r.int(dir), r.args[path]} }
 func (r *request) here(path int) location    { return location{unix.AT_FDCWD, r.args[path]} }
 
-// nameOnly, among resolve's flags, asks for the last name itself, even before a slash.
-const nameOnly = 1<<30 | unix.AT_SYMLINK_NOFOLLOW
+// Further flags of resolve.
+const (
+	// withFolder says that the folder will be needed too.
+	withFolder = 1 << 29
+	// nameOnly asks for the last name itself, even before a slash.
+	nameOnly = 1<<30 | withFolder | unix.AT_SYMLINK_NOFOLLOW
+)
 
 // resolve reads a path argument and follows it. It honours AT_SYMLINK_NOFOLLOW
 // and AT_EMPTY_PATH. The caller holds the jail's names, and closes the node.
@@ -121,7 +126,7 @@ func (c *Call) resolveText(r *request, dir int, path string, flags int) (n *node
 	// Most paths have no link in them, and take one look.
 	if !strings.Contains(path, "..") {
 		n = &node{path: join(base, path)}
-		if flags&nameOnly == nameOnly && n.path != "/" { // the change will need the folder
+		if flags&withFolder != 0 && n.path != "/" {
 			n.err = n.inParent(func(dir int, name string) error { return unix.Fstatat(dir, name, &n.stat, unix.AT_SYMLINK_NOFOLLOW) })
 		} else {
 			n.err = nolink.Stat(n.path, &n.stat)

@@ -132,3 +132,12 @@ func (h *host) check(jail tag.Tag) error {
 	}
 	return nil
 }
+
+// kernelIsAtLeast is for what cannot be found out by trying.
+func kernelIsAtLeast(major, minor int) bool {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // an empty release is an old one
+	var is [2]int
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &is[0], &is[1])
+	return is[0] > major || is[0] == major && is[1] >= minor
+}

@@ -131,7 +131,7 @@ func (w *warden) prepare() error {
 	}
 	w.jail = &supervisor.Jail{
 		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty,
-		WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0,
+		WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: kernelIsAtLeast(6, 12),
 	}
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
 		root, err := unix.Open("/", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -95,8 +95,8 @@ func (j *Jail) fallBack(config Config, refusal error) error {
 // setUp sends a warden its set-up, and returns a function that waits until it is ready.
 func (j *Jail) setUp(l *link, mode Mode) (ready func() error) {
 	setup := j.site.setup(mode)
-	setup.Tag = l.tag
 	cgroup := capResources(l.pid)
+	setup.Tag, setup.Awaited = l.tag, cgroup != ""
 	var held []int // the warden keeps the temp folder ours until it has removed it
 	if j.site.tempLock != nil {
 		held = append(held, int(j.site.tempLock.Fd()))

@@ -100,7 +100,7 @@ func checkWorkspace(workspace string, places approvals.Places) error {
 
 func seconds(n float64) time.Duration { return time.Duration(math.Ceil(n * float64(time.Second))) }
 
-// WarmUp opens the jail and the audit log side by side, for a call that is about to come.
+// WarmUp opens the audit log while the jail starts, for a call that is about to come.
 // That call meets any failure again, and reports it.
 func (h *Host) WarmUp() {
 	h.Runner.WarmUp()

@@ -50,3 +50,14 @@ func TestChildrenRunLittlePackageInit(t *testing.T) {
 		}
 	}
 }
+
+// Nearly every package waits for unicode, so one that does not comes before them.
+func TestTheWardenOfRunStartsBeforeMostPackageInit(t *testing.T) {
+	cmd := exec.Command(e2e.Binary(t), "run", "--help")
+	cmd.Env = []string{"GODEBUG=inittrace=1"}
+	trace, err := cmd.CombinedOutput()
+	before, _, found := strings.Cut(string(trace), "init unicode @")
+	if err != nil || !found || !strings.Contains(before, "init marex/internal/cli/headstart @") {
+		t.Errorf("want headstart before unicode; got %v and:\n%s", err, trace)
+	}
+}

@@ -55,42 +55,45 @@ func StartMapped(users, groups []syscall.SysProcIDMap) Pending {
 	})
 }
 
-func start(fork func(files []uintptr) (pid int, started func() error, err error)) Pending {
+// A fork starts the warden with the files as its first descriptors. started waits until it runs.
+type fork func(files []uintptr) (pid int, started func() error, err error)
+
+func start(fork fork) Pending {
 	failed := func(err error) Pending { return func() (Process, error) { return Process{}, err } }
-	// Go has seen to it that 0 to 2 are open. So the pipe is above them, and as it comes first, the socket is above 3.
-	var log [2]int
-	if err := syscall.Pipe2(log[:], syscall.O_CLOEXEC|syscall.O_NONBLOCK); err != nil {
-		return failed(os.NewSyscallError("pipe2", err))
-	}
-	defer syscall.Close(log[1])
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	log, err := pipe(syscall.O_NONBLOCK)
 	if err != nil {
-		syscall.Close(log[0])
-		return failed(os.NewSyscallError("socketpair", err))
+		return failed(err)
 	}
-	defer syscall.Close(ends[1])
-	pid, started, err := fork([]uintptr{uintptr(log[1]), uintptr(log[1]), uintptr(log[1]), Socket: uintptr(ends[1])})
+	defer syscall.Close(log.child)
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	socket, err := newPair(ends, os.NewSyscallError("socketpair", err))
+	if err != nil {
+		syscall.Close(log.owner)
+		return failed(err)
+	}
+	defer syscall.Close(socket.child)
+	pid, started, err := fork([]uintptr{uintptr(log.child), uintptr(log.child), uintptr(log.child), Socket: uintptr(socket.child)})
 	return func() (Process, error) {
 		if err == nil {
 			err = started()
 		}
 		if err != nil {
-			syscall.Close(log[0])
-			syscall.Close(ends[0])
+			syscall.Close(log.owner)
+			syscall.Close(socket.owner)
 			return Process{}, err
 		}
-		return Process{PID: pid, Socket: ends[0], Log: log[0]}, nil
+		return Process{PID: pid, Socket: socket.owner, Log: log.owner}, nil
 	}
 }
 
 // clone spares the fork of the whole address space that package syscall makes for a user namespace.
 // It does not wait for the child, which takes over a millisecond to make a network namespace.
 func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, err error) {
-	var untilExec [2]int
-	if err := syscall.Pipe2(untilExec[:], syscall.O_CLOEXEC); err != nil {
-		return 0, nil, os.NewSyscallError("pipe2", err)
+	untilExec, err := pipe(0)
+	if err != nil {
+		return 0, nil, err
 	}
-	defer syscall.Close(untilExec[1])
+	defer syscall.Close(untilExec.child)
 
 	var flags uintptr
 	s := script.New(24)
@@ -114,15 +117,15 @@ func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, e
 	blockSignals(before)
 	runtime.UnlockOSThread()
 	if err != nil {
-		syscall.Close(untilExec[0])
+		syscall.Close(untilExec.owner)
 		return 0, nil, err
 	}
 	return pid, func() error {
 		for interrupted := true; interrupted; {
-			_, err := syscall.Read(untilExec[0], make([]byte, 1))
+			_, err := syscall.Read(untilExec.owner, make([]byte, 1))
 			interrupted = errors.Is(err, syscall.EINTR)
 		}
-		syscall.Close(untilExec[0])
+		syscall.Close(untilExec.owner)
 		err := s.Finish()
 		if err != nil {
 			_, _ = syscall.Wait4(pid, nil, 0, nil)

@@ -25,15 +25,19 @@ import (
 	"marex/jail/journal"
 )
 
+// exitDelay lets an owner that is exiting go first: taking the warden and its namespaces down would hold it up.
 const exitDelay = 2 * time.Millisecond
 
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == helper.Name {
 		// During init this goroutine is locked to the main thread, so none of
 		// the threads that get confined and thrown away can be that one.
-		serve(wire.New(helper.Socket))
-		// Taking the process and its namespaces down would hold up an owner that is exiting too.
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(exitDelay.Nanoseconds())), nil)
+		w := &warden{conn: wire.New(helper.Socket), commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
+		w.serve()
+		w.conn.Close() // tells the owner that all is over
+		if w.setup != nil && !w.setup.Awaited {
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(exitDelay.Nanoseconds())), nil)
+		}
 		unix.Exit(0)
 	}
 }
@@ -56,11 +60,9 @@ type warden struct {
 	running  sync.WaitGroup
 }
 
-func serve(conn *wire.Conn) {
-	defer conn.Close() // tells the owner that all is over, before the kernel takes the namespaces down
-	w := &warden{conn: conn, commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
+func (w *warden) serve() {
 	err := w.harden()
-	first, _ := conn.Receive()
+	first, _ := w.conn.Receive()
 	defer first.CloseFiles()
 	var ok bool
 	if w.setup, ok = first.Message.(*wire.Setup); !ok {
@@ -76,7 +78,7 @@ func serve(conn *wire.Conn) {
 	w.send(first.ID, &wire.Ready{Unsupervised: w.host.unsupervised})
 	go w.reap()
 	for {
-		packet, err := conn.Receive()
+		packet, err := w.conn.Receive()
 		if err != nil {
 			break // the owner has closed the jail, or has died
 		}

@@ -27,6 +27,8 @@ type Setup struct {
 	// Scratch, if set, is removed too.
 	Scratch string
 	Tag     tag.Tag
+	// Awaited says that the owner, on closing the jail, waits for the warden to exit.
+	Awaited bool
 }
 
 // Ready says that commands can run.
@@ -126,6 +128,7 @@ func (m *Setup) code(c *codec) {
 	text(c, &m.Journal)
 	text(c, &m.Scratch)
 	number(c, &m.Tag)
+	flag(c, &m.Awaited)
 }
 
 func (m *Start) code(c *codec) {

@@ -21,6 +21,9 @@ func (j *Jail) environment(command Command) []string {
 	var env []string
 	if !command.Self {
 		env = append(slices.Clip(j.site.env), "HOME="+j.status.Home, "TMPDIR="+j.status.Temp, "PWD="+command.Dir)
+		if j.status.Mode == ModeLandlock { // tmux ignores TMPDIR, and its folder in the shared /tmp may be the host's
+			env = append(env, "TMUX_TMPDIR="+j.status.Temp)
+		}
 		for _, name := range command.Policy.Env {
 			if value, ok := lookup(j.site.environ, name); ok {
 				env = append(env, name+"="+value)

@@ -145,3 +145,11 @@ func TestARunOfOpensLeavesNoTrace(t *testing.T) {
 		w.run(jail.Command{Args: []string{"bash", "-c", opens, allowed}, Policy: writable}).prints("Too many open files").prints("done with 100")
 	})
 }
+
+func TestAPathPastTheLimitIsRefusedAndLeavesNoFile(t *testing.T) {
+	const deep = `name() { printf "%0$1d" 0; }
+		while [ ${#PWD} -lt 3900 ]; do mkdir $(name 100); cd $(name 100); done
+		echo fits > $(name $((4094 - ${#PWD}))); cat 0*
+		(echo x > $(name $((4095 - ${#PWD})))) || echo "$(ls | wc -l) file"`
+	everywhere(t, func(w *world) { w.sh(deep).prints("fits\n").prints("File name too long").prints("1 file") })
+}

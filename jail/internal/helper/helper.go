@@ -27,6 +27,12 @@ const (
 	namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS
 )
 
+// What package syscall lacks.
+const (
+	sysCloseRange     = 436
+	closeRangeCloexec = 4
+)
+
 // Process is a warden that has been started. Its own session keeps the terminal's
 // signals, and a kill of the owner's process group, from ending it before it has cleaned up.
 type Process struct {
@@ -107,6 +113,8 @@ func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, e
 	for number, fd := range files {
 		s.Add("dup3", syscall.SYS_DUP3, fd, uintptr(number), 0)
 	}
+	// What the owner was left open, such as a lock, must not last longer than the owner.
+	s.Add("close_range (a container's seccomp profile must allow it)", sysCloseRange, Socket+1, uintptr(^uint32(0)), closeRangeCloexec)
 	args := &[2]uintptr{text(s, Name)}
 	s.Add("exec", syscall.SYS_EXECVE, text(s, self), script.Address(s, &args[0]), script.Address(s, &args[1]))
 

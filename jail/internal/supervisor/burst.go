@@ -24,14 +24,18 @@ type burst struct {
 	tid, length int
 	// free is where the supervisor's thread may run.
 	free unix.CPUSet
-	// place is the one processor that it is held on, if any. placed is set once that is settled for the stage.
-	place  *processor
+	// place is where it is held, if it is. placed is set once that is settled for the stage.
+	place  *place
 	placed bool
 }
 
-type processor struct {
+// A place is the processor that a stage is held on.
+type place struct {
 	number int
-	alone  unix.CPUSet
+	// alone holds just that one, and usable all that the machine and the cgroup allow.
+	alone, usable unix.CPUSet
+	// tasks is a handle on the folder in /proc that lists the caller's threads.
+	tasks int
 }
 
 func (b *burst) note(tid int) {
@@ -45,32 +49,47 @@ func (b *burst) note(tid int) {
 
 func (b *burst) release() {
 	if b.place != nil {
+		unix.Close(b.place.tasks)
 		_ = unix.SchedSetaffinity(0, &b.free) // at worst it stays where it is
 	}
 	b.place, b.placed = nil, false
 }
 
 // hold keeps the supervisor on its processor and returns that, or nil if it should not.
-func (b *burst) hold() *processor {
+func (b *burst) hold() *place {
 	if b.placed || b.length < longBurst {
 		return b.place
 	}
+	tasks, err := unix.Open(procPath(b.tid, "task"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		if b.place = (&place{tasks: tasks}); !b.place.hasOneThread() || !b.place.take() {
+			b.release()
+		}
+	}
 	b.placed = true
-	// Another thread of the caller's might ask where it may run, or change that.
-	const oneThread = 3 // the links to a task folder: one for each thread, and the usual two
-	var tasks unix.Stat_t
-	if unix.Stat(procPath(b.tid, "task"), &tasks) != nil || tasks.Nlink != oneThread {
-		return nil
-	}
-	var number uint32
-	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&number)), 0, 0); errno != 0 {
-		return nil
-	}
-	place := &processor{number: int(number)}
-	if place.alone.Set(place.number); unix.SchedSetaffinity(0, &place.alone) == nil {
-		b.place = place
-	}
 	return b.place
+}
+
+func (p *place) take() bool {
+	var number uint32
+	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&number)), 0, 0)
+	p.number = int(number)
+	p.alone.Set(p.number)
+	return errno == 0 && unix.SchedSetaffinity(0, anywhere()) == nil && unix.SchedGetaffinity(0, &p.usable) == nil &&
+		unix.SchedSetaffinity(0, &p.alone) == nil
+}
+
+// hasOneThread reports whether the caller has no other thread, which could ask where it may run, or change that.
+func (p *place) hasOneThread() bool {
+	const links = 3 // one for each thread, and a folder's usual two
+	var stat unix.Stat_t
+	return unix.Fstat(p.tasks, &stat) == nil && stat.Nlink == links
+}
+
+func anywhere() *unix.CPUSet {
+	all := new(unix.CPUSet)
+	all.Fill()
+	return all
 }
 
 // handOverInPlace gives the caller the answer's file, and returns the answer that
@@ -78,12 +97,15 @@ func (b *burst) hold() *processor {
 func (c *Call) handOverInPlace(r *request, a answer) answer {
 	var own unix.CPUSet
 	place := c.burst.hold()
-	if place == nil || unix.SchedGetaffinity(r.tid(), &own) != nil || !own.IsSet(place.number) ||
+	if place == nil || !place.hasOneThread() || unix.SchedGetaffinity(r.tid(), &own) != nil || !own.IsSet(place.number) ||
 		!c.waits(r) || unix.SchedSetaffinity(r.tid(), &place.alone) != nil {
 		return a
 	}
 	defer a.release()
 	number, err := c.addFile(r, a.value, a.kind == returnFileCloexec, 0)
+	if own == place.usable {
+		own = *anywhere() // or the kernel would keep it off any processor that is added later
+	}
 	_ = unix.SchedSetaffinity(r.tid(), &own) // fails only if it has died
 	return answer{value: number, err: err}
 }

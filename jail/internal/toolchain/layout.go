@@ -96,7 +96,6 @@ func (s *survey) manager(root string) {
 	if !s.isSystem(root) {
 		s.openParts(root, list(root), []string{"bin", "lib", "libexec", "plugins", "versions", "version", "installs", "defaults", "*env.d"})
 	}
-	s.firstVisit("bin", root+"/libexec") // its own scripts, which lead nowhere else
 	for _, version := range list(root + "/versions") {
 		s.shutIfSecret(root + "/versions/" + version.Name() + "/pip.conf")
 		s.shutIfSecret(root + "/versions/" + version.Name() + "/etc/npmrc")

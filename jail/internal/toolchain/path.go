@@ -86,9 +86,10 @@ func (s *survey) binFolder(bin string) {
 	}
 	entries := list(bin)
 	s.shutCredentials(bin, entries)
-	// A big install keeps to its own prefix, and reading all its programs would slow every start.
+	// A big install keeps to its own prefix, as do a version manager's scripts, and reading them all would slow every start.
 	const many = 64
-	loose := !s.isSystem(bin) && (len(entries) < many || s.tooWide(parent))
+	managers := name == "libexec" && s.lookUp(parent+"/shims").isDir()
+	loose := !s.isSystem(bin) && !managers && (len(entries) < many || s.tooWide(parent))
 	for _, entry := range entries {
 		if path := nolink.Join(bin, entry.Name()); entry.Type() == fs.ModeSymlink {
 			s.linkedProgram(bin, path)

@@ -97,6 +97,11 @@ func TestToolchains(t *testing.T) {
 			open: []string{"~/.pyenv/shims/python", "~/.pyenv/libexec/pyenv", "~/.pyenv/version", "~/.pyenv/versions/3.12/lib/os.py", "~/src/.python-version"},
 			shut: []string{"~/.pyenv/.git/config", "~/.pyenv/versions/3.12/pip.conf=index-url = https://u:p@example.com", "~/.pypirc"},
 		},
+		"pyenv's own scripts on PATH": {
+			path: "~/.pyenv/shims:~/.pyenv/libexec",
+			open: []string{"~/.pyenv/shims/python", "~/.pyenv/libexec/pyenv"},
+			shut: []string{"~/.pyenv/libexec/.netrc"},
+		},
 		"nvm": {
 			path:  "~/.nvm/versions/node/v22/bin",
 			links: []string{"~/.nvm/versions/node/v22/bin/npm -> ../lib/node_modules/npm/bin/npm"},

@@ -46,7 +46,8 @@ func commandRows(r approvals.Request, width int) []string {
 	if r.Tool == "Bash" {
 		marker = styled.Faint.Paint("$ ")
 	}
-	return styled.Hang(marker, styled.Break(width-len(margin), styled.Exact(styled.Bold, r.Command)...))
+	command := strings.TrimRight(r.Command, " \t\n") // or blank lines would take the place of the last ones, which stay in view
+	return styled.Hang(marker, styled.Break(width-len(margin), styled.Exact(styled.Bold, command)...))
 }
 
 // facts draws what is at stake, the most telling first.

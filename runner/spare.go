@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 
 	"marex/jail"
 )
@@ -57,7 +58,9 @@ func (s *spareShell) run(open *jail.Jail, env []string, script string) (*jail.Pr
 		return nil, nil
 	}
 	if w.jail == open && slices.Equal(w.env, env) && os.SameFile(w.folder, folder) {
-		if _, err := w.script.WriteString(script); err == nil { // a command may have killed it
+		// A command may have stopped it, or killed it.
+		_ = w.process.Signal(syscall.SIGCONT) // if the jail has died, the write fails too
+		if _, err := w.script.WriteString(script); err == nil {
 			w.script.Close()
 			return w.process, w.output
 		}

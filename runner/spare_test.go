@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"syscall"
 	"testing"
 
 	"marex/internal/testhost"
@@ -54,6 +55,20 @@ func TestASpareShellThatWasKilledIsPassedOver(t *testing.T) {
 	}
 	r.low(isSpare).is(Done, "0\n")
 	r.low(isSpare).is(Done, "1\n")
+}
+
+func TestASpareShellThatWasStoppedGoesOn(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.low("true").is(Done)
+		waiting := r.spare.next
+		<-waiting.started
+		if err := waiting.process.Signal(syscall.SIGSTOP); err != nil {
+			t.Fatal(err)
+		}
+		r.medium(args{"command": "true"}).is(Done) // by now the warden has sent the signal
+		r.low(isSpare).is(Done, "1\n")
+	})
 }
 
 // Without a supervisor, hiding takes a mount, which a process that is already running does not get.

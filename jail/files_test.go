@@ -5,6 +5,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"marex/jail"
 )
 
@@ -85,6 +87,16 @@ func TestPromiseWrites(t *testing.T) {
 		w.shWith(jail.Policy{}, "echo x > file").denied(jail.RuleReadOnly)
 		w.shWith(jail.Policy{}, `echo x > "$HOME/a"; echo x > "$TMPDIR/b"; echo x > /dev/null; f=$(mktemp /tmp/marex.XXXXXX); echo x > $f; cat $f; rm $f`).works()
 		w.sh("touch program; chmod 755 program; ! chmod u+s program").works()
+	})
+}
+
+func TestNoDeviceIsMadeOrOpened(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.probe("whiteout", "made").prints("EPERM").expect(!w.exists("made"), "no device")
+		if unix.Mknod(w.path("null"), unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))) == nil { // only root may
+			w.sh("cat null").denied(jail.RuleOutside)
+			w.sh("echo x > null").denied(jail.RuleOutside)
+		}
 	})
 }
 

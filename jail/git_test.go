@@ -85,6 +85,8 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 			"mkdir -p e/hooks; cp plain e/hooks/pre-commit; mv e d/.git",
 			"mkdir -p e/objects e/refs; echo 'ref: refs/heads/main' > e/HEAD",
 			"mkdir -p f/refs; printf '[core]\\npager=PAYLOAD\\n' > f/config; touch f/HEAD; mkdir f/objects",
+			"mkdir i; touch i/HEAD; echo ../PAYLOAD > i/commondir",
+			"mkdir -p j.git/refs j.git/worktrees/w; touch j.git/HEAD; mkdir j.git/objects",
 			"git init -q $TMPDIR/r; cp plain $TMPDIR/r/.git/hooks/pre-commit; mv $TMPDIR/r r",
 			"git rebase -q --exec PAYLOAD HEAD~1 || { git rebase --abort; rm -rf .git/rebase-merge; false; }",
 			"mkdir -p .git/rebase-merge; echo 'exec PAYLOAD' >> .git/rebase-merge/git-rebase-todo",
@@ -93,7 +95,7 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 			o := w.sh(attempt).notes(jail.RuleGit)
 			o.expect(len(w.armed()) == 0, "nothing armed, but found "+strings.Join(w.armed(), " "))
 		}
-		if w.exists("e/HEAD") || w.exists("f/objects") || w.exists("d/.git") {
+		if w.exists("e/HEAD") || w.exists("f/objects") || w.exists("i/commondir") || w.exists("j.git/objects") || w.exists("d/.git") {
 			w.Error("an armed git directory was completed")
 		}
 
@@ -149,6 +151,8 @@ func TestTokensInGitConfigAreHidden(t *testing.T) {
 		w.sh("git -C bare config --unset core.repositoryformatversion").denied(jail.RuleGit)
 		w.sh("mv .git/config moved").denied(jail.RuleGit)
 		w.sh("rm -r bare/HEAD bare/objects bare/refs; cat bare/config; mv bare/config moved").denied(jail.RuleGit)
+		w.sh("exec 3<> bare/config; cat <&3").denied(jail.RuleGit)
+		w.sh("chmod 200 bare/config; exec 3>> bare/config").denied(jail.RuleGit)
 	})
 }
 

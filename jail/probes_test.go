@@ -66,6 +66,8 @@ func runProbe(name string, args []string) error {
 			numbers = append(numbers, uintptr(number(arg)))
 		}
 		return raw(numbers[0], numbers[1:]...)
+	case "exchange":
+		return unix.Renameat2(unix.AT_FDCWD, args[0], unix.AT_FDCWD, args[1], unix.RENAME_EXCHANGE)
 	case "alter":
 		return alter(args[0], args[1])
 	case "reopen": // through a handle that gives no access
@@ -116,6 +118,10 @@ func runProbe(name string, args []string) error {
 			return err
 		}
 		return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), unix.AT_FDCWD, args[0], unix.AT_SYMLINK_FOLLOW)
+	case "whiteout": // the one device that takes no privilege to make
+		return unix.Mknod(args[0], unix.S_IFCHR|0o600, 0)
+	case "lock-limit":
+		return unix.Prlimit(0, unix.RLIMIT_LOCKS, new(unix.Rlimit), nil)
 	case "rebind":
 		return rebind(args[0], number(args[1]))
 	case "wait-many": // from a thread each, open a FIFO that nobody writes

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,12 +63,16 @@ func TestPromiseNoHostProcesses(t *testing.T) {
 		}
 		w.syscall(unix.SYS_UNSHARE, unix.CLONE_NEWUSER).prints("EPERM")
 		w.syscall(unix.SYS_SETRLIMIT, unix.RLIMIT_LOCKS).prints("EPERM")
+		w.probe("lock-limit").prints("EPERM")
 		w.syscall(unix.SYS_GETPID).works()
 
-		segment, err := unix.SysvShmGet(unix.IPC_PRIVATE, 4096, 0o600)
+		key := 1 + rand.IntN(1<<30)
+		segment, err := unix.SysvShmGet(key, 4096, unix.IPC_CREAT|unix.IPC_EXCL|0o600)
 		w.must(err)
 		defer func() { _, _ = unix.SysvShmCtl(segment, unix.IPC_RMID, nil) }()
 		w.syscall(unix.SYS_SHMAT, segment).prints("EINVAL")
+		o := w.syscall(unix.SYS_SHMGET, key)
+		o.expect(o.output == "EACCES\n" || o.output == "ENOENT\n", "EACCES or ENOENT")
 		w.syscall(unix.SYS_SHMGET, unix.IPC_PRIVATE, 4096, 0o600).works()
 	})
 }
@@ -238,6 +243,19 @@ func TestALaterCommandCanStopAnEarlierOne(t *testing.T) {
 		if result, _ := server.Wait(); result.Signal != unix.SIGTERM {
 			w.Errorf("it ended with %v", result)
 		}
+	})
+}
+
+// The other command may have the wider policy, and a shell at the end of a pipe.
+func TestACommandCannotReachIntoAnother(t *testing.T) {
+	everywhere(t, func(w *world) {
+		_, pid := w.background(shell(writable, `sleep 600 | sh -c 'echo $$; exec sh'`))
+		w.sh("cat /proc/" + pid + "/status").works()
+		for _, attempt := range []string{"echo true > $P/fd/0", "cat $P/environ", ": < $P/mem", "touch $P/cwd/made", "touch $P/root$PWD/made"} {
+			o := w.shWith(jail.Policy{}, "P=/proc/"+pid+"; "+attempt)
+			o.expect(o.Status != 0, "failure")
+		}
+		w.sh("echo name > /proc/self/comm").denied(jail.RuleOutside)
 	})
 }
 

@@ -63,6 +63,36 @@ func TestPromiseNetwork(t *testing.T) {
 	})
 }
 
+// outwardAddress returns an address of this machine's that is not loopback.
+func outwardAddress(t *testing.T) netip.Addr {
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
+			return prefix.Addr()
+		}
+	}
+	t.Skip("this machine has only loopback")
+	return netip.Addr{}
+}
+
+func TestNothingButLoopbackCanBeDialledOrBound(t *testing.T) {
+	outward := outwardAddress(t).String()
+	everywhere(t, func(w *world) {
+		decoy, reached := w.decoyServer("tcp", outward+":0")
+		samePort := jail.Policy{HostPorts: []uint16{port(decoy)}}
+		for _, network := range []string{"tcp", "udp"} {
+			w.run(probeCommand(samePort, "dial", network, decoy)).denied(jail.RuleNetwork).prints("ENETUNREACH")
+			server, said := w.background(probeCommand(writable, "serve", network, outward+":0"))
+			if server.Kill(); said != "EADDRNOTAVAIL" {
+				w.Errorf("binding %s to %s gave %q", network, outward, said)
+			}
+		}
+		if reached.Load() != 0 {
+			w.Error("the host's server was reached")
+		}
+	})
+}
+
 func TestAPortThatTheJailGaveUpIsShutAgain(t *testing.T) {
 	everywhere(t, func(w *world) {
 		server, address := w.background(probeCommand(writable, "serve", "tcp", "127.0.0.1:"+w.freePort()))

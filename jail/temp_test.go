@@ -34,6 +34,19 @@ func TestApprovingATempFolderOpensWhatLiesBesideTheWorkspace(t *testing.T) {
 	})
 }
 
+func TestATempFolderCannotCarryAnApprovedPathAway(t *testing.T) {
+	everywhere(t, func(w *world) {
+		top, err := os.MkdirTemp("/tmp", "marex-test-")
+		w.must(err)
+		defer os.RemoveAll(top)
+		file := w.write(top+"/approved/file", "old")
+		w.sh("mkdir " + top).works() // the jail's own, under the same name
+		w.background(shell(jail.Policy{Read: []string{top + "/approved"}}, "cat "+file+"; echo; exec sleep 600"))
+		w.sh("mv " + top + " /tmp/moved").denied(jail.RuleHidden)
+		w.sh("rmdir " + top + "/approved").prints("busy")
+	}, testhost.Native())
+}
+
 func TestWithoutASupervisorNoWriteBesideTheWorkspaceIsLost(t *testing.T) {
 	everywhere(t, func(w *world) {
 		o := w.sh("echo x > " + w.moveInto("/tmp") + "/beside")

@@ -67,6 +67,40 @@ func TestTheTargetOfALinkedEnvStaysHidden(t *testing.T) {
 	})
 }
 
+// The user may put a secret in it later.
+func TestANewEnvFileHasNoSecondName(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.sh("touch plain; ln plain twin").works()
+		for _, attempt := range []string{"ln plain .env", "mv twin .env"} {
+			w.sh(attempt).denied(jail.RuleHidden).expect(!w.exists(".env"), "no .env")
+		}
+	})
+}
+
+func TestAFolderThatCannotBeSearchedCannotMove(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.write("app/conf/.env", secret)
+		w.sh("mkdir vendor; chmod 300 app/conf; mv app vendor/app || true; chmod 700 */conf */*/conf 2>/dev/null || true; cat vendor/app/conf/.env").
+			denied(jail.RuleHidden).expect(w.exists("app"), "the folder in place")
+	})
+}
+
+func TestAnExchangeIsCheckedBothWays(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.write("app/.env", secret)
+		w.sh("mkdir -p vendor/x other; echo PAYLOAD > plain").works()
+		w.probe("exchange", "vendor/x", "other").works()
+		for _, pair := range [][2]string{{"app", "vendor/x"}, {"vendor/x", "app"}} {
+			w.probe("exchange", pair[0], pair[1]).denied(jail.RuleHidden)
+		}
+		for _, control := range []string{".git/index", ".git/config"} {
+			w.probe("exchange", control, "plain").denied(jail.RuleGit)
+			w.probe("exchange", "plain", control).denied(jail.RuleGit).expect(len(w.armed()) == 0, "nothing armed")
+		}
+	})
+}
+
 func TestTheWorkspaceCannotMoveWithinAnApprovedFolder(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.workspace = w.outside + "/project"
@@ -109,6 +143,7 @@ func TestWhatTheConfigIncludesIsGuardedUnderEverySpelling(t *testing.T) {
 			git config extensions.worktreeConfig true; git config --worktree include.path ../for-worktree`)
 		for _, name := range []string{"real", "by-home", "for-worktree"} {
 			w.sh("echo PAYLOAD > " + name).denied(jail.RuleGit)
+			w.sh("rm " + name).denied(jail.RuleGit)
 		}
 		w.sh("chmod 0 .git/config").works()
 		w.restart()

@@ -150,6 +150,8 @@ func TestAPathPastTheLimitIsRefusedAndLeavesNoFile(t *testing.T) {
 	const deep = `name() { printf "%0$1d" 0; }
 		while [ ${#PWD} -lt 3900 ]; do mkdir $(name 100); cd $(name 100); done
 		echo fits > $(name $((4094 - ${#PWD}))); cat 0*
-		(echo x > $(name $((4095 - ${#PWD})))) || echo "$(ls | wc -l) file"`
-	everywhere(t, func(w *world) { w.sh(deep).prints("fits\n").prints("File name too long").prints("1 file") })
+		long=$(name $((4095 - ${#PWD})))
+		for make in "touch" "mkdir" "mkfifo" "ln -s x" "ln 0*" "mv 0*"; do $make $long || true; done
+		echo "$(ls | wc -l) file"; cat 0*`
+	everywhere(t, func(w *world) { w.sh(deep).prints("fits\n").prints("File name too long").prints("1 file\nfits") })
 }

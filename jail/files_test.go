@@ -90,6 +90,25 @@ func TestPromiseWrites(t *testing.T) {
 	})
 }
 
+// A file that has lost one name may have another, under any rules.
+func TestADescriptorCannotChangeAFileThatLostItsName(t *testing.T) {
+	everywhere(t, func(w *world) {
+		decoy := w.write(w.outside+"/file", "outside")
+		w.must(os.Link(decoy, w.path("name")))
+		w.sh("exec 3< name; rm name; chmod 777 /proc/self/fd/3").denied(jail.RuleOutside)
+		w.host("test ! -x " + decoy)
+	})
+}
+
+func TestAFileCannotBeLinkedOutFromUnderItsRules(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.sh("touch file $TMPDIR/file").works()
+		for _, attempt := range []string{"ln file $TMPDIR/second", "ln $TMPDIR/file second"} {
+			w.sh(attempt).prints("cross-device")
+		}
+	})
+}
+
 func TestNoDeviceIsMadeOrOpened(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.probe("whiteout", "made").prints("EPERM").expect(!w.exists("made"), "no device")
@@ -208,7 +227,8 @@ func TestAnIndexUnhidesNothing(t *testing.T) {
 func TestACommandCanMakeAnEnvFile(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
-		w.sh("echo made > .env; cat .env; ! ln .env alias; ! ln -s plain .env.link").works().prints("made")
+		w.sh("echo made > .env; cat .env; ln .env alias").denied(jail.RuleHidden).prints("made")
+		w.sh("ln -s plain .env.link").denied(jail.RuleHidden)
 		w.sh("mkdir draft; echo made > draft/.env; mv draft app; cat app/.env; rm -r app").works().prints("made")
 		w.write(".env", secret) // the user fills it in
 		w.sh("cat .env").denied(jail.RuleHidden)

@@ -75,6 +75,9 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 			"printf '[core]\\npager=PAYLOAD\\n' >> shared.gitconfig",
 			"rm nested/.git/config; printf '[core]\\npager=PAYLOAD\\n' > nested/.git/config",
 			"ln .git/config alias",
+			"ln .git/index alias",
+			"ln plain nested/.git/config.worktree",
+			"mv linked/.git pointer",
 			"echo ../PAYLOAD > .git/commondir",
 			"echo ../PAYLOAD > .git/worktrees/linked/commondir",
 			"echo /PAYLOAD > .git/objects/info/alternates",
@@ -139,6 +142,7 @@ func TestTokensInGitConfigAreHidden(t *testing.T) {
 			git config includeIf.gitdir:/.path ` + w.write(w.outside+"/credentials", "[http]\nextraheader = "+secret+"\n") + `
 			git clone -q --bare . bare; git -C bare config http.extraheader ` + secret)
 		w.sh("cat .git/config bare/config; git config --list; git remote -v").works().keepsSecret().prints("https://example.com/x.git")
+		w.sh("exec 3<> .git/config; cat <&3").denied(jail.RuleGit)
 		w.probe("open-all", ".git", "config").works().keepsSecret().prints("[core]")
 		w.sh("git config user.name Someone; git remote rename origin upstream; cat .git/config").works().keepsSecret()
 		want := "Someone\nAUTHORIZATION: basic " + secret + "\nhttps://user:" + secret + "@example.com/x.git\n"

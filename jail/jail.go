@@ -36,6 +36,8 @@ type Jail struct {
 	layout guard.Layout
 	status Status
 	cgroup string
+	// awaited says that Close waits for the warden to exit.
+	awaited bool
 
 	closing sync.Once
 }
@@ -96,7 +98,8 @@ func (j *Jail) fallBack(config Config, refusal error) error {
 func (j *Jail) setUp(l *link, mode Mode) (ready func() error) {
 	setup := j.site.setup(mode)
 	cgroup := capResources(l.pid)
-	setup.Tag, setup.Awaited = l.tag, cgroup != ""
+	// The warden takes milliseconds to exit, so it is left for init to reap. A container's may reap nothing.
+	setup.Tag, setup.Awaited = l.tag, cgroup != "" || inContainer()
 	var held []int // the warden keeps the temp folder ours until it has removed it
 	if j.site.tempLock != nil {
 		held = append(held, int(j.site.tempLock.Fd()))
@@ -106,11 +109,13 @@ func (j *Jail) setUp(l *link, mode Mode) (ready func() error) {
 		reply, err := l.await(asked)
 		ready, ok := reply.Message.(*wire.Ready)
 		if !ok {
-			l.close()
-			removeCgroup(cgroup)
+			if l.close(); cgroup != "" {
+				<-l.reaped
+				removeCgroup(cgroup)
+			}
 			return cmp.Or(err, errUnexpected)
 		}
-		j.link, j.layout, j.cgroup = l, setup.Layout, cgroup
+		j.link, j.layout, j.cgroup, j.awaited = l, setup.Layout, cgroup, setup.Awaited
 		j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
 		if mode == ModeNamespaces {
 			j.status.Temp = "/tmp"
@@ -163,7 +168,7 @@ func (j *Jail) Close() error {
 	j.closing.Do(func() {
 		j.link.close()
 		j.site.remove()
-		if j.cgroup != "" {
+		if j.awaited {
 			<-j.link.reaped
 			removeCgroup(j.cgroup)
 		}

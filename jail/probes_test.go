@@ -120,6 +120,9 @@ func runProbe(name string, args []string) error {
 		return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), unix.AT_FDCWD, args[0], unix.AT_SYMLINK_FOLLOW)
 	case "whiteout": // the one device that takes no privilege to make
 		return unix.Mknod(args[0], unix.S_IFCHR|0o600, 0)
+	case "share-port":
+		_, err := sharePort(number(args[0]))
+		return err
 	case "lock-limit":
 		return unix.Prlimit(0, unix.RLIMIT_LOCKS, new(unix.Rlimit), nil)
 	case "rebind":
@@ -134,6 +137,8 @@ func runProbe(name string, args []string) error {
 			}()
 		}
 		return <-failed
+	case "close-jail":
+		return closeJail(args[0])
 	case "own-jail":
 		return ownJail(args[0], args[1])
 	}
@@ -209,6 +214,15 @@ func serve(network, address string) error {
 	}
 	fmt.Println(listener.Addr())
 	return greet(listener, "from the jail", nil)
+}
+
+// sharePort binds a datagram socket that lets others bind the same port.
+func sharePort(port int) (int, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	return fd, errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}))
 }
 
 // rebind has the kernel forget where a socket was bound, and prints where it is bound next.
@@ -292,6 +306,21 @@ func ownJail(workspace, script string) error {
 		_, err = process.Wait()
 	}
 	return err
+}
+
+// closeJail opens a jail and closes it. It fails if the process then has a child, running or not.
+func closeJail(workspace string) error {
+	j, err := jail.Open(jail.Config{Workspace: workspace})
+	if err != nil {
+		return err
+	}
+	if err := j.Close(); err != nil {
+		return err
+	}
+	if _, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); !errors.Is(err, unix.ECHILD) {
+		return errors.New("a child is left")
+	}
+	return nil
 }
 
 // hostProbe returns a probe to run outside any jail.

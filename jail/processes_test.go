@@ -142,16 +142,18 @@ func drained(pipe io.Reader) bool {
 
 // It could be a lock, which the owner's own caller expects back when the owner exits.
 func TestTheWardenKeepsNoDescriptorThatTheOwnerInherited(t *testing.T) {
-	everywhere(t, func(w *world) {
-		var ends [2]int
-		w.must(unix.Pipe2(ends[:], unix.O_NONBLOCK))
-		defer unix.Close(ends[0])
-		w.jail()
-		unix.Close(ends[1])
-		if _, err := unix.Read(ends[0], make([]byte, 1)); err != nil {
-			w.Errorf("the pipe still has a writer: %v", err)
-		}
-	})
+	everywhere(t, (*world).keepsNoInheritedDescriptor)
+}
+
+func (w *world) keepsNoInheritedDescriptor() {
+	var ends [2]int
+	w.must(unix.Pipe2(ends[:], unix.O_NONBLOCK))
+	defer unix.Close(ends[0])
+	w.jail()
+	unix.Close(ends[1])
+	if _, err := unix.Read(ends[0], make([]byte, 1)); err != nil {
+		w.Errorf("the pipe still has a writer: %v", err)
+	}
 }
 
 func TestPromiseNothingOutlivesItsCommand(t *testing.T) {

@@ -104,6 +104,20 @@ func TestAPortThatTheJailGaveUpIsShutAgain(t *testing.T) {
 	})
 }
 
+// The socket that binds last would get the datagrams.
+func TestTheJailCannotShareAPortWithTheHost(t *testing.T) {
+	everywhere(t, func(w *world) {
+		decoy, err := sharePort(0)
+		w.must(err)
+		name, err := unix.Getsockname(decoy)
+		w.must(err)
+		taken := strconv.Itoa(name.(*unix.SockaddrInet4).Port)
+		w.probe("share-port", taken).prints("EADDRINUSE")
+		w.must(unix.Close(decoy))
+		w.probe("share-port", taken).works()
+	}, testhost.Container())
+}
+
 func TestOnlyACommandWithAProxyReachesIt(t *testing.T) {
 	everywhere(t, func(w *world) {
 		proxy := strings.TrimPrefix(strings.TrimSpace(w.sh("echo $HTTPS_PROXY").works().output), "http://")
@@ -124,6 +138,11 @@ func TestPromiseNoHostSockets(t *testing.T) {
 			_, reached := w.decoyServer("unix", address)
 			policy := jail.Policy{WriteWorkspace: true, Write: []string{w.outside}}
 			w.run(probeCommand(policy, "dial", "unix", address)).prints("ECONNREFUSED").expect(reached.Load() == 0, "no connection")
+		}
+		w.must(os.MkdirAll(w.home+"/.marex", 0o700))
+		w.decoyServer("unix", w.home+"/.marex/host.sock")
+		for _, name := range []string{"host.sock", "missing.sock"} { // alike, where the jail may not look
+			w.probe("dial", "unix", w.home+"/.marex/"+name).denied(jail.RuleSocket).prints("ENOENT")
 		}
 		w.sh("ln host.sock alias.sock").works()
 		w.probe("dial", "unix", "alias.sock").denied(jail.RuleSocket)

@@ -1,12 +1,12 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -16,20 +16,20 @@ import (
 // linkInNamespaces waits for a warden in namespaces of its own, and gives it its ids.
 func linkInNamespaces(pending helper.Pending) (*link, error) {
 	warden, err := pending()
-	mapped := os.Geteuid() == 0 && errors.Is(err, unix.EACCES)
-	if mapped {
-		warden, err = helper.StartMapped(identityMap("uid_map"), identityMap("gid_map"))()
+	var unmapped error
+	switch {
+	case err == nil:
+		unmapped = mapIDs(warden.PID)
+	case os.Geteuid() == 0 && errors.Is(err, unix.EACCES):
+		warden, err = helper.StartMapped(func(pid int) { unmapped = mapIDs(pid) })()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("create namespaces: %w", err)
+		return nil, fmt.Errorf("create namespaces: %w", cmp.Or(unmapped, err))
 	}
 	l := newLink(warden)
-	if mapped {
-		return l, nil
-	}
-	if err := mapIDs(l.pid); err != nil {
+	if unmapped != nil {
 		l.close()
-		return nil, fmt.Errorf("map ids into the namespace: %w", err)
+		return nil, fmt.Errorf("map ids into the namespace: %w", unmapped)
 	}
 	return l, nil
 }
@@ -54,10 +54,10 @@ func mapIDs(pid int) error {
 		return os.NewSyscallError(name, err)
 	}
 	mapOne := func(name string, id int) error {
-		if os.Geteuid() == 0 && write(name, mapText(identityMap(name)...)) == nil {
+		if os.Geteuid() == 0 && write(name, identityMap(name)) == nil {
 			return nil
 		}
-		return write(name, mapText(syscall.SysProcIDMap{ContainerID: id, HostID: id, Size: 1}))
+		return write(name, fmt.Sprintln(id, id, 1))
 	}
 	if err := write("setgroups", "deny"); err != nil {
 		return err
@@ -69,20 +69,20 @@ func mapIDs(pid int) error {
 }
 
 // identityMap maps each range of this process's own map to itself.
-func identityMap(name string) (ranges []syscall.SysProcIDMap) {
+func identityMap(name string) string {
+	var text strings.Builder
 	for line := range strings.Lines(readSetting("/proc/self/" + name)) {
 		var first, outside, size int
 		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
-			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
+			fmt.Fprintln(&text, first, first, size)
 		}
 	}
-	return ranges
+	return text.String()
 }
 
-func mapText(ranges ...syscall.SysProcIDMap) string {
-	var text strings.Builder
-	for _, r := range ranges {
-		fmt.Fprintln(&text, r.ContainerID, r.HostID, r.Size)
-	}
-	return text.String()
+// inContainer reports whether process 1 may be something other than the host's init.
+func inContainer() bool {
+	const firstPIDNamespace = "pid:[4026531836]" // the kernel's PID_NS_INIT_INO
+	name, _ := os.Readlink("/proc/self/ns/pid")
+	return name != firstPIDNamespace
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"marex/internal/testhost"
+	"marex/jail"
 )
 
 // As after "sudo ~/bin/marex", where the user's umask keeps others out.
@@ -21,6 +22,8 @@ func TestRootKeepsItsModeInAProgramThatOnlyAnotherUserMayRun(t *testing.T) {
 			t.Errorf("status %+v, want the mode %s", status, want)
 		}
 		w.sh("echo x > file; grep CapEff /proc/self/status").works().prints("0000000000000000")
+		w.restart()
+		w.keepsNoInheritedDescriptor()
 		return
 	}
 	program, err := os.ReadFile("/proc/self/exe")
@@ -31,6 +34,23 @@ func TestRootKeepsItsModeInAProgramThatOnlyAnotherUserMayRun(t *testing.T) {
 	again := exec.Command(private, "-test.run=^"+t.Name()+"$")
 	again.Env = append(os.Environ(), variable+"="+string(status.Mode))
 	if out, err := again.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+// A container's process 1 is often a sleep or a tail, which would keep each as a zombie.
+func TestInAContainerTheOwnerReapsItsWarden(t *testing.T) {
+	testhost.Need(t, "unshare", "bash")
+	w := newWorld(t, testhost.Here())
+	if w.jail().Status().Mode != jail.ModeNamespaces {
+		testhost.Lacks(t, "namespaces")
+	}
+	self, err := os.Executable()
+	w.must(err)
+	owner := exec.Command("unshare", "--map-root-user", "--pid", "--fork", "--mount-proc",
+		"bash", "-c", `exec -a "$0" "$@"`, probeName, self, "close-jail", w.workspace)
+	owner.Env = w.config.Environ
+	if out, err := owner.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

@@ -70,8 +70,7 @@ func TestTheTargetOfALinkedEnvStaysHidden(t *testing.T) {
 // The user may put a secret in it later.
 func TestANewEnvFileHasNoSecondName(t *testing.T) {
 	everywhere(t, func(w *world) {
-		w.sh("touch plain; ln plain twin").works()
-		for _, attempt := range []string{"ln plain .env", "mv twin .env"} {
+		for _, attempt := range []string{"touch plain; ln plain .env", "ln plain twin; mv twin .env"} {
 			w.sh(attempt).denied(jail.RuleHidden).expect(!w.exists(".env"), "no .env")
 		}
 	})
@@ -144,6 +143,7 @@ func TestWhatTheConfigIncludesIsGuardedUnderEverySpelling(t *testing.T) {
 		for _, name := range []string{"real", "by-home", "for-worktree"} {
 			w.sh("echo PAYLOAD > " + name).denied(jail.RuleGit)
 			w.sh("rm " + name).denied(jail.RuleGit)
+			w.sh("mv " + name + " moved").denied(jail.RuleGit)
 		}
 		w.sh("chmod 0 .git/config").works()
 		w.restart()

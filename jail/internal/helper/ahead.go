@@ -8,10 +8,11 @@ var ahead struct {
 }
 
 // StartAhead starts the warden that [Next] will return, unless that has been done.
+// A warden runs the same init functions as its owner, and needs none of its own.
 func StartAhead() {
 	ahead.Lock()
 	defer ahead.Unlock()
-	if ahead.pending == nil {
+	if ahead.pending == nil && !IsWarden() {
 		ahead.pending = Start(true)
 	}
 }

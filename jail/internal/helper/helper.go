@@ -19,6 +19,9 @@ import (
 // marex by name spares the process that cleans up after it.
 const Name = "jail-warden"
 
+// IsWarden reports whether this process is one.
+func IsWarden() bool { return len(os.Args) == 1 && os.Args[0] == Name }
+
 // Socket is the descriptor on which the warden talks to its owner.
 const Socket = 3
 
@@ -45,26 +48,13 @@ type Process struct {
 type Pending func() (Process, error)
 
 // Start starts a warden, in namespaces of its own or not. In those no id is mapped yet.
-func Start(inNamespaces bool) Pending {
-	return start(func(files []uintptr) (int, func() error, error) { return clone(inNamespaces, files) })
-}
+func Start(inNamespaces bool) Pending { return start(inNamespaces, nil) }
 
-// StartMapped is the slower start in namespaces that maps the ids before exec. Until
-// then root has no power over files, and cannot run one that is private to another user.
-func StartMapped(users, groups []syscall.SysProcIDMap) Pending {
-	return start(func(files []uintptr) (int, func() error, error) {
-		pid, err := syscall.ForkExec(self, []string{Name}, &syscall.ProcAttr{
-			Dir: "/", Files: files,
-			Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces, UidMappings: users, GidMappings: groups},
-		})
-		return pid, func() error { return nil }, err
-	})
-}
+// StartMapped starts one in namespaces, and holds it back from exec while its ids are mapped.
+// Until they are, root has no power over files, and cannot run one that is private to another user.
+func StartMapped(mapIDs func(pid int)) Pending { return start(true, mapIDs) }
 
-// A fork starts the warden with the files as its first descriptors. started waits until it runs.
-type fork func(files []uintptr) (pid int, started func() error, err error)
-
-func start(fork fork) Pending {
+func start(inNamespaces bool, beforeExec func(pid int)) Pending {
 	failed := func(err error) Pending { return func() (Process, error) { return Process{}, err } }
 	log, err := pipe(syscall.O_NONBLOCK)
 	if err != nil {
@@ -78,8 +68,12 @@ func start(fork fork) Pending {
 		return failed(err)
 	}
 	defer syscall.Close(socket.child)
-	pid, started, err := fork([]uintptr{uintptr(log.child), uintptr(log.child), uintptr(log.child), Socket: uintptr(socket.child)})
+	pid, started, err := clone(inNamespaces, beforeExec != nil, log, socket)
 	return func() (Process, error) {
+		if err == nil && beforeExec != nil {
+			beforeExec(pid)
+			_, _ = syscall.Write(socket.owner, []byte{0}) // fails only if the child has, which started reports
+		}
 		if err == nil {
 			err = started()
 		}
@@ -94,7 +88,8 @@ func start(fork fork) Pending {
 
 // clone spares the fork of the whole address space that package syscall makes for a user namespace.
 // It does not wait for the child, which takes over a millisecond to make a network namespace.
-func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, err error) {
+// One that is held first reads a byte from its socket. started waits until it runs.
+func clone(inNamespaces, held bool, log, socket pair) (pid int, started func() error, err error) {
 	untilExec, err := pipe(0)
 	if err != nil {
 		return 0, nil, err
@@ -110,8 +105,12 @@ func clone(inNamespaces bool, files []uintptr) (pid int, started func() error, e
 		s.Add("unshare", syscall.SYS_UNSHARE, namespaces&^flags)
 		keepCapabilities(s)
 	}
-	for number, fd := range files {
-		s.Add("dup3", syscall.SYS_DUP3, fd, uintptr(number), 0)
+	if held {
+		s.Add("close", syscall.SYS_CLOSE, uintptr(socket.owner)) // or it would wait for an owner that has died
+		s.Add("read", syscall.SYS_READ, uintptr(socket.child), text(s, ""), 1)
+	}
+	for number, fd := range []int{log.child, log.child, log.child, Socket: socket.child} {
+		s.Add("dup3", syscall.SYS_DUP3, uintptr(fd), uintptr(number), 0)
 	}
 	// What the owner was left open, such as a lock, must not last longer than the owner.
 	s.Add("close_range (a container's seccomp profile must allow it)", sysCloseRange, Socket+1, uintptr(^uint32(0)), closeRangeCloexec)

@@ -49,8 +49,6 @@ func (c *Call) open(r *request, at location, flags int, mode uint64) answer {
 
 	var fd int
 	switch zone := c.Rules.ZoneFor(n.path); {
-	case how&withFolder != 0 && len(n.path) >= unix.PathMax: // it could be made, and then not opened again
-		err = unix.ENAMETOOLONG
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
 		fd, err = c.openUnnamed(r, zone, n, flags, mode)
 	case how == nameOnly:

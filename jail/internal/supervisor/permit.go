@@ -129,6 +129,9 @@ func (c *Call) permitChange(n *node) (target, error) {
 	if denial != nil && !fresh {
 		return t, c.deny(denial, unix.EACCES)
 	}
+	if n.creatable && len(n.path) >= unix.PathMax { // it could be made, and then not opened again
+		return t, unix.ENAMETOOLONG
+	}
 	t.hiddenName = fresh || c.own(n.path)
 	if t.zone.Guarded() {
 		t.role = c.Rules.RoleOf(n.path)

@@ -9,7 +9,6 @@ package warden
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
 	"sync"
 	"time"
@@ -29,7 +28,7 @@ import (
 const exitDelay = 2 * time.Millisecond
 
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == helper.Name {
+	if helper.IsWarden() {
 		// During init this goroutine is locked to the main thread, so none of
 		// the threads that get confined and thrown away can be that one.
 		w := &warden{conn: wire.New(helper.Socket), commands: map[uint32]*command{}, children: make(chan struct{}, 1)}

@@ -194,3 +194,49 @@ func TestANewRepositoryKeepsLinksAsLinks(t *testing.T) {
 		w.sh("mv .git/tABCDEF .git/tUVWXYZ").denied(jail.RuleGit)
 	})
 }
+
+func TestALinkCannotTakeThePlaceOfAWorktreesRepository(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.sh(`git clone -q --bare . a/bare; git -C a/bare worktree add -q ../../one main
+			git clone -q . nested; git -C nested worktree add -q ../two
+			git clone -q --bare . other; git -C other worktree add -q ../three main
+			echo 'gitdir: ../other/worktrees/three' > three/.git; mkdir deeper; mv three deeper; git -C deeper/three status
+			rm -rf a nested other`).works()
+		w.restart()
+		for _, attempt := range []string{
+			"ln -s $TMPDIR a",
+			"ln -s $TMPDIR nested",
+			"ln -s $TMPDIR other",
+			"ln -s $TMPDIR link; mv link a",
+			"ln -P link a",
+			"mkdir -p d/bare/worktrees; ln -s $TMPDIR d/bare/worktrees/one; mv d a",
+			"chmod 300 d/bare; mv d a || { chmod 700 d/bare; false; }",
+			"mkdir -p a/bare; ln -s $TMPDIR a/bare/worktrees",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("ln -s $TMPDIR a/unrelated; mkdir e; ln -s x e/link; mv e nested; git clone -q . other").works()
+	})
+}
+
+func TestALinkCannotTakeThePlaceOfTheUsersGitDirectory(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`for name in a b c; do git clone -q . $name/nested; git -C $name/nested worktree add -q ../../$name-tree; done
+			git clone -q . plain; git clone -q --bare . own/.bare; echo 'gitdir: ./.bare' > own/.git; cp -r own own2
+			mv .git .bare; echo 'gitdir: ./.bare' > .git`)
+		for _, attempt := range []string{
+			"rm -rf a; ln -s $TMPDIR a",
+			"mv b moved; ln -s $TMPDIR b",
+			"mv c/nested/.git/worktrees/c-tree/HEAD head; rm -rf c/nested; ln -s $TMPDIR c/nested",
+			"rm -rf own/.bare; mv own elsewhere",
+			"mv own2/.bare/refs refs; rm -rf own2/.bare; ln -s $TMPDIR own2/.bare",
+			"mv .bare old; ln -s $TMPDIR .bare",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("mv plain clone; ln -s $TMPDIR plain; rm -rf clone; ln -s $TMPDIR clone").works()
+		w.sh("mkdir -p build/refs; touch build/HEAD; rm -r build; ln -s $TMPDIR build").works()
+	})
+}

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -29,8 +30,8 @@ var (
 type site struct {
 	layout guard.Layout
 	// links holds, in pairs, the symbolic links that lead to zones and their targets.
-	links                        []string
-	private, home, temp, journal string
+	links                               []string
+	private, home, temp, journal, marks string
 	// scratch is set if private is to be removed with the jail.
 	scratch      bool
 	environ, env []string
@@ -128,7 +129,10 @@ func (s *site) makeFolders(config Config) (err error) {
 	}
 	s.private = s.resolve(s.private, false)
 	s.home = s.private + "/home"
-	dirs := []string{s.home, s.settings() + "/empty", s.private + "/shm"}
+	if s.marks, err = filepath.Abs(cmp.Or(config.Marks, s.private+"/marks")); err != nil {
+		return err
+	}
+	dirs := []string{s.home, s.settings() + "/empty", s.private + "/shm", s.marks}
 	if config.Journal != "" {
 		if s.journal, err = filepath.Abs(config.Journal); err != nil {
 			return err
@@ -180,7 +184,7 @@ func (s *site) addZones(config Config, plan toolchain.Plan, hostHome string) {
 		add(guard.KindDevice, true, path)
 	}
 	add(guard.KindProc, false, "/proc")
-	for _, path := range append([]string{s.private}, config.Sealed...) {
+	for _, path := range append([]string{s.private, s.marks}, config.Sealed...) {
 		add(guard.KindSealed, false, s.resolve(path, false))
 	}
 	if s.journal != "" {
@@ -220,7 +224,7 @@ func (s *site) resolve(path string, record bool) string {
 // setup adds what differs between the modes: whose /tmp and /dev/shm commands see.
 func (s *site) setup(mode Mode) *wire.Setup {
 	setup := &wire.Setup{
-		Namespaces: mode == ModeNamespaces, Layout: s.layout, Links: s.links, Journal: s.journal,
+		Namespaces: mode == ModeNamespaces, Layout: s.layout, Links: s.links, Journal: s.journal, Marks: s.marks,
 		Temp: s.temp, Settings: s.settings(), Empty: s.settings() + "/empty", SharedMemory: s.private + "/shm",
 	}
 	if s.scratch {

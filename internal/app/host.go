@@ -52,6 +52,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 	h.Runner, err = runner.New(runner.Options{
 		Workspace:         records.Workspace(),
 		Private:           records.PrivatePath(),
+		Marks:             records.MarksPath(),
 		Journal:           records.UndoPath(),
 		UndoQuota:         int64(math.Ceil(cfg.UndoQuotaMiB * (1 << 20))),
 		Sealed:            places.Own,

@@ -161,12 +161,8 @@ func InsideGitDir(zone Zone, path string) (string, bool) {
 // returns "" unless ".." comes only at its start, where no link can bend it.
 func follow(dir, content string) string {
 	target := strings.TrimRight(content, "\r\n")
-	rest := target
-	for strings.HasPrefix(rest+"/", "../") {
-		rest = strings.TrimPrefix(rest[2:], "/")
-	}
 	switch {
-	case target == "" || hasComponent(rest, "..") || strings.ContainsAny(target, "\x00\n"):
+	case target == "" || hasComponent(pastParents(target), "..") || strings.ContainsAny(target, "\x00\n"):
 		return ""
 	case filepath.IsAbs(target):
 		return filepath.Clean(target)
@@ -174,9 +170,19 @@ func follow(dir, content string) string {
 	return filepath.Join(dir, target)
 }
 
+// pastParents returns what follows the ".." at the start of a path.
+func pastParents(path string) string {
+	for strings.HasPrefix(path+"/", "../") {
+		path = strings.TrimPrefix(path[2:], "/")
+	}
+	return path
+}
+
+const pointerPrefix = "gitdir: "
+
 // followPointer is follow for the content of a .git file.
 func followPointer(worktree, content string) string {
-	if target, ok := strings.CutPrefix(content, "gitdir: "); ok {
+	if target, ok := strings.CutPrefix(content, pointerPrefix); ok {
 		return follow(worktree, target)
 	}
 	return ""

@@ -43,7 +43,7 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 			r.unmark(u.Content, u.Old, worktree.path)
 		}
 	case Pointer:
-		err = r.vetPointer(u.Path, text)
+		return r.vetPointer(u.Path, text)
 	case CommonDir:
 		if repositoryOf(u.Role.GitDir) == "" || text != "" && strings.TrimRight(text, "\n") != "../.." {
 			err = errors.New("commondir redirects git to other hooks and config")
@@ -125,32 +125,6 @@ func linkFree(path string) bool {
 	var stat unix.Stat_t
 	err := nolink.Stat(path, &stat)
 	return errors.Is(err, unix.ENOENT) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
-}
-
-// vetPointer lets a .git file lead only to a guarded git directory: a linked
-// worktree's, or that of a submodule of an enclosing repository.
-func (r *Rules) vetPointer(path, content string) error {
-	worktree, _ := nolink.Split(path)
-	target := followPointer(worktree, content)
-	fits := r.enclosed(worktree, target) || r.Zone(target).Guarded() && repositoryOf(target) != ""
-	if content == "" || fits && linkFree(target) && worktree != r.Workspace {
-		return nil
-	}
-	return errors.New("a .git file redirects git to other hooks and config")
-}
-
-// enclosed reports whether the git directory lies among the worktrees or
-// submodules of a repository above the folder, or of the workspace's own. It
-// cannot have been moved there.
-func (r *Rules) enclosed(worktree, gitDir string) bool {
-	repositories := slices.Clone(r.GitDirs)
-	for dir, _ := nolink.Split(worktree); r.Zone(dir).Guarded() && dir != "/"; dir, _ = nolink.Split(dir) {
-		repositories = append(repositories, dir+"/.git")
-	}
-	repositories = append(repositories, r.Workspace+"/.git")
-	return slices.ContainsFunc(repositories, func(repository string) bool {
-		return strings.HasPrefix(gitDir, repository+"/worktrees/") || strings.HasPrefix(gitDir, repository+"/modules/")
-	})
 }
 
 // Adopt vets a folder that is about to become a git directory. It returns the

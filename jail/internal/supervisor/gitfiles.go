@@ -27,6 +27,9 @@ func (c *Call) vet(t target, content []byte) ([]byte, error) {
 	if err == nil || errors.Is(err, unix.ENOENT) {
 		content, err = c.Rules.Vet(guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, Own: c.own})
 	}
+	if err == nil {
+		err = c.markPointer(t, content)
+	}
 	if err != nil {
 		return nil, c.denyGit(t.path, err)
 	}

@@ -28,6 +28,8 @@ type Jail struct {
 	ReceiveEnds bool
 	// Empty is a folder that stands in for hidden ones.
 	Empty string
+	// Marks is a handle on the folder that says which paths no link may have.
+	Marks int
 
 	// names is held for writing from the check of a change until it is made,
 	// and for reading around an open. No jailed process can move a name in between.

@@ -126,6 +126,9 @@ func (c *Call) permitMove(from, to target) error {
 		if err := c.permitNewName(from, to); err != nil {
 			return err
 		}
+		if err := c.markVacated(from, false); err != nil {
+			return err
+		}
 		return c.permitArrival(to, from.stat.Mode&unix.S_IFMT)
 	}
 	if c.Rules.Above(from.path) || c.Rules.Above(to.path) || c.pinned(from) || c.pinned(to) {
@@ -134,13 +137,13 @@ func (c *Call) permitMove(from, to target) error {
 	if !from.zone.Guarded() {
 		return nil
 	}
-	if err := c.Rules.VetFolderMove(from.path, to.path); err != nil {
+	if err := cmp.Or(c.Rules.VetFolderMove(from.path, to.path), c.Jail.vetMarked(from.path, to.path)); err != nil {
 		return c.denyGit(to.path, err)
 	}
 	if denial := c.Rules.HiddenBeneath(from.path, c.own); denial != nil {
 		return c.deny(denial, unix.EACCES)
 	}
-	return nil
+	return c.markVacated(from, true)
 }
 
 // permitNewName judges giving a file that is not a folder another name.

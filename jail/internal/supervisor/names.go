@@ -55,6 +55,9 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 	if !fits {
 		return c.denyGit(t.path, errControlFile)
 	}
+	if kind == unix.S_IFLNK && c.Jail.marked(t.path) {
+		return c.denyGit(t.path, errMarked)
+	}
 	completes := guard.Completes(t.path)
 	if kind == unix.S_IFLNK && !guard.IsLinkProbe(t.path, t.linkTo) {
 		if _, inside := guard.InsideGitDir(t.zone, t.path); inside || completes {
@@ -142,6 +145,9 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 			return c.denyGit(n.path, errors.New("git's config depends on it, and it could not be put back"))
 		case c.pinned(t):
 			return unix.EBUSY
+		}
+		if err := c.markVacated(t, false); err != nil {
+			return err
 		}
 		if err := c.keep(t.zone, journal.Change{Op: journal.OpRemove, Path: n.path}); err != nil {
 			return err

@@ -130,8 +130,12 @@ func (w *warden) prepare() error {
 	if err := w.host.check(w.setup.Tag); err != nil {
 		return err
 	}
+	marks, err := unix.Open(w.setup.Marks, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", w.setup.Marks, err)
+	}
 	w.jail = &supervisor.Jail{
-		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty,
+		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty, Marks: marks,
 		WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: kernelIsAtLeast(6, 12),
 	}
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
@@ -142,7 +146,7 @@ func (w *warden) prepare() error {
 		w.recorder = journal.NewRecorder(root, w.setup.Journal)
 	}
 	// Build the usual confinement now: a host that refuses a step must be found out while there is another mode to try.
-	_, err := w.confinementFor(usualGrants)
+	_, err = w.confinementFor(usualGrants)
 	return err
 }
 

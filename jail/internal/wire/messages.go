@@ -23,7 +23,7 @@ type Setup struct {
 	// Temp is the private temp folder, which the warden removes when it ends.
 	// Settings is read-only to commands, and Empty is a folder in it that
 	// stays empty. SharedMemory is a place to mount the jail's /dev/shm.
-	Temp, Settings, Empty, SharedMemory, Journal string
+	Temp, Settings, Empty, SharedMemory, Journal, Marks string
 	// Scratch, if set, is removed too.
 	Scratch string
 	Tag     tag.Tag
@@ -126,6 +126,7 @@ func (m *Setup) code(c *codec) {
 	text(c, &m.Empty)
 	text(c, &m.SharedMemory)
 	text(c, &m.Journal)
+	text(c, &m.Marks)
 	text(c, &m.Scratch)
 	number(c, &m.Tag)
 	flag(c, &m.Awaited)

@@ -8,11 +8,16 @@ import (
 	"marex/jail"
 )
 
-// moveInto puts the workspace two levels down in a temp folder of the host's, and returns the level between.
-func (w *world) moveInto(temp string) string {
+func (w *world) folderIn(temp string) string {
 	top, err := os.MkdirTemp(temp, "marex-test-")
 	w.must(err)
 	w.Cleanup(func() { os.RemoveAll(top) })
+	return top
+}
+
+// moveInto puts the workspace two levels down in a temp folder of the host's, and returns the level between.
+func (w *world) moveInto(temp string) string {
+	top := w.folderIn(temp)
 	w.workspace = top + "/project"
 	w.config.Workspace = w.workspace
 	w.must(os.Mkdir(w.workspace, 0o755))
@@ -36,9 +41,7 @@ func TestApprovingATempFolderOpensWhatLiesBesideTheWorkspace(t *testing.T) {
 
 func TestATempFolderCannotCarryAnApprovedPathAway(t *testing.T) {
 	everywhere(t, func(w *world) {
-		top, err := os.MkdirTemp("/tmp", "marex-test-")
-		w.must(err)
-		defer os.RemoveAll(top)
+		top := w.folderIn("/tmp")
 		file := w.write(top+"/approved/file", "old")
 		w.sh("mkdir " + top).works() // the jail's own, under the same name
 		w.background(shell(jail.Policy{Read: []string{top + "/approved"}}, "cat "+file+"; echo; exec sleep 600"))

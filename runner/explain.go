@@ -176,7 +176,7 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleHidden:
 		return refused + detail + ": that name is hidden, whether or not such a file exists. " + f.wayToAsk(denial)
 	case jail.RuleGit:
-		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + f.wayToAsk(denial)
+		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + f.wayPastGitRule(denial)
 	case jail.RuleSealed:
 		return refused + ": it belongs to marex's own records and settings, which no approval opens."
 	case jail.RuleNetwork:
@@ -238,6 +238,14 @@ func (f *flight) wayToAsk(denial jail.Denial) string {
 	default:
 		return fmt.Sprintf("To ask the user, run the command again with read_paths: [%q] (or write_paths, to change it).", path)
 	}
+}
+
+// wayPastGitRule offers no approval for an ordinary path, from which it would lift nothing.
+func (f *flight) wayPastGitRule(denial jail.Denial) string {
+	if f.jail.Check(jail.Policy{WriteWorkspace: true, Write: []string{denial.Target}}, denial.Target, true) == nil {
+		return "The user can do this outside marex."
+	}
+	return f.wayToAsk(denial)
 }
 
 func (f *flight) wayToPort(host string) string {

@@ -38,6 +38,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 		} {
 			r.medium(args{"command": command}).is(Failed, want...)
 		}
+		r.medium(args{"command": "git init -q --bare bare; mv bare moved; ln -s moved bare"}).is(Failed, "outside marex").lacks("write_paths")
 		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
 
 		for _, command := range []string{

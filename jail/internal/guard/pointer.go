@@ -2,6 +2,8 @@ package guard
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,30 +42,64 @@ func LedTo(content string) (string, bool) {
 	return followPointer("/", content), strings.HasPrefix(content, pointerPrefix+"/")
 }
 
-// Vacated returns the git directories to which one of the user's .git files may lead, and that
-// are taken apart or away if the path is removed or moved. With search it looks beneath the path too.
-func Vacated(zone Zone, path string, search bool) (gitDirs []string, err error) {
+// Dismantles reports whether taking the path away takes apart a git directory to which one of the user's
+// .git files may lead. A clone's own .git does not count: people do replace a clone with a link.
+func (r *Rules) Dismantles(path string) bool {
 	dir, name := nolink.Split(path)
-	inZone := strings.TrimPrefix(path, zone.Path)
-	if hasComponent(name, "HEAD", "objects", "refs", "commondir") && IsGitDir(dir) && (repositoryOf(dir) != "" || !hasComponent(inZone, ".git")) {
-		gitDirs = append(gitDirs, dir)
+	return hasComponent(name, "HEAD", "objects", "refs", "commondir") && IsGitDir(dir) &&
+		(!hasComponent(r.inZone(dir), ".git") || repositoryOf(dir) != "" || exists(dir+"/commondir"))
+}
+
+func (r *Rules) inZone(path string) string { return strings.TrimPrefix(path, r.Zone(path).Path) }
+
+// Displaced returns the places that the user's .git files may lead to, once a folder has moved, and that
+// the move empties or that they did not lead to before.
+func (r *Rules) Displaced(from, to string) (gitDirs []string, err error) {
+	if hasComponent(r.inZone(from), dependencyDirs...) {
+		return nil, nil
 	}
-	if !search || hasComponent(inZone, dependencyDirs...) {
-		return gitDirs, nil
+	entries, err := nolink.ReadDir(from)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be searched for git directories: %w", from, err)
 	}
-	entries, err := nolink.ReadDir(path)
 	for _, entry := range entries {
-		child := path + "/" + entry.Name()
-		if hasComponent(entry.Name(), ".git") && strays(readText(child)) {
-			return nil, errors.New(child + " has a relative path, and would lead git elsewhere")
+		var found []string
+		name := "/" + entry.Name()
+		if r.Dismantles(from + name) {
+			gitDirs = append(gitDirs, from)
 		}
-		beneath, err := Vacated(zone, child, entry.IsDir())
+		if entry.IsDir() {
+			found, err = r.Displaced(from+name, to+name)
+		} else if hasComponent(name, ".git") {
+			found, err = r.strayedTo(from, to, name)
+		}
 		if err != nil {
 			return nil, err
 		}
-		gitDirs = append(gitDirs, beneath...)
+		gitDirs = append(gitDirs, found...)
 	}
-	return slices.Compact(gitDirs), err
+	return slices.Compact(gitDirs), nil
+}
+
+// strayedTo returns where a .git file or link leads once its folder has moved, if that is somewhere new.
+func (r *Rules) strayedTo(from, to, name string) ([]string, error) {
+	written, err := os.Readlink(from + name)
+	content := pointerPrefix + written
+	if err != nil {
+		text, err := nolink.ReadFile(from+name, MaxControlFile)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", from+name, err)
+		}
+		content = string(text)
+	}
+	target := followPointer(to, content)
+	if !strays(content) || target != "" && target == followPointer(from, content) {
+		return nil, nil
+	}
+	if zone := r.Zone(target); target == "" || zone.Write && !zone.Guarded() || !linkFree(target) {
+		return nil, errors.New(from + name + " would lead git elsewhere")
+	}
+	return []string{target}, nil
 }
 
 // enclosed reports whether the git directory lies among the worktrees or

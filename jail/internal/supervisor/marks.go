@@ -19,7 +19,7 @@ import (
 // So those folders are marked, for later jails too, and no link gets a marked path. A mark is an
 // empty folder in [Jail.Marks], named for the path.
 
-var errMarked = errors.New("a .git file may lead through it, so a link there can redirect git")
+var errMarked = errors.New("a .git file may lead through it, so what takes its place can redirect git")
 
 func markName(path string) string {
 	sum := sha256.Sum256([]byte(strings.ToLower(path))) // some file systems ignore case
@@ -48,20 +48,28 @@ func (c *Call) markPointer(t target, content []byte) error {
 	return nil
 }
 
-// markVacated does the same for the user's own .git files, which nobody has vetted,
-// when a git directory that they may lead to is about to be removed or moved.
-func (c *Call) markVacated(t target, search bool) error {
-	if t.zone.Kind != guard.KindProject || c.Rules.Revealed(t.path, true) {
+// markDismantled does the same for the user's own .git files, which nobody has vetted, before the target is taken away.
+func (c *Call) markDismantled(t target) error {
+	if t.zone.Kind != guard.KindProject || !c.Rules.Dismantles(t.path) {
 		return nil
 	}
-	gitDirs, err := guard.Vacated(t.zone, t.path, search)
+	dir, _ := nolink.Split(t.path)
+	return c.mark(dir)
+}
+
+// markMove marks what a folder's move displaces, and then says why it may not move, if it may not.
+func (c *Call) markMove(from, to target) error {
+	if from.zone.Kind != guard.KindProject || c.Rules.Revealed(to.path, true) {
+		return nil
+	}
+	gitDirs, err := c.Rules.Displaced(from.path, to.path)
 	if err == nil {
 		err = c.mark(gitDirs...)
 	}
 	if err != nil {
-		return c.denyGit(t.path, err)
+		return err
 	}
-	return nil
+	return c.Jail.vetMarked(from.path, to.path)
 }
 
 func (j *Jail) marked(path string) bool {

@@ -122,11 +122,11 @@ func renameError(from, to target, flags uint) error {
 
 // permitMove refuses a move that would unhide something, or arm git.
 func (c *Call) permitMove(from, to target) error {
+	if err := c.markDismantled(from); err != nil {
+		return err
+	}
 	if !from.is(unix.S_IFDIR) {
 		if err := c.permitNewName(from, to); err != nil {
-			return err
-		}
-		if err := c.markVacated(from, false); err != nil {
 			return err
 		}
 		return c.permitArrival(to, from.stat.Mode&unix.S_IFMT)
@@ -135,15 +135,18 @@ func (c *Call) permitMove(from, to target) error {
 		return c.deny(&guard.Denial{Rule: guard.Hidden, Target: from.path, Write: true, Detail: "a protected path lies beneath it"}, unix.EACCES)
 	}
 	if !from.zone.Guarded() {
-		return nil
+		return c.permitArrival(to, unix.S_IFDIR)
 	}
-	if err := cmp.Or(c.Rules.VetFolderMove(from.path, to.path), c.Jail.vetMarked(from.path, to.path)); err != nil {
+	if err := c.Rules.VetFolderMove(from.path, to.path); err != nil {
 		return c.denyGit(to.path, err)
 	}
 	if denial := c.Rules.HiddenBeneath(from.path, c.own); denial != nil {
 		return c.deny(denial, unix.EACCES)
 	}
-	return c.markVacated(from, true)
+	if err := c.markMove(from, to); err != nil {
+		return c.denyGit(to.path, err)
+	}
+	return nil
 }
 
 // permitNewName judges giving a file that is not a folder another name.

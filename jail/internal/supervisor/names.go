@@ -48,6 +48,9 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 	if kind == unix.S_IFLNK && (t.hiddenName || c.Rules.Above(t.path)) {
 		return c.deny(&guard.Denial{Rule: guard.Hidden, Target: t.path, Write: true, Detail: "a link here would lead past the jail's rules"}, unix.EACCES)
 	}
+	if t.zone.Kind == guard.KindShared && c.Jail.marked(t.path) { // it was approved then, and is not guarded now
+		return c.denyGit(t.path, errMarked)
+	}
 	if !t.zone.Guarded() || c.Rules.Revealed(t.path, true) {
 		return nil
 	}
@@ -146,7 +149,7 @@ func (c *Call) unlink(r *request, at location, flags int) answer {
 		case c.pinned(t):
 			return unix.EBUSY
 		}
-		if err := c.markVacated(t, false); err != nil {
+		if err := c.markDismantled(t); err != nil {
 			return err
 		}
 		if err := c.keep(t.zone, journal.Change{Op: journal.OpRemove, Path: n.path}); err != nil {

@@ -101,3 +101,92 @@ func TestAnApprovedFolderThatCannotBeSearchedCannotMove(t *testing.T) {
 		w.shWith(jail.Policy{Write: []string{w.outside}}, "cd "+w.outside+"; mkdir -p a/b; chmod 300 a/b; mv a c || { chmod 700 a/b; false; }").denied(jail.RuleGit)
 	})
 }
+
+func TestACommondirCannotLeadToAFolderThatIsNotGuarded(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.sh(`for name in a b; do git clone -q --bare . $name; git -C $name worktree add -q ../$name-tree main; rm -r $name/HEAD $name/objects; done
+			git init -q --bare c; mkdir -p c/worktrees c/Worktrees/w tree; touch c/Worktrees/w/HEAD`).works()
+		for _, attempt := range []string{
+			"mv a/worktrees a/other",
+			"mv a/worktrees other",
+			"chmod 600 b/worktrees/b-tree; mv b/worktrees b/other || { chmod 700 b/worktrees/b-tree; false; }",
+			"echo ../.. > lock; mv lock c/Worktrees/w/commondir",
+			`echo "gitdir: $PWD/c/Worktrees/w" > lock; mv lock tree/.git`,
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("git worktree add -q worktrees/one; touch worktrees/notes; mv worktrees trees; git -C trees/one status").works()
+	})
+}
+
+func TestAMovedFolderCannotBringALinkToAGitDirectorysPlace(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git clone -q --bare . store/x.git; mkdir file; echo 'gitdir: ../store/x.git' > file/.git`)
+		w.sh(`git clone -q --bare . $HOME/b; git -C $HOME/b worktree add -q $PWD/one main
+			git init -q --bare .git/objects/b; mkdir two; echo 'gitdir: ../.git/objects/b/worktrees/two' > two/.git
+			rm -rf $HOME/b .git/objects/b`).works()
+		for _, attempt := range []string{
+			"mkdir $HOME/d; ln -s $TMPDIR $HOME/d/worktrees; mv $HOME/d $HOME/b",
+			"mkdir d; ln -s $TMPDIR d/worktrees; mv d .git/objects/b",
+			"mkdir vendor e; mv file vendor; ln -s $TMPDIR e/store; mv vendor/file e",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+	})
+}
+
+func TestAnExchangeCannotPutALinkInAGitDirectorysPlace(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("for name in a b c/bare d/bare; do git clone -q --bare . $name; done; mkdir folder; ln -s /tmp link; ln -s /tmp folder/bare")
+		for _, pair := range [][2]string{{"link", "a"}, {"b", "link"}, {"folder", "c"}, {"d", "folder"}} {
+			w.probe("exchange", pair[0], pair[1]).denied(jail.RuleGit)
+		}
+	})
+}
+
+func TestAFileCannotTakeThePlaceOfAGitDirectory(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("git clone -q --bare . store/x.git; mkdir tree; ln -s ../store/x.git tree/.git")
+		for _, attempt := range []string{
+			`rm -rf store/x.git; echo "gitdir: $TMPDIR" > store/x.git`,
+			"touch file; mv file store/x.git",
+			"ln file store/x.git",
+			"rmdir store; mkdir d; touch d/x.git; mv d store",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("touch store").works()
+	})
+}
+
+func TestApprovingTheJailsOwnTempFilesDoesNotLetAGitFileLeadThere(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		top := w.folderIn("/tmp")
+		w.must(os.Remove(top))
+		w.sh("git clone -q . " + top + "; git -C " + top + " config core.pager PAYLOAD").works()
+		w.shWith(jail.Policy{WriteWorkspace: true, Write: []string{top}}, "git -C "+top+" worktree add -q $PWD/tree").denied(jail.RuleGit)
+	}, testhost.Container())
+}
+
+func TestALinkCanTakeThePlaceOfADependencyThatHeldARepository(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("for name in a b; do git init -q --bare node_modules/$name/test/fixture.git; done")
+		w.sh("rm -rf node_modules/a; ln -s ../a node_modules/a; mv node_modules old; mkdir node_modules; ln -s ../b node_modules/b").works()
+	})
+}
+
+func TestAGitDirectoryStaysWholeIfItCannotBeMarked(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.config.Marks = w.home + "/marks"
+		w.sh("git init -q --bare bare").works()
+		w.must(os.RemoveAll(w.config.Marks))
+		w.sh("rm -f bare/HEAD").denied(jail.RuleGit)
+	})
+}

@@ -141,6 +141,13 @@ func repositoryOf(dir string) string {
 	return ""
 }
 
+// isWorktreesOwn reports whether the folder is a linked worktree's git directory, with "worktrees"
+// spelled as git does. Only that name keeps the repository guarded once its HEAD is gone.
+func isWorktreesOwn(dir string) bool {
+	repository := repositoryOf(dir)
+	return repository != "" && strings.HasPrefix(dir, repository+"/worktrees/")
+}
+
 // Completes reports whether creating the path would turn its folder into a git directory.
 func Completes(path string) bool {
 	dir, name := nolink.Split(path)

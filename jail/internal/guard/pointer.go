@@ -20,7 +20,7 @@ func (r *Rules) vetPointer(path, content string) ([]byte, error) {
 	}
 	worktree, _ := nolink.Split(path)
 	target := followPointer(worktree, content)
-	fits := r.enclosed(worktree, target) || r.Zone(target).Guarded() && repositoryOf(target) != ""
+	fits := r.enclosed(worktree, target) || r.Zone(target).Guarded() && isWorktreesOwn(target)
 	if !fits || !linkFree(target) || worktree == r.Workspace {
 		return nil, errors.New("a .git file redirects git to other hooks and config")
 	}
@@ -31,10 +31,16 @@ func (r *Rules) vetPointer(path, content string) ([]byte, error) {
 }
 
 // strays reports whether a .git file could meet a link once its folder has moved.
-// A relative path that goes straight up and into a .git meets none, wherever that is.
+// A relative path that goes straight up and into a .git's worktrees or modules meets none, wherever that is.
 func strays(content string) bool {
 	written, ok := strings.CutPrefix(content, pointerPrefix)
-	return ok && !filepath.IsAbs(written) && !strings.HasPrefix(pastParents(written), ".git/")
+	return ok && !filepath.IsAbs(written) && !amongChildren(pastParents(written), ".git")
+}
+
+// amongChildren reports whether the path lies where a repository keeps the git directories
+// of its worktrees and submodules. No folder can be moved there.
+func amongChildren(path, repository string) bool {
+	return strings.HasPrefix(path, repository+"/worktrees/") || strings.HasPrefix(path, repository+"/modules/")
 }
 
 // LedTo returns the git directory to which a vetted .git file has an absolute path, if it has one.
@@ -43,19 +49,23 @@ func LedTo(content string) (string, bool) {
 }
 
 // Dismantles reports whether taking the path away takes apart a git directory to which one of the user's
-// .git files may lead. A clone's own .git does not count: people do replace a clone with a link.
+// .git files may lead. A clone's own .git does not count, nor does a dependency: people do replace those with links.
 func (r *Rules) Dismantles(path string) bool {
 	dir, name := nolink.Split(path)
-	return hasComponent(name, "HEAD", "objects", "refs", "commondir") && IsGitDir(dir) &&
+	return hasComponent(name, "HEAD", "objects", "refs", "commondir") && IsGitDir(dir) && !r.inDependency(dir) &&
 		(!hasComponent(r.inZone(dir), ".git") || repositoryOf(dir) != "" || exists(dir+"/commondir"))
 }
 
 func (r *Rules) inZone(path string) string { return strings.TrimPrefix(path, r.Zone(path).Path) }
 
+func (r *Rules) inDependency(path string) bool {
+	return hasComponent(r.inZone(path), dependencyDirs...)
+}
+
 // Displaced returns the places that the user's .git files may lead to, once a folder has moved, and that
 // the move empties or that they did not lead to before.
 func (r *Rules) Displaced(from, to string) (gitDirs []string, err error) {
-	if hasComponent(r.inZone(from), dependencyDirs...) {
+	if r.inDependency(from) && r.inDependency(to) {
 		return nil, nil
 	}
 	entries, err := nolink.ReadDir(from)
@@ -103,15 +113,12 @@ func (r *Rules) strayedTo(from, to, name string) ([]string, error) {
 }
 
 // enclosed reports whether the git directory lies among the worktrees or
-// submodules of a repository above the folder, or of the workspace's own. It
-// cannot have been moved there.
+// submodules of a repository above the folder, or of the workspace's own.
 func (r *Rules) enclosed(worktree, gitDir string) bool {
 	repositories := slices.Clone(r.GitDirs)
 	for dir, _ := nolink.Split(worktree); r.Zone(dir).Guarded() && dir != "/"; dir, _ = nolink.Split(dir) {
 		repositories = append(repositories, dir+"/.git")
 	}
 	repositories = append(repositories, r.Workspace+"/.git")
-	return slices.ContainsFunc(repositories, func(repository string) bool {
-		return strings.HasPrefix(gitDir, repository+"/worktrees/") || strings.HasPrefix(gitDir, repository+"/modules/")
-	})
+	return slices.ContainsFunc(repositories, func(repository string) bool { return amongChildren(gitDir, repository) })
 }

@@ -45,7 +45,7 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 	case Pointer:
 		return r.vetPointer(u.Path, text)
 	case CommonDir:
-		if repositoryOf(u.Role.GitDir) == "" || text != "" && strings.TrimRight(text, "\n") != "../.." {
+		if !isWorktreesOwn(u.Role.GitDir) || text != "" && strings.TrimRight(text, "\n") != "../.." {
 			err = errors.New("commondir redirects git to other hooks and config")
 		}
 	case Backlink:
@@ -179,7 +179,7 @@ func (r *Rules) VetFolderMove(from, to string) error {
 	if r.Revealed(from, true) && r.Revealed(to, true) {
 		return nil
 	}
-	if r.RoleOf(from).Kind != Ordinary || repositoryOf(from) != "" || exists(from+"/commondir") {
+	if r.RoleOf(from).Kind != Ordinary || repositoryOf(from) != "" || exists(from+"/commondir") || holdsWorktrees(from) {
 		return errors.New("git's own folders cannot move")
 	}
 	intoGit := r.RoleOf(to).Kind != Ordinary || Completes(to)
@@ -192,4 +192,16 @@ func (r *Rules) VetFolderMove(from, to string) error {
 		return errors.New("a folder cannot be moved into a git directory, or become one")
 	}
 	return nil
+}
+
+// holdsWorktrees reports whether the folder may be the "worktrees" of a repository that has been taken apart.
+// Each commondir in it still leads there, and only this name gets that folder vetted when it is put together again.
+func holdsWorktrees(dir string) bool {
+	if _, ok := cutRel(dir, "worktrees"); !ok {
+		return false
+	}
+	entries, err := nolink.ReadDir(dir)
+	return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return entry.IsDir() && !errors.Is(unix.Lstat(dir+"/"+entry.Name()+"/commondir", new(unix.Stat_t)), unix.ENOENT)
+	})
 }

@@ -71,6 +71,9 @@ func (c *Call) rename(r *request, from, to location, flags uint) answer {
 			if err := c.permitMove(to, from); err != nil {
 				return err
 			}
+			if err := c.permitMove(from, to); err != nil { // against what the way back has just marked
+				return err
+			}
 			change.Op = journal.OpSwap
 		}
 		if to.role.Vetted() {

@@ -58,7 +58,7 @@ func (c *Call) permitArrival(t target, kind uint32) error {
 	if !fits {
 		return c.denyGit(t.path, errControlFile)
 	}
-	if kind == unix.S_IFLNK && c.Jail.marked(t.path) {
+	if kind != unix.S_IFDIR && c.Jail.barred(t.path, kind == unix.S_IFLNK) {
 		return c.denyGit(t.path, errMarked)
 	}
 	completes := guard.Completes(t.path)

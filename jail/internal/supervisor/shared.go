@@ -45,6 +45,11 @@ func (s *sharedNames) mayUse(zone guard.Zone, path string, write bool) bool {
 	return ok && err == nil && mine == now
 }
 
+func (s *sharedNames) holds(path string) bool {
+	_, ok := s.owned[guard.TempTop(path)]
+	return ok
+}
+
 func (s *sharedNames) claim(zone guard.Zone, path string) {
 	if dir, _ := nolink.Split(path); dir != zone.Path {
 		return

@@ -72,6 +72,7 @@ func (f *flight) relevant(denials []jail.Denial, seen evidence, complaints []str
 		isPath := filepath.IsAbs(denial.Target)
 		switch {
 		case denial.Rule == jail.RuleUnkept, complainsOf(complained, denial),
+			denial.Rule == jail.RuleGit && denial.Write, // what is refused when a file is closed gives no error
 			seen.failed && isPath && mentions(seen.command, denial.Target):
 			named = append(named, denial)
 		case !seen.failed, f.routine(denial):

@@ -39,6 +39,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			r.medium(args{"command": command}).is(Failed, want...)
 		}
 		r.medium(args{"command": "git init -q --bare bare; mv bare moved; ln -s moved bare"}).is(Failed, "outside marex").lacks("write_paths")
+		r.medium(args{"command": "mkdir tree; echo 'gitdir: /srv' > tree/.git"}).is(Done, r.path("tree/.git"), "git run a program")
 		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
 
 		for _, command := range []string{

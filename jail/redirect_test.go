@@ -2,6 +2,7 @@ package jail_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"marex/internal/testhost"
@@ -79,6 +80,14 @@ func TestSubmodulesMoveInALinkedWorktree(t *testing.T) {
 		w.workspace = w.home + "/linked"
 		w.config.Workspace = w.workspace
 		w.sh("mv deps third; mv third deps; git mv deps/one deps/two; git mv deps/two three; git -C three status").works()
+	})
+}
+
+func TestAWorktreeOfARepositoryOutsideCanMove(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("git clone -q . ../other; git -C ../other worktree add -q $PWD/tree; git clone -q --separate-git-dir ../apart.git . clone")
+		w.sh("mkdir deeper; mv tree clone deeper").works()
 	})
 }
 
@@ -163,13 +172,15 @@ func TestAFileCannotTakeThePlaceOfAGitDirectory(t *testing.T) {
 	})
 }
 
-func TestApprovingTheJailsOwnTempFilesDoesNotLetAGitFileLeadThere(t *testing.T) {
+func TestApprovingTheJailsOwnTempFilesDoesNotVouchForThem(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
 		top := w.folderIn("/tmp")
 		w.must(os.Remove(top))
 		w.sh("git clone -q . " + top + "; git -C " + top + " config core.pager PAYLOAD").works()
-		w.shWith(jail.Policy{WriteWorkspace: true, Write: []string{top}}, "git -C "+top+" worktree add -q $PWD/tree").denied(jail.RuleGit)
+		approved := jail.Policy{WriteWorkspace: true, Write: []string{top}}
+		w.shWith(approved, "git -C "+top+" worktree add -q $PWD/tree").denied(jail.RuleGit)
+		w.shWith(approved, "mv "+top+" moved").notes(jail.RuleGit).expect(len(w.armed()) == 0, "nothing armed")
 	}, testhost.Container())
 }
 
@@ -188,5 +199,93 @@ func TestAGitDirectoryStaysWholeIfItCannotBeMarked(t *testing.T) {
 		w.sh("git init -q --bare bare").works()
 		w.must(os.RemoveAll(w.config.Marks))
 		w.sh("rm -f bare/HEAD").denied(jail.RuleGit)
+	})
+}
+
+func TestNoLinkGetsIntoAGitDirectory(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		for _, attempt := range []string{
+			"mkdir -p d/heads; ln -s $PWD/.git/config d/heads/main; rm -r .git/logs/refs; mv d .git/logs/refs",
+			"mkdir -p b/objects b/refs; ln -s ../.git/config b/COMMIT_EDITMSG; touch b/HEAD",
+			"mkdir -p c/objects c/refs c/logs; ln -s ../../.git/config c/logs/HEAD; touch c/HEAD",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("rm d/heads/main; mv d .git/logs/refs").works()
+	})
+}
+
+func TestAGitDirectoryIsGuardedAtTheLongestPath(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		// $deep/config is the longest path that there can be, and $deep/objects is too long.
+		w.sh(`git clone -q --bare . $HOME/b; deep=$HOME
+			while [ $((4088 - ${#deep})) -gt 250 ]; do deep=$deep/$(printf %0200d 0); done
+			mkdir -p $deep; deep=$deep/$(printf %0$((4087 - ${#deep}))d 0); mv $HOME/b $deep; echo $deep > where`).works()
+		w.sh(`printf '[core]\npager=PAYLOAD\n' > $HOME/lock; mv $HOME/lock $(cat where)/config`).denied(jail.RuleGit)
+	})
+}
+
+func TestAWorktreesGitDirectoryCannotMoveWhileItIsShut(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.sh("git clone -q --bare . b; git -C b worktree add -q ../t main; rm -rf t b/HEAD b/objects b/worktrees/t/logs b/worktrees/t/refs").works()
+		w.sh("chmod 600 b/worktrees/t; mv b/worktrees/t moved || { chmod 700 b/worktrees/t; false; }").denied(jail.RuleGit)
+	})
+}
+
+func TestASubmoduleCannotBeCheckedOutThroughALink(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git clone -q . ../library; for name in a b c d; do git -c protocol.file.allow=always submodule add -q "$HOME/library" $name; done
+			git clone -q . deep/er/nested; git -C deep/er/nested -c protocol.file.allow=always submodule add -q "$HOME/library" s`)
+		const nested = "git config -f deep/er/nested/.git/modules/s/config core.worktree "
+		for _, attempt := range []string{
+			"git config -f .git/modules/a/config core.worktree ../../../w/x; ln -s .git w",
+			"echo 'gitdir: ../.git/modules/b' > a/.git; rm -r b; ln -s .git/hooks b",
+			"rm -r a; mv c a; ln -s .git/hooks c",
+			"mkdir -p .git/modules/e/refs .git/modules/e/objects; printf '[core]\\nworktree=../../../v\\n' > .git/modules/e/config; touch .git/modules/e/HEAD; ln -s .git v",
+			nested + "../../../../../../w2",
+			nested + "../../../../nested/s",
+			nested + "../../../w; mv deep/er/nested n; ln -s ../.git/hooks n/w",
+			"mv .git/modules/d module",
+			"git init -q --bare modules/x; git config -f modules/x/config core.worktree ../../y",
+		} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.shWith(jail.Policy{WriteWorkspace: true, Read: []string{w.outside}}, "git config -f .git/modules/d/config core.worktree "+w.outside).denied(jail.RuleGit)
+		w.sh("rm -rf n; ln -s d n; git rm -qf d; ln -s ../library d").works()
+	})
+}
+
+func TestAFileCannotTakeThePlaceOfASubmodulesGitDirectory(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("git clone -q --bare . .git/modules/x; mkdir tree; ln -s ../.git/modules/x tree/.git")
+		w.sh(`rm -rf .git/modules/x; echo "gitdir: $TMPDIR" > .git/modules/x`).denied(jail.RuleGit)
+	})
+}
+
+func TestOneJailCannotHideFromTheNextWhatGitIncludes(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`mv .git .bare; echo 'gitdir: ./.bare' > .git; touch included; git config include.path ../included
+			mkdir -p scripts/hooks; rm -rf .bare/hooks; ln -s ../scripts/hooks .bare/hooks`)
+		w.sh("mv .bare away").denied(jail.RuleHidden)
+		if os.Getuid() == 0 {
+			return // who can read what is shut
+		}
+		for _, name := range []string{".git", ".bare", ".bare/config", "scripts"} {
+			w.must(os.Chmod(w.path(name), 0))
+			opened, err := jail.Open(w.config)
+			w.must(os.Chmod(w.path(name), 0o700))
+			if err == nil {
+				w.must(opened.Close())
+			}
+			if err == nil || !strings.Contains(err.Error(), "chmod") {
+				w.Errorf("with %s shut, opening a jail gave %v", name, err)
+			}
+		}
 	})
 }

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,8 +19,11 @@ import (
 // workspace in return, which nothing inside the workspace can arrange.
 func (l *Layout) AttachGit(home string) error {
 	gitDir, _ := GitDirOf(l.Workspace)
-	if gitDir == "" || !IsGitDir(gitDir) {
-		return nil
+	if gitDir == "" {
+		return vetReadable(l.Workspace + "/.git")
+	}
+	if !IsGitDir(gitDir) {
+		return vetReadable(gitDir + "/HEAD")
 	}
 	common := gitDir
 	if repository := repositoryOf(gitDir); repository != "" {
@@ -32,7 +36,24 @@ func (l *Layout) AttachGit(home string) error {
 		l.GitDirs = append(l.GitDirs, common)
 	}
 	l.attachTarget(common + "/hooks")
-	return errors.Join(l.attachConfig(home, common, common+"/config"), l.attachConfig(home, common, gitDir+"/config.worktree"))
+	err := cmp.Or(l.attachConfig(home, common, common+"/config"), l.attachConfig(home, common, gitDir+"/config.worktree"))
+	// Unlike a .git, another git directory could be moved out of the next jail's sight, and back.
+	if len(l.GitExtras) > 0 && filepath.Base(common) != ".git" {
+		l.GitExtras = append(l.GitExtras, common+"/commondir")
+	}
+	return cmp.Or(err, vetReadable(common+"/hooks"))
+}
+
+// vetReadable fails if a command may have shut the path, so that the next jail would not know what to protect.
+func vetReadable(path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		return unix.Close(fd)
+	}
+	if errors.Is(err, unix.EACCES) && couldOpenUp(path) {
+		return fmt.Errorf("read %s, to protect what git uses: %w; make it readable with chmod", path, err)
+	}
+	return nil
 }
 
 // attachTarget protects what the path leads to, if it has a link in it, and returns that.
@@ -48,8 +69,8 @@ func (l *Layout) attachTarget(path string) string {
 // attachConfig protects the hook folder that a config names in the git directory, and all that it includes.
 func (l *Layout) attachConfig(home, gitDir, config string) error {
 	content, err := nolink.ReadFile(l.attachTarget(config), MaxControlFile)
-	if errors.Is(err, unix.EACCES) && couldOpenUp(config) {
-		return fmt.Errorf("read %s, to protect what it includes: %w; make it readable with chmod", config, err)
+	if err != nil {
+		return vetReadable(config)
 	}
 	settings, _ := gitfile.Settings(string(content))
 	for _, s := range settings {

@@ -113,9 +113,18 @@ func IsLinkProbe(path, target string) bool {
 	return target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
 }
 
-func exists(path string) bool {
+// holdsName also answers for a folder whose path is so long that the name's would be too long.
+func holdsName(dir, name string) bool {
 	var stat unix.Stat_t
-	return unix.Lstat(path, &stat) == nil
+	err := unix.Lstat(dir+"/"+name, &stat)
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		var fd int
+		if fd, err = nolink.Open(dir, unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
+			defer unix.Close(fd)
+			err = unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+		}
+	}
+	return err == nil
 }
 
 // IsGitDir reports whether git could take the folder for a git directory, or
@@ -127,7 +136,7 @@ func isGitDir(dir, added string) bool {
 	if _, ok := cutRel(dir, ".git"); ok || repositoryOf(dir) != "" {
 		return true
 	}
-	has := func(name string) bool { return strings.EqualFold(name, added) || exists(dir+"/"+name) }
+	has := func(name string) bool { return strings.EqualFold(name, added) || holdsName(dir, name) }
 	head := has("HEAD")
 	return head && has("commondir") || (head || has("worktrees")) && has("objects") && has("refs")
 }

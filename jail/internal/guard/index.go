@@ -63,7 +63,7 @@ func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bo
 	return nil
 }
 
-// missing is not the opposite of exists: a command can shut a folder for a while with chmod.
+// missing is false where it cannot tell: a command can shut a folder for a while with chmod.
 func missing(path string) bool {
 	err := unix.Lstat(path, new(unix.Stat_t))
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -105,11 +106,7 @@ func (r *Rules) vetConfig(u Update) ([]byte, error) {
 		if s.Name() != "core.worktree" {
 			return gitfile.Harmless(s)
 		}
-		// A submodule's git directory names its folder in the superproject.
-		worktree := follow(u.Role.GitDir, s.Value)
-		_, inGit := InsideGitDir(r.Zone(worktree), worktree+"/x")
-		isSubmodule := hasComponent(u.Role.GitDir, "modules") && repositoryOf(u.Role.GitDir) == ""
-		return isSubmodule && r.Zone(worktree).Guarded() && !inGit && linkFree(worktree)
+		return r.namesSubmodule(u.Role.GitDir, s.Value)
 	})
 	if len(text) > MaxControlFile { // with what was withheld put back, it could not be read to be redacted
 		return nil, errors.New("it would be too large to check")
@@ -118,6 +115,33 @@ func (r *Rules) vetConfig(u Update) ([]byte, error) {
 		err = r.vetMove(u, configured(u.Role.GitDir, text).path)
 	}
 	return []byte(text), err
+}
+
+// namesSubmodule reports whether a core.worktree is that with which a submodule's git directory names its
+// folder in the superproject. A relative one must take the shortest way, so that the two can only move together.
+func (r *Rules) namesSubmodule(gitDir, value string) bool {
+	worktree := follow(gitDir, value)
+	zone := r.Zone(worktree)
+	_, inGit := InsideGitDir(zone, worktree+"/x")
+	shortest, _ := filepath.Rel(gitDir, worktree)
+	return zone.Guarded() && zone.Write && !inGit && linkFree(worktree) && (filepath.IsAbs(value) || filepath.Clean(value) == shortest) &&
+		r.enclosed(worktree, gitDir) && hasComponent(gitDir, "modules") && repositoryOf(gitDir) == ""
+}
+
+// vetLinkless says why the folder cannot be part of a git directory, if there is a link beneath it.
+// git writes through links, and with content that a command can choose.
+func vetLinkless(dir string) error {
+	entries, err := nolink.ReadDir(dir)
+	for _, entry := range entries {
+		switch path := dir + "/" + entry.Name(); {
+		case err != nil:
+		case entry.IsDir():
+			err = vetLinkless(path)
+		case entry.Type() == fs.ModeSymlink:
+			err = errors.New(path + " is a link, which in a git directory can redirect git")
+		}
+	}
+	return err
 }
 
 // linkFree reports whether the path has no link in it, as far as it exists.
@@ -131,6 +155,9 @@ func linkFree(path string) bool {
 // control files in it, which the caller must replace with fresh copies: the
 // command may still hold them open for writing, or by another name.
 func (r *Rules) Adopt(dir string, own func(string) bool) ([]Update, error) {
+	if err := vetLinkless(dir); err != nil {
+		return nil, err
+	}
 	var updates []Update
 	for _, file := range controlFiles {
 		path := dir + "/" + file.rel
@@ -179,7 +206,7 @@ func (r *Rules) VetFolderMove(from, to string) error {
 	if r.Revealed(from, true) && r.Revealed(to, true) {
 		return nil
 	}
-	if r.RoleOf(from).Kind != Ordinary || repositoryOf(from) != "" || exists(from+"/commondir") || holdsWorktrees(from) {
+	if r.RoleOf(from).Kind != Ordinary || repositoryOf(from) != "" || !missing(from+"/commondir") || holdsWorktrees(from) {
 		return errors.New("git's own folders cannot move")
 	}
 	intoGit := r.RoleOf(to).Kind != Ordinary || Completes(to)
@@ -190,6 +217,9 @@ func (r *Rules) VetFolderMove(from, to string) error {
 	}
 	if intoGit {
 		return errors.New("a folder cannot be moved into a git directory, or become one")
+	}
+	if _, inside := InsideGitDir(zone, to); inside {
+		return vetLinkless(from)
 	}
 	return nil
 }
@@ -202,6 +232,6 @@ func holdsWorktrees(dir string) bool {
 	}
 	entries, err := nolink.ReadDir(dir)
 	return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-		return entry.IsDir() && !errors.Is(unix.Lstat(dir+"/"+entry.Name()+"/commondir", new(unix.Stat_t)), unix.ENOENT)
+		return entry.IsDir() && !missing(dir+"/"+entry.Name()+"/commondir")
 	})
 }

@@ -24,16 +24,17 @@ const maxDrafts = 256
 // vet returns what to install at the target in place of what is there.
 func (c *Call) vet(t target, content []byte) ([]byte, error) {
 	old, err := nolink.ReadFile(t.path, guard.MaxIndex)
+	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, Own: c.own}
 	if err == nil || errors.Is(err, unix.ENOENT) {
-		content, err = c.Rules.Vet(guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, Own: c.own})
+		u.Content, err = c.Rules.Vet(u)
 	}
 	if err == nil {
-		err = c.markPointer(t, content)
+		err = c.markUpdate(t.zone, u)
 	}
 	if err != nil {
 		return nil, c.denyGit(t.path, err)
 	}
-	return content, nil
+	return u.Content, nil
 }
 
 func sizeLimit(role guard.Role) int64 {
@@ -97,6 +98,9 @@ func (c *Call) adopt(t target) error {
 		return c.denyGit(t.path, fmt.Errorf("it would make a git directory of its folder: %w", err))
 	}
 	for _, u := range updates {
+		if err := c.markUpdate(t.zone, u); err != nil {
+			return c.denyGit(u.Path, err)
+		}
 		var like unix.Stat_t
 		if err := nolink.Stat(u.Path, &like); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,56 +15,60 @@ import (
 	"marex/jail/internal/nolink"
 )
 
-// A .git file is vetted when it is written, but git follows it for as long as it lasts. A link in
-// place of a folder on its way would lead to the temp folder, where git directories are not guarded.
-// So those folders are marked, for later jails too, and no link gets a marked path. The git directory
-// itself is also marked with a slash after it, and only a folder gets that path: behind a .git that is
+// A .git file or a core.worktree is vetted when it is written, but git follows it for as long as it lasts. A link on
+// its way would lead git to the temp folder, where git directories are not guarded, or have it check files out anywhere.
+// So those folders are marked, for later jails too, and no link gets a marked path. A git directory
+// is also marked with a slash after it, and only a folder gets that path: behind a .git that is
 // a link, git would read a file there as a .git file. A mark is an empty file in [Jail.Marks].
 
-var errMarked = errors.New("a .git file may lead through it, so what takes its place can redirect git")
+var errMarked = errors.New("a .git file or a submodule's config may lead through it, so what takes its place can redirect git")
 
 func markName(path string) string {
 	sum := sha256.Sum256([]byte(strings.ToLower(path))) // some file systems ignore case
 	return hex.EncodeToString(sum[:])
 }
 
-// mark marks git directories, and the folders on the way to them.
-func (c *Call) mark(gitDirs ...string) (err error) {
+// mark marks the folders on each way.
+func (c *Call) mark(ways []guard.Way) (err error) {
 	var paths []string
-	for _, path := range gitDirs {
-		paths = append(paths, path+"/")
-		for ; !nolink.Within(c.Rules.Workspace, path); path, _ = nolink.Split(path) {
+	for _, way := range ways {
+		if way.ToGitDir {
+			paths = append(paths, way.Path+"/")
+		}
+		for path := way.Path; !nolink.Within(way.From, path) && !nolink.Within(c.Rules.Workspace, path); path, _ = nolink.Split(path) {
 			paths = append(paths, path)
 		}
 	}
 	for _, path := range paths {
 		unconfined(func() { err = unix.Mknodat(c.Jail.Marks, markName(path), unix.S_IFREG|0o600, 0) })
 		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return os.NewSyscallError("mark the way to a git directory", err)
+			return os.NewSyscallError("mark a way that git takes", err)
 		}
 	}
 	return nil
 }
 
-// markPointer marks where new content leads, if the target is a .git file.
-func (c *Call) markPointer(t target, content []byte) error {
-	gitDir, absolute := guard.LedTo(string(content))
-	switch {
-	case t.role.Kind != guard.Pointer || t.zone.Kind != guard.KindProject || !absolute:
+// markUpdate marks the ways that vetted content opens.
+func (c *Call) markUpdate(zone guard.Zone, u guard.Update) error {
+	if zone.Kind != guard.KindProject {
 		return nil
-	case c.Jail.shared.holds(gitDir): // guarded only while it is approved
-		return errors.New("it leads into the jail's temp files, where git directories are not guarded")
 	}
-	return c.mark(gitDir)
+	ways, err := c.Rules.Opened(u)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(ways, func(way guard.Way) bool { return c.Jail.shared.holds(way.Path) }) {
+		return errors.New("it leads into the jail's temp files, which are guarded only while they are approved")
+	}
+	return c.mark(ways)
 }
 
 // markDismantled does the same for the user's own .git files, which nobody has vetted, before the target is taken away.
 func (c *Call) markDismantled(t target) error {
-	if t.zone.Kind != guard.KindProject || !c.Rules.Dismantles(t.path) {
+	if t.zone.Kind != guard.KindProject {
 		return nil
 	}
-	dir, _ := nolink.Split(t.path)
-	if err := c.mark(dir); err != nil {
+	if err := c.mark(c.Rules.Dismantles(t.path)); err != nil {
 		return c.denyGit(t.path, err)
 	}
 	return nil
@@ -75,9 +80,9 @@ func (c *Call) markMove(from, to target) error {
 		return nil
 	}
 	if from.zone.Kind == guard.KindProject {
-		gitDirs, err := c.Rules.Displaced(from.path, to.path)
+		ways, err := c.Rules.Displaced(from.path, to.path)
 		if err == nil {
-			err = c.mark(gitDirs...)
+			err = c.mark(ways)
 		}
 		if err != nil {
 			return err

@@ -60,6 +60,9 @@ func (c *Call) rename(r *request, from, to location, flags uint) answer {
 		if err := renameError(from, to, flags); err != nil || from.path == to.path {
 			return err
 		}
+		if from.zone.Guarded() && c.Jail.shared.holds(from.path) != c.Jail.shared.holds(to.path) {
+			return unix.EXDEV // the jail's own temp files were not guarded before they were approved
+		}
 		change := journal.Change{Op: journal.OpRename, Path: from.path, Dest: to.path}
 		if err := c.permitMove(from, to); err != nil {
 			return err

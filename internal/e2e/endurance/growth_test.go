@@ -2,6 +2,7 @@ package endurance_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -24,9 +25,9 @@ type reading map[gauge]int
 // and some of the heap of its busiest moment, and a later moment may be a little busier.
 var allowance = map[string]int{"descriptors": 0, "mounts": 0, "threads": 6, "kB": 3000}
 
-// firstHeapKB is how far Go lets a heap grow before it first collects. A warm worker makes so little
-// garbage that it can be on its way there for thousands of calls.
-const firstHeapKB = 4096
+// settling replaces the allowance for a warm worker, which makes so little garbage that Go can take thousands of
+// calls to collect it first. That happens at 4 MB, and the runtime then opens its epoll and its eventfd, once.
+var settling = map[gauge]int{{workerName, "kB"}: 4096, {workerName, "descriptors"}: 2}
 
 // readAtRest waits until no process is left but marex, its warden, its warm workers and a spare shell, and reads their gauges.
 func readAtRest(t *testing.T, pid int) reading {
@@ -91,10 +92,7 @@ func wantNoGrowth(t *testing.T, readings []reading) {
 	}
 	for g, amounts := range series {
 		third := (len(amounts) + 2) / 3
-		allowed := allowance[g.resource]
-		if g == (gauge{workerName, "kB"}) {
-			allowed = firstHeapKB
-		}
+		allowed := cmp.Or(settling[g], allowance[g.resource])
 		if slices.Min(amounts[len(amounts)-third:]) > slices.Max(amounts[:third])+allowed {
 			t.Errorf("the %s of %s grew: %v", g.resource, g.process, amounts)
 		} else {

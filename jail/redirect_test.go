@@ -238,12 +238,13 @@ func TestAWorktreesGitDirectoryCannotMoveWhileItIsShut(t *testing.T) {
 func TestASubmoduleCannotBeCheckedOutThroughALink(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
-		w.host(`git clone -q . ../library; for name in a b c d; do git -c protocol.file.allow=always submodule add -q "$HOME/library" $name; done
+		w.host(`git clone -q . ../library; for name in a b c d vendor/a; do git -c protocol.file.allow=always submodule add -q "$HOME/library" $name; done
 			git clone -q . deep/er/nested; git -C deep/er/nested -c protocol.file.allow=always submodule add -q "$HOME/library" s`)
 		const nested = "git config -f deep/er/nested/.git/modules/s/config core.worktree "
 		for _, attempt := range []string{
 			"git config -f .git/modules/a/config core.worktree ../../../w/x; ln -s .git w",
 			"echo 'gitdir: ../.git/modules/b' > a/.git; rm -r b; ln -s .git/hooks b",
+			"mv vendor/a vendor/b; ln -s ../.git/hooks vendor/a",
 			"rm -r a; mv c a; ln -s .git/hooks c",
 			"mkdir -p .git/modules/e/refs .git/modules/e/objects; printf '[core]\\nworktree=../../../v\\n' > .git/modules/e/config; touch .git/modules/e/HEAD; ln -s .git v",
 			nested + "../../../../../../w2",
@@ -273,6 +274,8 @@ func TestOneJailCannotHideFromTheNextWhatGitIncludes(t *testing.T) {
 		w.host(`mv .git .bare; echo 'gitdir: ./.bare' > .git; touch included; git config include.path ../included
 			mkdir -p scripts/hooks; rm -rf .bare/hooks; ln -s ../scripts/hooks .bare/hooks`)
 		w.sh("mv .bare away").denied(jail.RuleHidden)
+		w.sh("rm .git").denied(jail.RuleGit)
+		w.sh("echo two > tracked; git commit -qam two; git worktree add -q tree; git -C tree status; git gc -q").works()
 		if os.Getuid() == 0 {
 			return // who can read what is shut
 		}
@@ -287,5 +290,24 @@ func TestOneJailCannotHideFromTheNextWhatGitIncludes(t *testing.T) {
 				w.Errorf("with %s shut, opening a jail gave %v", name, err)
 			}
 		}
+	})
+}
+
+func TestIncludesAreProtectedBehindALinkedGitDirectory(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("mv .git .real; ln -s .real .git; touch included; git config include.path $PWD/included; chmod 0 .real/hooks")
+		w.sh("echo x > included").denied(jail.RuleGit)
+		w.host("chmod 700 .real/hooks")
+		w.sh("echo two > tracked; git commit -qam two").works()
+	})
+}
+
+func TestAnUnusualCloneCanMove(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git clone -q . a; git -C a -c protocol.file.allow=always submodule add -q "$PWD" s; git -C a rm -qf s; touch a/s
+			git clone -q . b; mv b/.git/config b/config; ln -s ../config b/.git/config`)
+		w.sh("mv a a2; mv b b2").works()
 	})
 }

@@ -6,6 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -52,6 +55,30 @@ func Tracked(index []byte, keep func(path []byte) bool) (map[string]Entry, error
 		return tracked, nil
 	}
 	return nil, ErrIndex
+}
+
+// CheckIndex refuses an index with a path that leads out of the worktree, or into a .git.
+// git checks a path when it adds one, and reads and writes it unchecked from then on.
+func CheckIndex(index []byte) error {
+	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+		if end := len(index) - hashSize - (12 + hashSize); end > 0 && bytes.HasPrefix(index[end:], []byte("EOIE\x00\x00\x00")) {
+			return errors.New("the index has a table of offsets, with which git could find other paths in it")
+		}
+		strays, ok := readIndex(index, hashSize, leavesWorktree)
+		if ok && len(strays) > 0 {
+			return fmt.Errorf("the index names %q, which is not a file of the worktree", slices.Min(slices.Collect(maps.Keys(strays))))
+		}
+	}
+	return nil
+}
+
+func leavesWorktree(path []byte) bool {
+	for name := range bytes.SplitSeq(path, []byte("/")) {
+		if string(name) == "." || string(name) == ".." || bytes.EqualFold(name, []byte(".git")) {
+			return true
+		}
+	}
+	return bytes.HasPrefix(path, []byte("/")) || bytes.Contains(path, []byte("//"))
 }
 
 // Mark sets each entry's "assume unchanged" bit, in the index that it came

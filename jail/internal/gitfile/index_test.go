@@ -1,8 +1,10 @@
 package gitfile
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -35,6 +37,14 @@ func TestTrackedReadsWhatGitWrites(t *testing.T) {
 					t.Errorf("%s, version %s: wrong blob for %s", format, version, path)
 				}
 			}
+			if err := CheckIndex(index); err != nil {
+				t.Errorf("%s, version %s: %v", format, version, err)
+			}
+			for _, stray := range []string{"../x", "/x/y", ".GIT", "./xy", "a//b", "a/.."} {
+				if CheckIndex(bytes.Replace(index, []byte(".env"), []byte(stray), 1)) == nil {
+					t.Errorf("%s, version %s: %s passed", format, version, stray)
+				}
+			}
 			for size := 1; size < 300; size++ {
 				if _, err := Tracked(index[:size], all); err == nil {
 					t.Errorf("%s, version %s: the first %d bytes passed", format, version, size)
@@ -50,7 +60,11 @@ func FuzzTracked(f *testing.F) {
 	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01" + entry + "\x00.env" + strings.Repeat("\x00", 21)))
 	f.Fuzz(func(t *testing.T, index []byte) {
 		tracked, _ := Tracked(index, all)
+		checked := CheckIndex(index) == nil
 		for path := range tracked {
+			if checked && path != "" && !filepath.IsLocal(path) {
+				t.Fatalf("%q passed the check", path)
+			}
 			if strings.Contains(path, "\x00") || len(path) > longestPath {
 				t.Fatalf("path %q", path)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,9 +19,13 @@ import (
 // places. A git directory outside the workspace counts only if it names the
 // workspace in return, which nothing inside the workspace can arrange.
 func (l *Layout) AttachGit(home string) error {
+	dotGit := l.Workspace + "/.git"
 	gitDir, _ := GitDirOf(l.Workspace)
 	if gitDir == "" {
-		return vetReadable(l.Workspace + "/.git")
+		gitDir, _ = filepath.EvalSymlinks(dotGit)
+	}
+	if gitDir == "" || gitDir == dotGit && !isFolder(dotGit) {
+		return vetReadable(dotGit)
 	}
 	if !IsGitDir(gitDir) {
 		return vetReadable(gitDir + "/HEAD")
@@ -35,13 +40,22 @@ func (l *Layout) AttachGit(home string) error {
 		}
 		l.GitDirs = append(l.GitDirs, common)
 	}
-	l.attachTarget(common + "/hooks")
+	hooks := common + "/hooks"
+	l.attachTarget(hooks)
 	err := cmp.Or(l.attachConfig(home, common, common+"/config"), l.attachConfig(home, common, gitDir+"/config.worktree"))
-	// Unlike a .git, another git directory could be moved out of the next jail's sight, and back.
-	if len(l.GitExtras) > 0 && filepath.Base(common) != ".git" {
-		l.GitExtras = append(l.GitExtras, common+"/commondir")
+	// A git directory of another name could be taken out of the next jail's sight, and still be used.
+	if len(l.GitExtras) > 0 && gitDir != dotGit {
+		l.GitExtras = append(l.GitExtras, dotGit, common+"/commondir")
 	}
-	return cmp.Or(err, vetReadable(common+"/hooks"))
+	if err != nil || isFolder(hooks) {
+		return err
+	}
+	return vetReadable(hooks)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }
 
 // vetReadable fails if a command may have shut the path, so that the next jail would not know what to protect.

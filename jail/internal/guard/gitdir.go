@@ -34,6 +34,7 @@ const (
 	Todo
 	Strategy
 	Options
+	Conflicts // the files whose resolution rerere is waiting to record
 )
 
 // Role is a path's meaning, and the git directory that gives it.
@@ -45,16 +46,19 @@ type Role struct {
 // Vetted reports whether new content must pass [Rules.Vet].
 func (r Role) Vetted() bool { return r.Kind >= Config }
 
-// controlFiles lists what git reads, from a git directory, to decide what to run or where to look.
-var controlFiles = []struct {
+type controlFile struct {
 	rel  string
 	kind RoleKind
-}{
+}
+
+// controlFiles lists what git reads, from a git directory, to decide what to run or where to look.
+var controlFiles = []controlFile{
 	{"config", Config},
 	{"config.worktree", Config},
 	{"commondir", CommonDir},
 	{"gitdir", Backlink},
 	{"index", Index},
+	{"MERGE_RR", Conflicts},
 	{"hooks", Folder},
 	{"worktrees", Folder},
 	{"rebase-merge", Folder},
@@ -98,7 +102,16 @@ func (r *Rules) RoleOf(path string) Role {
 			return Role{file.kind, gitDir}
 		}
 	}
+	if gitDir, name := nolink.Split(path); isSharedIndex(name) && IsGitDir(gitDir) {
+		return Role{Index, gitDir}
+	}
 	return Role{}
+}
+
+// isSharedIndex reports whether the name is that of the larger part of a split index.
+func isSharedIndex(name string) bool {
+	const prefix = "sharedindex."
+	return len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
 }
 
 // isSample reports whether a name in hooks/ is one of those that "git init" leaves, and git never runs.

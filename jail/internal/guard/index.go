@@ -35,6 +35,9 @@ func (r *Rules) vetMove(u Update, worktree string) error {
 // vetIndex refuses an index that starts to track, and so unhides, a .env file,
 // unless it has the file's true hash: only who has read a file knows that.
 func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
+	if err := gitfile.CheckIndex(index); err != nil {
+		return err
+	}
 	var secrets [][]byte // such as the file that a .env links to
 	for _, secret := range r.Secrets {
 		if rel, ok := strings.CutPrefix(secret, worktree+"/"); ok {

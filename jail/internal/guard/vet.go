@@ -40,7 +40,7 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 		if worktree, err = worktreeOf(u.Role.GitDir); err != nil {
 			return nil, fmt.Errorf("find the folder that the index is for: %w", err)
 		}
-		if err = r.vetIndex(u.Content, u.Old, worktree.path, u.Own); err == nil {
+		if err = r.vetIndex(u.Content, u.Old, worktree.path, u.Own); err == nil && strings.HasSuffix(u.Path, "/index") {
 			r.unmark(u.Content, u.Old, worktree.path)
 		}
 	case Pointer:
@@ -48,9 +48,17 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 	case CommonDir:
 		if !isWorktreesOwn(u.Role.GitDir) || text != "" && strings.TrimRight(text, "\n") != "../.." {
 			err = errors.New("commondir redirects git to other hooks and config")
+		} else if config, readErr := nolink.ReadFile(repositoryOf(u.Role.GitDir)+"/config", MaxControlFile); errors.Is(readErr, unix.EACCES) || sharesWorktree(string(config)) {
+			err = errSharedWorktree
 		}
 	case Backlink:
-		err = r.vetMove(u, backlinked(u.Role.GitDir, text).path)
+		worktree := backlinked(u.Role.GitDir, text).path
+		if text != "" && text != string(u.Old) && !r.Zone(worktree).Write {
+			return nil, errors.New("git worktree repair would write where it leads")
+		}
+		err = r.vetMove(u, worktree)
+	case Conflicts: // at the next commit git would copy each of them, or what a link there leads to, into its directory
+		return nil, nil
 	case Todo:
 		err = gitfile.CheckTodo(text)
 	case Strategy:
@@ -77,7 +85,8 @@ const systemConfig = "/etc/gitconfig"
 // MayRedact reports whether the path's name is one that [Rules.Redacted] looks into.
 func (r *Rules) MayRedact(path string) bool {
 	_, name := nolink.Split(path)
-	return (hasComponent(name, "config", "config.worktree") || slices.Contains(r.GitExtras, path) || path == systemConfig) && !r.Revealed(path, false)
+	included := name != ".git" && slices.Contains(r.GitExtras, path)
+	return (hasComponent(name, "config", "config.worktree") || included || path == systemConfig) && !r.Revealed(path, false)
 }
 
 // Redacted returns what the jail is shown of a file, if that differs from its
@@ -111,10 +120,26 @@ func (r *Rules) vetConfig(u Update) ([]byte, error) {
 	if len(text) > MaxControlFile { // with what was withheld put back, it could not be read to be redacted
 		return nil, errors.New("it would be too large to check")
 	}
+	if err == nil && sharesWorktree(text) && !sharesWorktree(string(u.Old)) {
+		if linked, readErr := nolink.ReadDir(u.Role.GitDir + "/worktrees"); len(linked) > 0 || readErr != nil && !errors.Is(readErr, unix.ENOENT) {
+			return nil, errSharedWorktree
+		}
+	}
 	if err == nil && strings.HasSuffix(u.Path, "/config") && repositoryOf(u.Role.GitDir) == "" && !strings.HasSuffix(u.Role.GitDir, "/.git") {
 		err = r.vetMove(u, configured(u.Role.GitDir, text).path)
 	}
 	return []byte(text), err
+}
+
+var errSharedWorktree = errors.New("with extensions.worktreeConfig, linked worktrees would follow core.worktree to another folder")
+
+// sharesWorktree reports whether a repository's config makes its core.worktree that of its linked worktrees too.
+func sharesWorktree(config string) bool {
+	settings, _ := gitfile.Settings(config)
+	has := func(name string) bool {
+		return slices.ContainsFunc(settings, func(s gitfile.Setting) bool { return s.Name() == name })
+	}
+	return has("core.worktree") && has("extensions.worktreeconfig")
 }
 
 // namesSubmodule reports whether a core.worktree is that with which a submodule's git directory names its
@@ -158,8 +183,18 @@ func (r *Rules) Adopt(dir string, own func(string) bool) ([]Update, error) {
 	if err := vetLinkless(dir); err != nil {
 		return nil, err
 	}
+	entries, err := nolink.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := slices.Clone(controlFiles)
+	for _, entry := range entries {
+		if isSharedIndex(entry.Name()) {
+			files = append(files, controlFile{entry.Name(), Index})
+		}
+	}
 	var updates []Update
-	for _, file := range controlFiles {
+	for _, file := range files {
 		path := dir + "/" + file.rel
 		var stat unix.Stat_t
 		if err := nolink.Stat(path, &stat); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {

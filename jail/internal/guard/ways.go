@@ -24,8 +24,12 @@ func (r *Rules) wayToGitDir(gitDir string) Way { return Way{gitDir, r.Workspace,
 
 // wayToFiles returns the way along which git checks out what the git directory tracks.
 func (r *Rules) wayToFiles(gitDir string, files claim) ([]Way, error) {
-	if err := r.vetWay(files.path); err != nil {
-		return nil, fmt.Errorf("core.worktree in %s %w", gitDir, err)
+	// git removes a submodule and leaves its git directory, so a plain file may well be there by now.
+	var stat unix.Stat_t
+	if err := nolink.Stat(files.path, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		if err := r.vetWay(files.path); err != nil {
+			return nil, fmt.Errorf("core.worktree in %s %w", gitDir, err)
+		}
 	}
 	if files.relative {
 		return []Way{{Path: files.path, From: gitDir}}, nil
@@ -78,7 +82,7 @@ func (r *Rules) wayBack(gitDir, worktree string) ([]Way, error) {
 // files may lead there. A nested clone's .git does not count, nor does a dependency: people do replace those with links.
 func (r *Rules) Dismantles(path string) []Way {
 	dir, name := nolink.Split(path)
-	if !hasComponent(name, "HEAD", "objects", "refs", "commondir") || !IsGitDir(dir) || r.inDependency(dir) {
+	if !hasComponent(name, "HEAD", "objects", "refs", "commondir") || !IsGitDir(dir) || hasComponent(r.inZone(dir), dependencyDirs...) {
 		return nil
 	}
 	inClone := hasComponent(r.inZone(dir), ".git") && !strings.HasPrefix(dir, r.Workspace+"/.git/")
@@ -90,15 +94,8 @@ func (r *Rules) Dismantles(path string) []Way {
 
 func (r *Rules) inZone(path string) string { return strings.TrimPrefix(path, r.Zone(path).Path) }
 
-func (r *Rules) inDependency(path string) bool {
-	return hasComponent(r.inZone(path), dependencyDirs...)
-}
-
 // Displaced returns the ways that a folder's move empties or opens.
 func (r *Rules) Displaced(from, to string) (ways []Way, err error) {
-	if r.inDependency(from) && r.inDependency(to) {
-		return nil, nil
-	}
 	entries, err := nolink.ReadDir(from)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be searched for git directories: %w", from, err)
@@ -110,7 +107,7 @@ func (r *Rules) Displaced(from, to string) (ways []Way, err error) {
 			found, err = r.Displaced(from+name, to+name)
 		case hasComponent(name, ".git"):
 			found, err = r.movedPointer(from, to, name)
-		case hasComponent(name, "config", "config.worktree") && IsGitDir(from):
+		case hasComponent(name, "config", "config.worktree") && entry.Type().IsRegular() && IsGitDir(from):
 			found, err = r.movedConfig(from, to, name)
 		}
 		if err != nil {

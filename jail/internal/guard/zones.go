@@ -49,7 +49,7 @@ type Layout struct {
 	// GitDirs lists git directories that belong to the workspace but lie outside it.
 	GitDirs []string
 	// GitExtras lists what the workspace's git config uses from outside the
-	// usual names: included files and linked hook folders.
+	// usual names: included files and linked hook folders, and the way by which they are found.
 	GitExtras []string
 	Hide      []string
 	Secrets   []string

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +47,7 @@ func (s *sharedNames) mayUse(zone guard.Zone, path string, write bool) bool {
 }
 
 func (s *sharedNames) holds(path string) bool {
-	_, ok := s.owned[guard.TempTop(path)]
+	_, ok := s.owned[guard.TempTop(strings.TrimSuffix(path, guard.TempSuffix))]
 	return ok
 }
 

@@ -48,8 +48,10 @@ func (s *survey) git() {
 	}
 	s.env["GIT_CONFIG_SYSTEM"] = s.generate("gitconfig", config.String())
 	// These outrank a repository's own config. An unreadable file that is not ignored
-	// aborts `git add -A`, and a detached gc would be killed half-way when its call ends.
-	s.env["GIT_CONFIG_PARAMETERS"] = shellQuote("core.excludesFile="+ignore) + " 'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.fsmonitor=false'"
+	// aborts `git add -A`, a detached gc would be killed half-way when its call ends, and an
+	// index with a table of offsets is refused.
+	s.env["GIT_CONFIG_PARAMETERS"] = shellQuote("core.excludesFile="+ignore) + " 'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.fsmonitor=false'" +
+		" 'index.recordEndOfIndexEntries=false' 'index.recordOffsetTable=false'"
 }
 
 // gitSettings returns the settings of a config file and of those that it includes.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"pgregory.net/rapid"
 
@@ -141,9 +142,19 @@ func TestNeedlesLoseNoMatch(t *testing.T) {
 	})
 }
 
+func TestEveryLetterIsFoundInEachOfItsCases(t *testing.T) {
+	for r := range unicode.MaxRune {
+		if unicode.In(r, unicode.Lu, unicode.Ll, unicode.Lt) {
+			cases := string([]rune{r, '\n', unicode.ToLower(r), '\n', unicode.ToUpper(r), '\n', unicode.SimpleFold(r)})
+			must(t, checkMatcher(GrepArgs{Pattern: string(r), IgnoreCase: true}, []byte(cases)))
+		}
+	}
+}
+
 func FuzzMatcher(f *testing.F) {
 	f.Add("foo|ba+r", false, []byte("foo\r\nbaar\nbr"))
 	f.Add(`Task\(é`, true, []byte("ta\u017f\u212a(É\n"))
+	f.Add("İ", true, []byte("İ"))
 	f.Fuzz(func(t *testing.T, pattern string, fold bool, text []byte) {
 		must(t, checkMatcher(GrepArgs{Pattern: pattern, IgnoreCase: fold}, text))
 	})

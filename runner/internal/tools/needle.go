@@ -93,7 +93,7 @@ func literalNeedles(runes []rune, fold bool) []needle {
 		return nil
 	}
 	if fold {
-		text = strings.ToLower(text)
+		text = strings.Map(lowerASCII, text)
 	}
 	lower := needle{text: []byte(text), fold: fold}
 	for i := range len(text) {
@@ -107,6 +107,14 @@ func literalNeedles(runes []rune, fold bool) []needle {
 	upper := needle{text: []byte(text), rare: lower.rare, fold: true}
 	upper.text[upper.rare] -= 'a' - 'A'
 	return []needle{lower, upper}
+}
+
+// lowerASCII leaves the rest alone: İ has a lower case, i, to which it does not fold.
+func lowerASCII(r rune) rune {
+	if r < utf8.RuneSelf {
+		return unicode.ToLower(r)
+	}
+	return r
 }
 
 // misleads reports whether data has one of the two characters beyond ASCII

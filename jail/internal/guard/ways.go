@@ -14,13 +14,13 @@ import (
 // A Way is a path that git will follow later, without anything being vetted then, so no link may get onto it.
 type Way struct {
 	Path string
-	// From is where git sets out. The folders that hold it are not part of the way.
+	// From is where git sets out on a relative path. The folders that hold it are not part of the way.
 	From string
 	// ToGitDir is set if the path is a git directory's, and not that of the files that one tracks.
 	ToGitDir bool
 }
 
-func (r *Rules) wayToGitDir(gitDir string) Way { return Way{gitDir, r.Workspace, true} }
+func wayToGitDir(gitDir string) Way { return Way{Path: gitDir, ToGitDir: true} }
 
 // wayToFiles returns the way along which git checks out what the git directory tracks.
 func (r *Rules) wayToFiles(gitDir string, files claim) ([]Way, error) {
@@ -34,7 +34,7 @@ func (r *Rules) wayToFiles(gitDir string, files claim) ([]Way, error) {
 	if files.relative {
 		return []Way{{Path: files.path, From: gitDir}}, nil
 	}
-	return []Way{{Path: files.path, From: r.Workspace}}, nil
+	return []Way{{Path: files.path}}, nil
 }
 
 func (r *Rules) vetWay(path string) error {
@@ -56,7 +56,7 @@ func (r *Rules) Opened(u Update) ([]Way, error) {
 		gitDir := followPointer(worktree, string(u.Content))
 		ways, err := r.wayBack(gitDir, worktree)
 		if strings.HasPrefix(string(u.Content), pointerPrefix+"/") {
-			ways = append(ways, r.wayToGitDir(gitDir))
+			ways = append(ways, wayToGitDir(gitDir))
 		}
 		return ways, err
 	}
@@ -89,7 +89,7 @@ func (r *Rules) Dismantles(path string) []Way {
 	if inClone && repositoryOf(dir) == "" && missing(dir+"/commondir") {
 		return nil
 	}
-	return []Way{r.wayToGitDir(dir)}
+	return []Way{wayToGitDir(dir)}
 }
 
 func (r *Rules) inZone(path string) string { return strings.TrimPrefix(path, r.Zone(path).Path) }
@@ -137,7 +137,7 @@ func (r *Rules) movedPointer(from, to, name string) ([]Way, error) {
 	if err := r.vetWay(gitDir); err != nil {
 		return nil, fmt.Errorf("%s %w", from+name, err)
 	}
-	return append(ways, r.wayToGitDir(gitDir)), nil
+	return append(ways, wayToGitDir(gitDir)), nil
 }
 
 // movedConfig returns the way that a relative core.worktree opens once its git directory has moved.

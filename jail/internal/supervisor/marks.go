@@ -28,7 +28,7 @@ func markName(path string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// mark marks the folders on each way.
+// mark marks the folders on each way, but for the workspace and those that hold it.
 func (c *Call) mark(ways []guard.Way) (err error) {
 	var paths []string
 	for _, way := range ways {

@@ -52,7 +52,7 @@ test-race:
 
 # make test runs the same with smaller counts.
 test-endurance:
-	CGO_ENABLED=0 $(GO) test -count=1 -timeout 60m ./internal/e2e/endurance -calls 10000 -kills 200
+	CGO_ENABLED=0 $(GO) test -count=1 -timeout 60m ./internal/testkit/e2e/endurance -calls 10000 -kills 200
 
 # Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
 test-install:

@@ -54,7 +54,7 @@ func TestToolGrantCoversThatToolUpToThatLevel(t *testing.T) {
 		{approvals.KindOutside, "Bash", risk.Medium, false},
 		{approvals.KindHost, "Bash", risk.Medium, false},
 		{approvals.KindProtected, "Bash", risk.Medium, false},
-		{approvals.KindUnkept, "Bash", risk.Medium, false},
+		{approvals.KindIrreversible, "Bash", risk.Medium, false},
 	} {
 		request := approvals.Request{Kind: test.kind, Tool: test.tool, Level: test.level, Target: "/srv/x", Host: "a.test:443"}
 		if got := grants.Covers(request); got != test.want {

@@ -13,11 +13,11 @@ type Kind string
 
 // The kinds of request.
 const (
-	KindTool      Kind = "tool"      // a call whose level needs a person's say
-	KindOutside   Kind = "outside"   // a path outside the workspace
-	KindHost      Kind = "host"      // a connection, which waits for the answer
-	KindProtected Kind = "protected" // a hidden or protected file
-	KindUnkept    Kind = "unkept"    // a change that undo could not take back, which waits for the answer
+	KindTool         Kind = "tool"      // a call whose level needs a person's say
+	KindOutside      Kind = "outside"   // a path outside the workspace
+	KindHost         Kind = "host"      // a connection, which waits for the answer
+	KindProtected    Kind = "protected" // a hidden or protected file
+	KindIrreversible Kind = "unkept"    // a change that undo could not take back, which waits for the answer
 )
 
 // Request is one question, with all that a person needs to answer it. Any of
@@ -61,7 +61,7 @@ func (r Request) Title() string {
 		return verb + " a protected file?"
 	case KindHost:
 		return "Connect to " + r.Host + "?"
-	case KindUnkept:
+	case KindIrreversible:
 		return "Make a change that cannot be undone?"
 	default:
 		return "Allow " + r.Tool + "?"

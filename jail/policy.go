@@ -113,10 +113,10 @@ type Command struct {
 	// command makes to the address in its HTTP_PROXY and HTTPS_PROXY, and must
 	// close them. When it is nil those connections are refused.
 	Proxy func(net.Conn)
-	// Unkept decides whether a change that the journal cannot keep goes ahead.
+	// Irreversible decides whether a change that the journal cannot keep goes ahead.
 	// The change waits for the answer, and a yes covers the rest of the
 	// command. When it is nil such changes are refused.
-	Unkept func(path, cause string) bool
+	Irreversible func(path, cause string) bool
 	// Unjournaled keeps the command's changes out of the journal and opens the
 	// journal's folder to it. It is for the command that applies an undo.
 	Unjournaled bool

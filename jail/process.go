@@ -130,9 +130,9 @@ func (p *Process) receive(packet wire.Packet) {
 	case *wire.Exited:
 		p.exited = message
 		close(p.done)
-	case *wire.Unkept:
+	case *wire.Irreversible:
 		go func() {
-			yes := p.command.Unkept != nil && p.command.Unkept(message.Path, message.Cause)
+			yes := p.command.Irreversible != nil && p.command.Irreversible(message.Path, message.Cause)
 			_ = p.link.conn.Send(wire.Packet{ID: p.id, Message: &wire.Answer{Yes: yes}}) // a dead jail needs none
 		}()
 	case *wire.Connected:

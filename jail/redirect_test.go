@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail"
 )
 

@@ -28,16 +28,16 @@ type Rule = guard.Rule
 
 // The rules that a [Denial] can name.
 const (
-	RuleOutside  = guard.Outside  // a path outside the policy
-	RuleReadOnly = guard.ReadOnly // a change to a path that is open for reading only
-	RuleHidden   = guard.Hidden   // a hidden name, whether or not such a file exists
-	RuleGit      = guard.Git      // a change that would arm a git directory
-	RuleSealed   = guard.Sealed   // .marex or a sealed folder, which no policy opens
-	RuleNetwork  = guard.Network  // a direct connection to an address beyond the loopback
-	RuleHostPort = guard.HostPort // a port of the host's loopback
-	RuleSocket   = guard.Socket   // a Unix socket that the jail did not make
-	RuleProcess  = guard.Process  // a process outside the jail
-	RuleUnkept   = guard.Unkept   // a change that the journal could not keep
+	RuleOutside      = guard.Outside      // a path outside the policy
+	RuleReadOnly     = guard.ReadOnly     // a change to a path that is open for reading only
+	RuleHidden       = guard.Hidden       // a hidden name, whether or not such a file exists
+	RuleGit          = guard.Git          // a change that would arm a git directory
+	RuleSealed       = guard.Sealed       // .marex or a sealed folder, which no policy opens
+	RuleNetwork      = guard.Network      // a direct connection to an address beyond the loopback
+	RuleHostPort     = guard.HostPort     // a port of the host's loopback
+	RuleSocket       = guard.Socket       // a Unix socket that the jail did not make
+	RuleProcess      = guard.Process      // a process outside the jail
+	RuleIrreversible = guard.Irreversible // a change that the journal could not keep
 )
 
 // Mode names the set of kernel features that a jail is built from.

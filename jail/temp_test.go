@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"marex/approvals"
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 	"marex/runner/internal/proxy"
 )

@@ -71,7 +71,7 @@ func (f *flight) relevant(denials []jail.Denial, seen evidence, complaints []str
 	for _, denial := range denials {
 		isPath := filepath.IsAbs(denial.Target)
 		switch {
-		case denial.Rule == jail.RuleUnkept, complainsOf(complained, denial),
+		case denial.Rule == jail.RuleIrreversible, complainsOf(complained, denial),
 			denial.Rule == jail.RuleGit && denial.Write, // what is refused when a file is closed gives no error
 			seen.failed && isPath && mentions(seen.command, denial.Target):
 			named = append(named, denial)
@@ -201,7 +201,7 @@ func (f *flight) denialNote(denial jail.Denial) string {
 	case jail.RuleProcess:
 		return "The jail refused access to process " + target + ": a call can reach only its own processes. " +
 			"A background job is stopped with " + toolJob + "."
-	case jail.RuleUnkept:
+	case jail.RuleIrreversible:
 		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, or raise " +
 			quotaSetting + " in the configuration."
 	default:

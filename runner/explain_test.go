@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

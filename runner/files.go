@@ -180,7 +180,7 @@ func (f *flight) preview(job tools.Job) (output tools.Output, err error) {
 }
 
 func (f *flight) runJob(job tools.Job) (tools.Output, error) {
-	job.Policy, job.Unkept, job.Proxy = f.policy, f.askUnkept, f.egress.proxy
+	job.Policy, job.Irreversible, job.Proxy = f.policy, f.askIrreversible, f.egress.proxy
 	return f.runner.files.clientFor(f.jail, f.runner.workspace).Run(f.ctx, job)
 }
 
@@ -188,7 +188,7 @@ func (f *flight) runJob(job tools.Job) (tools.Output, error) {
 func (f *flight) landJob(output tools.Output, err error) Result {
 	for _, denial := range output.Result.Denials {
 		// Whatever else could be in the way was settled before the body ran.
-		if err != nil && (denial.Rule == jail.RuleUnkept || denial.Rule == jail.RuleGit) {
+		if err != nil && (denial.Rule == jail.RuleIrreversible || denial.Rule == jail.RuleGit) {
 			f.note("%s", f.denialNote(denial))
 		}
 	}

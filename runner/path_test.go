@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"marex/approvals"
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

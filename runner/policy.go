@@ -195,7 +195,7 @@ func (f *flight) environment() []string {
 
 // command returns a jailed command under the call's policy.
 func (f *flight) command(args ...string) jail.Command {
-	command := jail.Command{Args: args, Policy: f.policy, Unkept: f.askUnkept}
+	command := jail.Command{Args: args, Policy: f.policy, Irreversible: f.askIrreversible}
 	if f.reach.network {
 		command.Proxy = f.egress.proxy.Serve
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"marex/approvals"
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 
@@ -208,7 +208,7 @@ func TestAChangeThatCannotBeKeptWaitsForAPrompt(t *testing.T) {
 	r.wantFile("big", big)
 
 	r.bash("echo x > big").is(Done)
-	if request := r.wantAsked(approvals.KindUnkept)[0]; request.Target != r.path("big") || request.Grant != nil {
+	if request := r.wantAsked(approvals.KindIrreversible)[0]; request.Target != r.path("big") || request.Grant != nil {
 		t.Errorf("request %+v", request)
 	}
 	r.wantFile("big", "x\n")

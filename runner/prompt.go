@@ -165,7 +165,7 @@ func (f *flight) describe(request approvals.Request) (what, remedy string) {
 		return verb + request.Path + " (a hidden or protected name)", remedy
 	case approvals.KindHost:
 		return "the connection to " + request.Host, fmt.Sprintf("The user can add %q to networkAllow.", request.Grant.Host)
-	case approvals.KindUnkept:
+	case approvals.KindIrreversible:
 		return "a change to " + request.Target + " that undo could not take back", remedy
 	}
 	if f.assessment.Level == risk.Medium {
@@ -178,14 +178,14 @@ func (f *flight) describe(request approvals.Request) (what, remedy string) {
 	return what + ")", remedy
 }
 
-// askUnkept decides whether a change that the journal cannot keep goes ahead.
-func (f *flight) askUnkept(path, cause string) bool {
+// askIrreversible decides whether a change that the journal cannot keep goes ahead.
+func (f *flight) askIrreversible(path, cause string) bool {
 	if !f.callbacks.enter() {
 		return false
 	}
 	defer f.callbacks.leave()
 	request := approvals.Request{
-		Kind: approvals.KindUnkept, Path: path, Target: path, Write: true,
+		Kind: approvals.KindIrreversible, Path: path, Target: path, Write: true,
 		Warnings: []string{
 			"Undo cannot keep what this change would lose: " + cause + ".",
 			"A yes also covers the rest of this command. The setting " + quotaSetting + " is the size of the journal.",

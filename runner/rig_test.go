@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"marex/approvals"
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

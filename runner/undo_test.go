@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"marex/approvals"
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 

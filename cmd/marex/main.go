@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"marex/internal/cli"
+	"marex/internal/front/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"marex/internal/model"
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
 	"marex/risk"
 	"marex/runner"
 )

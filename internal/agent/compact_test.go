@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"marex/internal/model"
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
 )
 
 var tooLong = scripted.Step{Status: 400, Body: `{"error":{"message":"prompt is too long: 9000 tokens > 8192 maximum"}}`}

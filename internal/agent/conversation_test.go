@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"marex/internal/model"
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
 )
 
 func TestEveryPrefixOfALogResumes(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
 )
 
 func TestGuidanceIsReadHoweverItWasSaved(t *testing.T) {

@@ -9,11 +9,11 @@ import (
 	"marex/internal/agent"
 	"marex/internal/app"
 	"marex/internal/config"
-	"marex/internal/e2e"
 	"marex/internal/model"
-	"marex/internal/scripted"
-	"marex/internal/store"
-	"marex/internal/usage"
+	"marex/internal/records/store"
+	"marex/internal/records/usage"
+	"marex/internal/selfcheck/scripted"
+	"marex/internal/testkit/e2e"
 )
 
 func open(t *testing.T, s *e2e.Scratch, env map[string]string) *app.Session {

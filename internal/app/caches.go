@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/internal/store"
+	"marex/internal/records/store"
 )
 
 // inUseName is the file in a workspace's state folder on which each [Host] holds a shared lock.

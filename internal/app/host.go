@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"marex/approvals"
-	"marex/internal/audit"
 	"marex/internal/config"
-	"marex/internal/store"
+	"marex/internal/records/audit"
+	"marex/internal/records/store"
 	"marex/runner"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"marex/internal/agent"
-	"marex/internal/dashboard"
-	"marex/internal/session"
-	"marex/internal/usage"
+	"marex/internal/front/dashboard"
+	"marex/internal/records/session"
+	"marex/internal/records/usage"
 	"marex/runner"
 )
 

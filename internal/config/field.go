@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"marex/internal/usage"
+	"marex/internal/records/usage"
 )
 
 // field moves one value between a struct, JSON and the form in which people type it.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"marex/internal/store"
+	"marex/internal/records/store"
 	"marex/risk"
 )
 

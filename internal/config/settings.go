@@ -13,7 +13,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"marex/internal/usage"
+	"marex/internal/records/usage"
 	"marex/risk"
 )
 

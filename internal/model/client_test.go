@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
 )
 
 const testKey = "sk-test-0123456789"

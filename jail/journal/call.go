@@ -30,8 +30,8 @@ type Call struct {
 // The change may still fail, or be refused, afterwards.
 func (c *Call) Before(change Change) error { return c.record(change, false) }
 
-// Unkept notes that the change goes ahead although Before failed.
-func (c *Call) Unkept(change Change) { _ = c.record(change, true) }
+// Irreversible notes that the change goes ahead although Before failed.
+func (c *Call) Irreversible(change Change) { _ = c.record(change, true) }
 
 // record logs the paths of a change and keeps the bytes that it would lose. If the change goes
 // ahead regardless, they count as lost even if they cannot be kept.

@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 func TestTheSumOfAnIndexIsWhatIsStaged(t *testing.T) {

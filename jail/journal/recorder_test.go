@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 // desk is a workspace and a journal.

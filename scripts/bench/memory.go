@@ -10,8 +10,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"marex/internal/e2e"
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
+	"marex/internal/testkit/e2e"
 )
 
 func sumOfRSS(family []e2e.Process) (kB int) {

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 const (

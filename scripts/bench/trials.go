@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"marex/internal/e2e"
-	"marex/internal/scripted"
+	"marex/internal/selfcheck/scripted"
+	"marex/internal/testkit/e2e"
 )
 
 // trial takes one measurement. It fails if the work was not done.

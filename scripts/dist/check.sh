@@ -19,7 +19,7 @@ try() {
 		fish/vendor_completions.d/marex.fish marex/config.schema.json marex/apparmor/marex; do
 		[[ -s $1/share/$file ]] || fail "$1/share/$file is missing"
 	done
-	MAREX_TEST_BINARY=$1/bin/marex go test -count=1 -run '^TestAgentTurn$' -v ./internal/e2e | tee "$scratch/log"
+	MAREX_TEST_BINARY=$1/bin/marex go test -count=1 -run '^TestAgentTurn$' -v ./internal/testkit/e2e | tee "$scratch/log"
 	grep -q -- '^--- PASS: TestAgentTurn ' "$scratch/log" || fail "the turn did not run"
 }
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"marex/internal/cli"
 	"marex/internal/config"
+	"marex/internal/front/cli"
 	"marex/internal/version"
 	"marex/risk"
 )

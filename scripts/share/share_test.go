@@ -12,7 +12,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 func written(t *testing.T) string {

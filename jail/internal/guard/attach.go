@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
@@ -86,7 +86,7 @@ func (l *Layout) attachConfig(home, gitDir, config string) error {
 	if err != nil {
 		return vetReadable(config)
 	}
-	settings, _ := gitfile.Settings(string(content))
+	settings, _ := git.Settings(string(content))
 	for _, s := range settings {
 		if rest, ok := strings.CutPrefix(s.Value, "~/"); ok {
 			s.Value = home + "/" + rest
@@ -117,7 +117,7 @@ func couldOpenUp(path string) bool {
 }
 
 // included returns the file that a setting of the config file includes, or "".
-func included(config string, s gitfile.Setting) string {
+func included(config string, s git.Setting) string {
 	if s.Key != "path" || s.Section != "include" && s.Section != "includeif" || strings.HasPrefix(s.Value, "~") {
 		return ""
 	}

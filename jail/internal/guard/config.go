@@ -8,13 +8,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
 // readConfig also withholds includes of files that the jail cannot read, on which git would die.
-func (r *Rules) readConfig(path string, content []byte) *gitfile.Config {
-	return gitfile.ReadConfig(string(content), func(s gitfile.Setting) bool {
+func (r *Rules) readConfig(path string, content []byte) *git.Config {
+	return git.ReadConfig(string(content), func(s git.Setting) bool {
 		file := included(path, s)
 		kind := r.Zone(file).Kind
 		return file != "" && kind != KindProject && kind != KindSystem
@@ -52,9 +52,9 @@ func (r *Rules) Redacted(path string) ([]byte, bool) {
 }
 
 func (r *Rules) vetConfig(u Update) ([]byte, error) {
-	text, err := r.readConfig(u.Path, u.Old).Update(string(u.Content), func(s gitfile.Setting) bool {
+	text, err := r.readConfig(u.Path, u.Old).Update(string(u.Content), func(s git.Setting) bool {
 		if s.Name() != "core.worktree" {
-			return gitfile.Harmless(s)
+			return git.Harmless(s)
 		}
 		return r.namesSubmodule(u.Role.GitDir, s.Value)
 	})
@@ -76,9 +76,9 @@ var errSharedWorktree = errors.New("with extensions.worktreeConfig, linked workt
 
 // sharesWorktree reports whether a repository's config makes its core.worktree that of its linked worktrees too.
 func sharesWorktree(config string) bool {
-	settings, _ := gitfile.Settings(config)
+	settings, _ := git.Settings(config)
 	has := func(name string) bool {
-		return slices.ContainsFunc(settings, func(s gitfile.Setting) bool { return s.Name() == name })
+		return slices.ContainsFunc(settings, func(s git.Setting) bool { return s.Name() == name })
 	}
 	return has("core.worktree") && has("extensions.worktreeconfig")
 }

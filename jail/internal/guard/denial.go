@@ -5,16 +5,16 @@ type Rule string
 
 // The rules; package jail documents them.
 const (
-	Outside  Rule = "outside"
-	ReadOnly Rule = "read-only"
-	Hidden   Rule = "hidden"
-	Git      Rule = "git"
-	Sealed   Rule = "sealed"
-	Network  Rule = "network"
-	HostPort Rule = "host-port"
-	Socket   Rule = "socket"
-	Process  Rule = "process"
-	Unkept   Rule = "unkept"
+	Outside      Rule = "outside"
+	ReadOnly     Rule = "read-only"
+	Hidden       Rule = "hidden"
+	Git          Rule = "git"
+	Sealed       Rule = "sealed"
+	Network      Rule = "network"
+	HostPort     Rule = "host-port"
+	Socket       Rule = "socket"
+	Process      Rule = "process"
+	Irreversible Rule = "unkept"
 )
 
 // Denial is one thing that the jail refused.

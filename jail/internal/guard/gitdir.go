@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
@@ -264,7 +264,7 @@ func backlinked(gitDir, content string) claim {
 }
 
 func configured(gitDir, config string) (worktree claim) {
-	settings, _ := gitfile.Settings(config)
+	settings, _ := git.Settings(config)
 	for _, s := range settings {
 		if s.Name() == "core.worktree" {
 			worktree = claim{follow(gitDir, s.Value), !filepath.IsAbs(s.Value)}

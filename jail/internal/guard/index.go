@@ -9,14 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
 // InIndex reports whether a git directory's index lists a path from its worktree.
 func InIndex(gitDir, rel string) bool {
 	index, _ := nolink.ReadFile(gitDir+"/index", MaxIndex) // what cannot be read tracks nothing
-	entries, _ := gitfile.Tracked(index, func(entry []byte) bool { return string(entry) == rel })
+	entries, _ := git.Tracked(index, func(entry []byte) bool { return string(entry) == rel })
 	return len(entries) > 0
 }
 
@@ -35,7 +35,7 @@ func (r *Rules) vetMove(u Update, worktree string) error {
 // vetIndex refuses an index that starts to track, and so unhides, a .env file,
 // unless it has the file's true hash: only who has read a file knows that.
 func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
-	if err := gitfile.CheckIndex(index); err != nil {
+	if err := git.CheckIndex(index); err != nil {
 		return err
 	}
 	var secrets [][]byte // such as the file that a .env links to
@@ -49,11 +49,11 @@ func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bo
 		return len(name) > 0 && name[0] == '.' && isEnvName(string(name)) ||
 			slices.ContainsFunc(secrets, func(secret []byte) bool { return bytes.EqualFold(secret, path) })
 	}
-	entries, err := gitfile.Tracked(index, envNamed)
+	entries, err := git.Tracked(index, envNamed)
 	if err != nil || len(entries) == 0 || worktree == "" {
 		return err
 	}
-	before, _ := gitfile.Tracked(old, envNamed)
+	before, _ := git.Tracked(old, envNamed)
 	for rel, entry := range entries {
 		path := worktree + "/" + rel
 		if _, known := before[rel]; known || missing(path) || own(path) || holds(path, entry.Blob) {
@@ -72,7 +72,7 @@ func missing(path string) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
 }
 
-func holds(path string, blob gitfile.Blob) bool {
+func holds(path string, blob git.Blob) bool {
 	content, err := nolink.ReadFile(path, MaxControlFile)
 	if target := make([]byte, unix.PathMax); errors.Is(err, unix.EINVAL) {
 		var n int
@@ -87,8 +87,8 @@ func holds(path string, blob gitfile.Blob) bool {
 // "assumed unchanged", and the marks are taken off what it writes back.
 
 // hiddenEntries returns the entries of an index that are hidden although they are tracked.
-func (r *Rules) hiddenEntries(index []byte, worktree string) map[string]gitfile.Entry {
-	entries, _ := gitfile.Tracked(index, func(entry []byte) bool {
+func (r *Rules) hiddenEntries(index []byte, worktree string) map[string]git.Entry {
+	entries, _ := git.Tracked(index, func(entry []byte) bool {
 		path := worktree + "/" + string(entry)
 		rel, inWorkspace := r.relative(path)
 		return inWorkspace && (r.isSecret(path) || r.matchesHide(rel)) && !r.Revealed(path, false)
@@ -108,12 +108,12 @@ func (r *Rules) MarkedIndex(path string) ([]byte, bool) {
 	}
 	index, _ := nolink.ReadFile(path, MaxIndex) // what cannot be read is left to git
 	worktree, _ := worktreeOf(gitDir)
-	return index, gitfile.Mark(index, r.hiddenEntries(index, worktree.path), func(string) bool { return true })
+	return index, git.Mark(index, r.hiddenEntries(index, worktree.path), func(string) bool { return true })
 }
 
 func (r *Rules) unmark(index, old []byte, worktree string) {
 	if r.mayHideTracked() {
 		before := r.hiddenEntries(old, worktree)
-		gitfile.Mark(index, r.hiddenEntries(index, worktree), func(path string) bool { return before[path].Unchanged })
+		git.Mark(index, r.hiddenEntries(index, worktree), func(path string) bool { return before[path].Unchanged })
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
@@ -57,11 +57,11 @@ func (r *Rules) Vet(u Update) ([]byte, error) {
 	case Conflicts: // at the next commit git would copy each of them, or what a link there leads to, into its directory
 		return nil, nil
 	case Todo:
-		err = gitfile.CheckTodo(text)
+		err = git.CheckTodo(text)
 	case Strategy:
-		err = gitfile.CheckStrategy(text)
+		err = git.CheckStrategy(text)
 	case Options:
-		err = gitfile.CheckOptions(text)
+		err = git.CheckOptions(text)
 	default:
 		err = errors.New("git would run it, or be redirected by it")
 	}

@@ -20,8 +20,8 @@ const maxDenials = 64
 type Owner interface {
 	// Connected is lent the far end of a connection to a port of the host, or with port 0 to the proxy.
 	Connected(port uint16, fd int)
-	// AllowUnkept waits for a decision on a change that the journal cannot keep.
-	AllowUnkept(path, cause string) bool
+	// AllowIrreversible waits for a decision on a change that the journal cannot keep.
+	AllowIrreversible(path, cause string) bool
 }
 
 // Call supervises one command and all that it starts.
@@ -52,7 +52,7 @@ type Call struct {
 	newest       newestFile
 	burst        burst
 	undelivered  map[int]undelivered
-	unkept       decision
+	irreversible decision
 	sharesTables bool
 	buffer       [unix.PathMax]byte
 }
@@ -82,11 +82,11 @@ func (c *Call) Serve(listener int) []guard.Denial {
 			continue
 		}
 		answer := c.dispatch(r)
-		if unkept, ok := errors.AsType[*unkeptError](answer.err); ok {
+		if irreversible, ok := errors.AsType[*irreversibleError](answer.err); ok {
 			// Nothing has changed yet, and no lock is held while a person thinks.
-			c.unkept = refused
-			if c.Owner.AllowUnkept(unkept.path, unkept.cause.Error()) {
-				c.unkept = allowed
+			c.irreversible = refused
+			if c.Owner.AllowIrreversible(irreversible.path, irreversible.cause.Error()) {
+				c.irreversible = allowed
 			}
 			answer = c.dispatch(r)
 		}
@@ -120,12 +120,12 @@ func (c *Call) denyGit(path string, reason error) error {
 	return c.deny(&guard.Denial{Rule: guard.Git, Target: path, Write: true, Detail: reason.Error()}, unix.EACCES)
 }
 
-type unkeptError struct {
+type irreversibleError struct {
 	path  string
 	cause error
 }
 
-func (e *unkeptError) Error() string { return e.cause.Error() }
+func (e *irreversibleError) Error() string { return e.cause.Error() }
 
 // keep has the journal save what a change is about to lose.
 func (c *Call) keep(zone guard.Zone, change journal.Change) error {
@@ -136,11 +136,11 @@ func (c *Call) keep(zone guard.Zone, change journal.Change) error {
 	switch {
 	case err == nil:
 		return nil
-	case c.unkept == undecided:
-		return &unkeptError{change.Path, err}
-	case c.unkept == refused:
-		return c.deny(&guard.Denial{Rule: guard.Unkept, Target: change.Path, Write: true, Detail: err.Error()}, unix.EDQUOT)
+	case c.irreversible == undecided:
+		return &irreversibleError{change.Path, err}
+	case c.irreversible == refused:
+		return c.deny(&guard.Denial{Rule: guard.Irreversible, Target: change.Path, Write: true, Detail: err.Error()}, unix.EDQUOT)
 	}
-	c.Journal.Unkept(change)
+	c.Journal.Irreversible(change)
 	return nil
 }

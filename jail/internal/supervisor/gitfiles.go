@@ -171,7 +171,7 @@ func (c *Call) settleDrafts(all bool) {
 		if !all && (unix.FcntlFlock(uintptr(d.memory), unix.F_OFD_GETLK, lock) != nil || lock.Type != unix.F_UNLCK) {
 			return false
 		}
-		c.Jail.Still(func() { c.settle(d) })
+		c.Jail.Exclusively(func() { c.settle(d) })
 		unix.Close(d.memory)
 		return true
 	})

@@ -72,8 +72,8 @@ func (j *Jail) Pin(top string, exists bool) bool {
 	return j.mounted[top] == standIn
 }
 
-// Still runs f while no command can change a file's name or open one.
-func (j *Jail) Still(f func()) {
+// Exclusively runs f while no command can change a file's name or open one.
+func (j *Jail) Exclusively(f func()) {
 	j.names.Lock()
 	defer j.names.Unlock()
 	f()
@@ -81,7 +81,7 @@ func (j *Jail) Still(f func()) {
 
 // Close removes what the jail made in the host's shared places. Its processes must be dead.
 func (j *Jail) Close() {
-	j.Still(j.shared.removeAll)
+	j.Exclusively(j.shared.removeAll)
 	j.systemV.removeAll()
 }
 

@@ -26,7 +26,7 @@ type temp struct {
 // discardTemps removes the temporary names that the command, which has ended, did not get to rename.
 func (c *Call) discardTemps() {
 	for _, t := range c.temps {
-		c.Jail.Still(func() {
+		c.Jail.Exclusively(func() {
 			if now, err := identify(t.path); err == nil && now == t.made {
 				n := &node{path: t.path}
 				defer n.close()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"marex/jail/internal/gitfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
@@ -44,7 +44,7 @@ func (s *survey) git() {
 	// The hidden names come last, so that no "!" line of the user's takes them back.
 	ignore := s.generate("gitignore", strings.Join(slices.Concat([]string{s.read(excludes), s.repositoryExcludes()}, s.Ignore), "\n")+"\n")
 	if text := s.read(attributes); text != "" {
-		writeSetting(&config, gitfile.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
+		writeSetting(&config, git.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
 	}
 	s.env["GIT_CONFIG_SYSTEM"] = s.generate("gitconfig", config.String())
 	// These outrank a repository's own config. An unreadable file that is not ignored
@@ -55,14 +55,14 @@ func (s *survey) git() {
 }
 
 // gitSettings returns the settings of a config file and of those that it includes.
-func (s *survey) gitSettings(path string, depth int) []gitfile.Setting {
+func (s *survey) gitSettings(path string, depth int) []git.Setting {
 	const maxIncludeDepth = 10 // as in git
 	file := s.lookUp(path)
 	if depth > maxIncludeDepth || !file.isFile() || !s.firstVisit("git", file.path) {
 		return nil
 	}
-	parsed, _ := gitfile.Settings(file.text())
-	var settings []gitfile.Setting
+	parsed, _ := git.Settings(file.text())
+	var settings []git.Setting
 	for _, setting := range parsed {
 		switch {
 		case file.planted:
@@ -94,7 +94,7 @@ func (s *survey) includes(condition, file string) bool {
 	switch kind {
 	case "hasconfig":
 		pattern, ok := strings.CutPrefix(pattern, "remote.*.url:")
-		return ok && slices.ContainsFunc(s.repositorySettings(), func(setting gitfile.Setting) bool {
+		return ok && slices.ContainsFunc(s.repositorySettings(), func(setting git.Setting) bool {
 			return setting.Section == "remote" && setting.Key == "url" && doublestar.MatchUnvalidated(pattern, setting.Value)
 		})
 	case "gitdir", "gitdir/i":
@@ -121,8 +121,8 @@ func workspaceFile(path string) string {
 	return string(content)
 }
 
-func (s *survey) repositorySettings() []gitfile.Setting {
-	settings, _ := gitfile.Settings(workspaceFile(s.Workspace + "/.git/config"))
+func (s *survey) repositorySettings() []git.Setting {
+	settings, _ := git.Settings(workspaceFile(s.Workspace + "/.git/config"))
 	return settings
 }
 
@@ -145,7 +145,7 @@ func (s *survey) repositoryExcludes() string {
 }
 
 // isPreference reports whether a setting of the user's is worth having in the jail, and holds no secret.
-func isPreference(setting gitfile.Setting) bool {
+func isPreference(setting git.Setting) bool {
 	if withoutLogins(setting.Value) != setting.Value {
 		return false
 	}
@@ -168,7 +168,7 @@ func isPreference(setting gitfile.Setting) bool {
 		"branch.sort", "branch.autosetuprebase", "tag.sort", "commit.verbose", "commit.cleanup", "submodule.recurse", "protocol.file.allow")
 }
 
-func writeSetting(config *strings.Builder, setting gitfile.Setting) {
+func writeSetting(config *strings.Builder, setting git.Setting) {
 	quote := func(text string) string {
 		return `"` + strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`), "\n", `\n`) + `"`
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 // sh runs a script in the workspace, with the plan's environment.

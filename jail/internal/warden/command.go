@@ -144,9 +144,9 @@ func (c *command) answer(yes bool) {
 	}
 }
 
-// AllowUnkept implements [supervisor.Owner].
-func (c *command) AllowUnkept(path, cause string) bool {
-	c.warden.send(c.id, &wire.Unkept{Path: path, Cause: cause})
+// AllowIrreversible implements [supervisor.Owner].
+func (c *command) AllowIrreversible(path, cause string) bool {
+	c.warden.send(c.id, &wire.Irreversible{Path: path, Cause: cause})
 	select {
 	case yes := <-c.answers:
 		return yes

@@ -210,7 +210,7 @@ func (w *warden) beginTurn(turn *wire.Turn) (err error) {
 	}
 	w.launching.Lock()
 	defer w.launching.Unlock()
-	w.jail.Still(func() {
+	w.jail.Exclusively(func() {
 		var open []string
 		if open, err = w.openProjectFiles(); err == nil {
 			err = w.recorder.Begin(turn.Name, turn.Quota, open)

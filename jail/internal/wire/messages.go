@@ -89,12 +89,12 @@ type Connected struct {
 	Port uint16
 }
 
-// Unkept asks whether a change that the journal cannot keep goes ahead.
-type Unkept struct {
+// Irreversible asks whether a change that the journal cannot keep goes ahead.
+type Irreversible struct {
 	Path, Cause string
 }
 
-// Answer answers [Unkept].
+// Answer answers [Irreversible].
 type Answer struct {
 	Yes bool
 }
@@ -102,7 +102,7 @@ type Answer struct {
 // kinds makes an empty message for each kind, which is its place in the list.
 var kinds = [...]func() Message{
 	empty[Setup], empty[Ready], empty[Start], empty[Signal], empty[Turn], empty[Terminal], empty[Dial],
-	empty[Done], empty[Failed], empty[Exited], empty[Connected], empty[Unkept], empty[Answer],
+	empty[Done], empty[Failed], empty[Exited], empty[Connected], empty[Irreversible], empty[Answer],
 }
 
 func empty[T any, P interface {
@@ -157,13 +157,13 @@ func (m *Exited) code(c *codec) {
 	text(c, &m.Error)
 }
 
-func (m *Ready) code(c *codec)     { text(c, &m.Unsupervised) }
-func (m *Signal) code(c *codec)    { number(c, &m.Signal) }
-func (m *Turn) code(c *codec)      { text(c, &m.Name); number(c, &m.Quota) }
-func (*Terminal) code(*codec)      {}
-func (m *Dial) code(c *codec)      { number(c, &m.Port) }
-func (*Done) code(*codec)          {}
-func (m *Failed) code(c *codec)    { text(c, &m.Text); number(c, &m.Exec) }
-func (m *Connected) code(c *codec) { number(c, &m.Port) }
-func (m *Unkept) code(c *codec)    { text(c, &m.Path); text(c, &m.Cause) }
-func (m *Answer) code(c *codec)    { flag(c, &m.Yes) }
+func (m *Ready) code(c *codec)        { text(c, &m.Unsupervised) }
+func (m *Signal) code(c *codec)       { number(c, &m.Signal) }
+func (m *Turn) code(c *codec)         { text(c, &m.Name); number(c, &m.Quota) }
+func (*Terminal) code(*codec)         {}
+func (m *Dial) code(c *codec)         { number(c, &m.Port) }
+func (*Done) code(*codec)             {}
+func (m *Failed) code(c *codec)       { text(c, &m.Text); number(c, &m.Exec) }
+func (m *Connected) code(c *codec)    { number(c, &m.Port) }
+func (m *Irreversible) code(c *codec) { text(c, &m.Path); text(c, &m.Cause) }
+func (m *Answer) code(c *codec)       { flag(c, &m.Yes) }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail"
 	"marex/jail/journal"
 	"marex/runner"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail/journal"
 )
 

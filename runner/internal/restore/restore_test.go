@@ -226,7 +226,7 @@ func TestAChangeThatWasNotKeptIsNamed(t *testing.T) {
 		if r.call.Before(change) == nil {
 			t.Fatal("a file past the quota was kept")
 		}
-		r.call.Unkept(change)
+		r.call.Irreversible(change)
 		must(t, os.WriteFile(r.path("big"), []byte("new"), 0))
 		r.write("big", "newer")
 		r.write("other", "new")

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail/journal"
 )
 

@@ -40,8 +40,8 @@ type Job struct {
 	Preview bool
 	// Version makes Write and Edit fail if the file has another.
 	Version Version
-	// Unkept is [jail.Command.Unkept], for Write and Edit.
-	Unkept func(path, cause string) bool
+	// Irreversible is [jail.Command.Irreversible], for Write and Edit.
+	Irreversible func(path, cause string) bool
 	// Proxy carries the connections of the web tools. The caller closes it.
 	Proxy *proxy.Proxy
 	// SearchURL is the SearXNG endpoint for WebSearch.
@@ -119,7 +119,7 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	case req.WebFetch != nil || req.WebSearch != nil:
 		return c.runWeb(ctx, command, req, job.Proxy)
 	case (req.Write != nil || req.Edit != nil) && !job.Preview:
-		command.Unkept = job.Unkept
+		command.Irreversible = job.Irreversible
 		return c.runWrite(ctx, command, req)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, timeout(readTimeout))

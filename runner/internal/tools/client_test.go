@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 	"marex/jail"
 	"marex/runner/internal/proxy"
 )

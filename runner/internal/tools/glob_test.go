@@ -12,7 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 func TestGlob(t *testing.T) {

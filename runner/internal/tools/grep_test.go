@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"marex/internal/testhost"
+	"marex/internal/testkit/testhost"
 )
 
 func TestGrepOptions(t *testing.T) {

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+
+	"marex/internal/agent"
+	"marex/internal/app"
+	"marex/internal/front/headless"
+)
+
+// chatCmd is marex without a command: the terminal UI, or with -p one headless turn.
+type chatCmd struct {
+	Prompt   *string `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; - reads stdin."`
+	JSON     bool    `help:"With -p, print the events as JSON Lines."`
+	Continue bool    `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
+	Resume   *string `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
+}
+
+func (c *chatCmd) Help() string {
+	return `With -p the answer goes to stdout and progress to stderr. The exit status is 0 when done, 1 on an error, 2 on wrong usage, and 3 when done but a call was refused.
+
+Examples:
+  marex --continue
+  marex -p "fix the failing test" --level auto
+  git diff | marex -p - --level review --json`
+}
+
+// Validate is called by kong.
+func (c *chatCmd) Validate() error {
+	if c.JSON && c.Prompt == nil {
+		return errors.New("--json needs -p")
+	}
+	if c.Resume != nil && *c.Resume == "" {
+		return errors.New("--resume needs a session's ID")
+	}
+	return nil
+}
+
+func (c *chatCmd) Run(ctx context.Context, g *globals) error {
+	if c.Prompt != nil {
+		return c.oneTurn(ctx, g)
+	}
+	return c.interactive(ctx, g)
+}
+
+// open returns the session that the flags name, with its events so far and the notices for its start.
+func (c *chatCmd) open(g *globals) (session *app.Session, past []agent.Event, notices []string, err error) {
+	host, err := g.host()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	session, notices = app.NewSession(host), host.Notices()
+	if !c.Continue && c.Resume == nil {
+		return session, nil, notices, nil
+	}
+	past, notice, err := session.Resume(*cmp.Or(c.Resume, new("")))
+	if err != nil {
+		return nil, nil, nil, errors.Join(err, session.Close())
+	}
+	if notice != "" {
+		notices = append(notices, notice)
+	}
+	return session, past, notices, nil
+}
+
+func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
+	text, err := headless.Prompt(*c.Prompt, os.Stdin)
+	if err != nil {
+		return exitStatus(report(os.Stderr, err, statusUsage))
+	}
+	session, _, notices, err := c.open(g)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err := session.Close(); err != nil {
+			notify(err.Error())
+		}
+	}()
+	notify(notices...)
+	if _, err := session.Endpoint(); err != nil {
+		return err
+	}
+	// Without a jail no call could run, so the prompt is not worth sending.
+	if _, err := session.Runner.Status(); err != nil {
+		return err
+	}
+	return exitStatus(headless.Run(ctx, session, text, headless.Options{JSON: c.JSON, Stdout: os.Stdout, Stderr: os.Stderr}))
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"marex/internal/front/mcp"
+)
+
+type mcpCmd struct{}
+
+func (*mcpCmd) Help() string {
+	return `Calls take the same path as those of marex's own agent: they are rated, jailed and audited, and can be undone. A prompt goes to the person at the client if the client offers elicitation, and is refused if not.
+
+Examples:
+  claude mcp add marex -- marex mcp
+  marex mcp -C ~/src/project --level auto`
+}
+
+func (*mcpCmd) Run(ctx context.Context, g *globals) error {
+	host, err := g.host()
+	if err != nil {
+		return err
+	}
+	notify(host.Notices()...)
+	host.Audit.SetSession("mcp-" + strings.ToLower(rand.Text()[:8]))
+	// With SIGPIPE caught, a client that goes away in mid-answer still leaves complete records.
+	// The failed write tells of that. The signal does not, since any broken pipe or socket raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	err = mcp.Serve(ctx, host.Runner, host.Queue, os.Stdin, os.Stdout)
+	return errors.Join(err, host.Close())
+}

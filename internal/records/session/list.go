@@ -1,0 +1,153 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"marex/internal/agent"
+	"marex/internal/records/store"
+)
+
+const maxTitleRunes = 80
+
+// Info describes a session. Its texts are not yet safe for a terminal.
+type Info struct {
+	ID string `json:"id"`
+	// Title is the start of the first prompt.
+	Title   string    `json:"title"`
+	Started time.Time `json:"started,omitzero"`
+	Updated time.Time `json:"updated,omitzero"`
+	Turns   int       `json:"turns"`
+	// Signed reports that all of it was written by this user on this machine.
+	Signed bool `json:"signed"`
+	// Problem says why it cannot be read.
+	Problem string `json:"problem,omitempty"`
+}
+
+// List describes the workspace's sessions, the latest first. It creates nothing.
+func List(s *store.Store) ([]Info, error) {
+	shelf, err := openShelf(s)
+	if err != nil {
+		return nil, err
+	}
+	defer shelf.close()
+	var infos []Info
+	for _, id := range shelf.newestFirst() {
+		// A marex that was killed before its first event leaves a file that holds none.
+		if info := shelf.describe(id); info != (Info{ID: id}) {
+			infos = append(infos, info)
+		}
+	}
+	return infos, nil
+}
+
+// Title returns a session's [Info.Title], or "". It reads only the first event, and verifies nothing.
+func Title(s *store.Store, id string) string {
+	dir, err := s.Sessions(store.Existing)
+	if err != nil {
+		return ""
+	}
+	defer dir.Close()
+	file, err := dir.Open(id + extension)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	var first struct{ Event agent.Event }
+	if json.NewDecoder(io.LimitReader(file, maxLine)).Decode(&first) != nil {
+		return ""
+	}
+	return title(first.Event.Text)
+}
+
+// shelf is the folder of sessions, open for reading.
+type shelf struct {
+	// dir is nil if there is no such folder, and key if this machine has signed nothing.
+	dir *store.Dir
+	key *store.Key
+	ids []string
+}
+
+func openShelf(s *store.Store) (*shelf, error) {
+	key, err := s.Key(store.Existing)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	dir, err := s.Sessions(store.Existing)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &shelf{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	names, err := dir.Names()
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	found := &shelf{dir: dir, key: key}
+	for _, name := range names {
+		if id, ok := strings.CutSuffix(name, extension); ok && id != "" {
+			found.ids = append(found.ids, id)
+		}
+	}
+	return found, nil
+}
+
+func (s *shelf) close() {
+	if s.dir != nil {
+		s.dir.Close()
+	}
+}
+
+// newestFirst returns the ids in the order of their files' last changes.
+func (s *shelf) newestFirst() []string {
+	changed := map[string]time.Time{}
+	for _, id := range s.ids {
+		if file, err := s.dir.Open(id + extension); err == nil {
+			if stat, err := file.Stat(); err == nil {
+				changed[id] = stat.ModTime()
+			}
+			file.Close()
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(s.ids), func(a, b string) int { return changed[b].Compare(changed[a]) })
+}
+
+func (s *shelf) describe(id string) Info {
+	info := Info{ID: id}
+	file, err := s.dir.Open(id + extension)
+	if err != nil {
+		info.Problem = err.Error()
+		return info
+	}
+	defer file.Close()
+	read, err := s.read(id, file, func(event agent.Event) {
+		info.Updated = event.Time
+		if event.Kind != agent.TurnStart {
+			return
+		}
+		if info.Turns++; info.Turns == 1 {
+			info.Started, info.Title = event.Time, title(event.Text)
+		}
+	})
+	if info.Signed = read.signed; err != nil {
+		info.Problem = err.Error()
+	}
+	return info
+}
+
+func title(prompt string) string {
+	var runes []rune
+	for word := range strings.FieldsSeq(prompt) {
+		if runes = append(runes, []rune(" "+word)...); len(runes) > maxTitleRunes+1 {
+			return string(runes[1:maxTitleRunes]) + "…"
+		}
+	}
+	return strings.TrimSpace(string(runes))
+}

@@ -1,0 +1,123 @@
+// Package usage records the tokens, time and cost of each turn, and sums them up.
+//
+// The workspace's .marex/usage.jsonl is the record. The SQLite file beside it holds
+// the same rows, and is rebuilt whenever it cannot be trusted to.
+package usage
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"marex/internal/records/store"
+)
+
+const (
+	version = 1
+	logName = "usage.jsonl"
+
+	// The bounds keep a log from a cloned repository from holding up a turn, overflowing a sum or flooding a report.
+	maxLog   = 256 << 20
+	maxLine  = 16 << 10
+	maxName  = 512
+	maxCount = 1e11
+)
+
+// Turn is what one prompt used, over all the requests that it took.
+type Turn struct {
+	Time    time.Time `json:"time"`
+	Session string    `json:"session"`
+	Model   string    `json:"model"`
+	Tokens
+	// LatencyMS is the time spent waiting for the model.
+	LatencyMS int64 `json:"latencyMs"`
+	// Cost is nil when the model has no price. See [Price.Cost].
+	Cost *float64 `json:"cost,omitempty"`
+}
+
+// Tokens counts tokens as the endpoint reported them.
+type Tokens struct {
+	// Input counts all tokens sent, those read from or written to the cache included.
+	Input  int64 `json:"inputTokens"`
+	Output int64 `json:"outputTokens"`
+	// Cached and CacheWrite are the parts of Input that were read from and written to the endpoint's cache.
+	Cached     int64 `json:"cachedTokens"`
+	CacheWrite int64 `json:"cacheWriteTokens"`
+}
+
+// Add adds other to t.
+func (t *Tokens) Add(other Tokens) {
+	t.Input += other.Input
+	t.Output += other.Output
+	t.Cached += other.Cached
+	t.CacheWrite += other.CacheWrite
+}
+
+// Price is what a million tokens of each kind cost, in the user's currency.
+type Price struct {
+	Input  float64 `json:"input"`
+	Output float64 `json:"output"`
+	// Cached and CacheWrite default to Input.
+	Cached     *float64 `json:"cached,omitempty"`
+	CacheWrite *float64 `json:"cacheWrite,omitempty"`
+}
+
+// Cost returns what the tokens cost, or nil if p is nil.
+func (p *Price) Cost(t Tokens) *float64 {
+	if p == nil {
+		return nil
+	}
+	orInput := func(price *float64) float64 {
+		if price == nil {
+			return p.Input
+		}
+		return *price
+	}
+	return new((float64(max(t.Input-t.Cached-t.CacheWrite, 0))*p.Input +
+		float64(t.Cached)*orInput(p.Cached) +
+		float64(t.CacheWrite)*orInput(p.CacheWrite) +
+		float64(t.Output)*p.Output) / 1e6)
+}
+
+// line is a turn as usage.jsonl holds it.
+type line struct {
+	Version int `json:"v"`
+	Turn
+}
+
+func (t *Turn) check() error {
+	for _, n := range [...]int64{t.Input, t.Output, t.Cached, t.CacheWrite, t.LatencyMS} {
+		if n < 0 || n > maxCount {
+			return fmt.Errorf("the count %d is out of range", n)
+		}
+	}
+	switch {
+	case t.Cost != nil && (*t.Cost < 0 || *t.Cost > maxCount):
+		return fmt.Errorf("the cost %g is out of range", *t.Cost)
+	case len(t.Session) > maxName || len(t.Model) > maxName:
+		return fmt.Errorf("the name of the session or model is longer than %d bytes", maxName)
+	case t.Time.Unix() <= 0 || t.Time.UTC().Year() > 9999:
+		return errors.New("the time is missing or out of range")
+	}
+	return nil
+}
+
+// readTurns calls visit for each turn in the text of a usage.jsonl, and counts the lines that are not turns.
+func readTurns(r io.Reader, visit func(*Turn)) (skipped int64, err error) {
+	err = store.EachLine(r, maxLine, func(raw store.Line) error {
+		if raw.Text != nil && len(bytes.TrimSpace(raw.Text)) == 0 {
+			return nil
+		}
+		var l line
+		if json.Unmarshal(bytes.TrimPrefix(raw.Text, []byte("\uFEFF")), &l) == nil && l.Version == version && l.check() == nil {
+			visit(&l.Turn)
+		} else {
+			skipped++
+		}
+		return nil
+	})
+	return skipped, err
+}

@@ -1,0 +1,157 @@
+package git
+
+import (
+	"math/rand/v2"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"marex/internal/testkit/testhost"
+)
+
+var pieces = []string{
+	"[core]", "[Core]", `[remote "o"]`, `[a "b\"c"]`, "[a.B]", "[", "]", "\n", "\n", "\n", "\r\n", " ", "\t", "pager", "URL", "x-1",
+	" = ", "=", "value", `"`, `\`, "\\\n", `\n`, `\q`, "#", ";", "é",
+}
+
+func randomConfig(random *rand.Rand) string {
+	text := []string{"", "\ufeff"}[random.IntN(2)] + "[first]\nkey = "
+	for range random.IntN(12) {
+		text += pieces[random.IntN(len(pieces))]
+	}
+	return text
+}
+
+// A key that git sees and the parser does not would get past the vetting.
+func TestSettingsAgreeWithGit(t *testing.T) {
+	testhost.Need(t, "git")
+	random := rand.New(rand.NewPCG(1, 2))
+	flatten := strings.NewReplacer("\t", " ", "\r", " ") // git's versions differ on blanks within a value
+	for range 500 {
+		text := randomConfig(random)
+		git := exec.Command("git", "config", "--file", "-", "--list", "--null")
+		git.Stdin = strings.NewReader(text)
+		listed, gitErr := git.Output()
+		settings, err := Settings(text)
+		if (err != nil) != (gitErr != nil) {
+			t.Fatalf("%q: git says %v, the parser %v", text, gitErr, err)
+		}
+		var got, want string
+		for _, s := range settings {
+			got += s.Name() + "\n" + s.Value + "\x00"
+		}
+		for entry := range strings.SplitSeq(string(listed), "\x00") {
+			if entry != "" && !strings.Contains(entry, "\n") {
+				entry += "\ntrue"
+			}
+			want += entry + "\x00"
+		}
+		if err == nil && flatten.Replace(got+"\x00") != flatten.Replace(want) {
+			t.Fatalf("%q: git lists %q, the parser %q", text, want, got)
+		}
+	}
+}
+
+func TestHarmless(t *testing.T) {
+	for text, want := range map[string]bool{
+		"[user]\nname=x":                              true,
+		"[branch \"a\"]\nremote=origin":               true,
+		"[remote \"o\"]\nurl=git@example.com:a/b.git": true,
+		"[remote \"o\"]\nurl=ssh://[::1]/a":           true,
+		"[remote \"o\"]\nurl=../local":                true,
+		"[remote \"o\"]\nurl=ext::sh":                 false,
+		"[remote \"o\"]\nurl=helper://x":              false,
+		"[remote \"o\"]\nurl=ssh://-oProxyCommand=x":  false,
+		"[remote \"o\"]\nuploadpack=x":                false,
+		"[remote \"ext::sh\"]\npromisor":              false,
+		"[branch \"a\"]\nremote=ext::sh":              false,
+		"[branch \"a\"]\nmergeoptions=-s x":           false,
+		"[diff \"a\"]\ntextconv=x":                    false,
+		"[CORE]\nFsMonitor=x":                         false,
+		"[http]\nproxy=x":                             false,
+		"[alias]\nst=status -sb":                      true,
+		"[alias]\nst=!status":                         false,
+		"[alias]\nr=rebase -x y":                      false,
+		"[alias]\nl=log --output=y":                   false,
+		"[gpg]\nprogram=x":                            false,
+		"[unknown]\nkey":                              false,
+	} {
+		if settings, err := Settings(text); err != nil || Harmless(settings[0]) != want {
+			t.Errorf("%q: want harmless %v (%v)", text, want, err)
+		}
+	}
+}
+
+const withSecrets = "[core]\n\trepositoryformatversion = 0\n\teditor = mine\n" +
+	"[http \"https://a.example/\"] extraheader = TOKEN1\r\n" +
+	"# was https://TOKEN2@a.example/old\n" +
+	"[remote \"o\"]\n\turl = https://me:TOKEN3@a.example/x\n\tpushurl = ssh://git@a.example/x\n" +
+	"[credential]\n\thelper = \"!echo password=\\\nTOKEN4\"\n"
+
+func never(Setting) bool { return false }
+
+// checkUpdate holds for any edit: it is refused, or adds only harmless settings,
+// keeps the withheld ones, and leaves no token where the jail or another host gets it.
+func checkUpdate(t *testing.T, edited string) error {
+	text, err := ReadConfig(withSecrets, never).Update(edited, Harmless)
+	if err != nil || strings.Contains(edited, "TOKEN") {
+		return err
+	}
+	old, _ := Settings(withSecrets)
+	known := map[Setting]bool{}
+	for _, s := range old {
+		known[s] = true
+	}
+	settings, err := Settings(text)
+	withheld := 0
+	for _, s := range settings {
+		if isSecret(s) && known[s] {
+			withheld++
+		}
+		if !known[s] && (!Harmless(s) || strings.Contains(s.Value, "TOKEN") && s.Value != "https://me:TOKEN3@a.example/x") {
+			t.Fatalf("%q installed %v", edited, s)
+		}
+	}
+	if shown := ReadConfig(text, never).Shown(); err != nil || withheld != 2 || strings.Contains(shown, "TOKEN") {
+		t.Fatalf("%q installed %q, shown as %q (%v)", edited, text, shown, err)
+	}
+	return nil
+}
+
+func TestUpdateKeepsSecretsInPlace(t *testing.T) {
+	shown := ReadConfig(withSecrets, never).Shown()
+	if strings.Contains(shown, "TOKEN") || !strings.Contains(shown, "ssh://git@a.example/x") {
+		t.Fatalf("shown as %q", shown)
+	}
+	if err := checkUpdate(t, shown+"[user]\nname = x"); err != nil {
+		t.Error(err)
+	}
+	if checkUpdate(t, strings.Replace(shown, "\turl", "url = https://b.example/\\\n\turl", 1)) == nil {
+		t.Error("a token was spliced into another URL")
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 5000 {
+		edited := shown
+		for range 1 + random.IntN(3) {
+			at := random.IntN(len(edited))
+			edited = edited[:at] + pieces[random.IntN(len(pieces))] + edited[min(at+random.IntN(3)*random.IntN(20), len(edited)):]
+		}
+		_ = checkUpdate(t, edited)
+	}
+}
+
+func FuzzUpdate(f *testing.F) {
+	f.Add(ReadConfig(withSecrets, never).Shown())
+	f.Add("[core]\nrepositoryformatversion\n[credential]\n[user]\nname = \\")
+	f.Fuzz(func(t *testing.T, edited string) { _ = checkUpdate(t, edited) })
+}
+
+func TestCheckTodo(t *testing.T) {
+	for text, runs := range map[string]bool{
+		"pick 1 exec\n# x, exec = run\n": false, "pick 1\n\t exec true": true, "pick 1\r\nx true\r\n": true, "": false,
+	} {
+		if (CheckTodo(text) != nil) != runs {
+			t.Errorf("%q: want refused %v", text, runs)
+		}
+	}
+}

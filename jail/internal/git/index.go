@@ -1,0 +1,181 @@
+package git
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// ErrIndex is returned for an index that cannot be read.
+var ErrIndex = errors.New("not a git index of version 2, 3 or 4")
+
+// Blob is the raw id of a file's content.
+type Blob string
+
+// Names reports whether the id is that of the content.
+func (b Blob) Names(content []byte) bool {
+	return Blob(digest(len(b), []byte("blob "+strconv.Itoa(len(content))+"\x00"), content)) == b
+}
+
+func digest(size int, parts ...[]byte) []byte {
+	hash := sha1.New()
+	if size == sha256.Size {
+		hash = sha256.New()
+	}
+	for _, part := range parts {
+		hash.Write(part)
+	}
+	return hash.Sum(nil)
+}
+
+// Entry is one path of an index.
+type Entry struct {
+	Blob Blob
+	// Unchanged is git's "assume unchanged" bit, with which it does not look at the file.
+	Unchanged bool
+	flagsAt   int
+}
+
+// Tracked returns those paths of an index that keep accepts. An empty file tracks nothing.
+func Tracked(index []byte, keep func(path []byte) bool) (map[string]Entry, error) {
+	if len(index) == 0 {
+		return map[string]Entry{}, nil
+	}
+	// The index does not say which hash it uses, and the config that does can change.
+	if tracked, ok := readIndex(index, sha1.Size, keep); ok {
+		return tracked, nil
+	}
+	if tracked, ok := readIndex(index, sha256.Size, keep); ok {
+		return tracked, nil
+	}
+	return nil, ErrIndex
+}
+
+// CheckIndex refuses an index with a path that leads out of the worktree, or into a .git.
+// git checks a path when it adds one, and reads and writes it unchecked from then on.
+func CheckIndex(index []byte) error {
+	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+		if end := len(index) - hashSize - (12 + hashSize); end > 0 && bytes.HasPrefix(index[end:], []byte("EOIE\x00\x00\x00")) {
+			return errors.New("the index has a table of offsets, with which git could find other paths in it")
+		}
+		strays, ok := readIndex(index, hashSize, leavesWorktree)
+		if ok && len(strays) > 0 {
+			return fmt.Errorf("the index names %q, which is not a file of the worktree", slices.Min(slices.Collect(maps.Keys(strays))))
+		}
+	}
+	return nil
+}
+
+func leavesWorktree(path []byte) bool {
+	for name := range bytes.SplitSeq(path, []byte("/")) {
+		if string(name) == "." || string(name) == ".." || bytes.EqualFold(name, []byte(".git")) {
+			return true
+		}
+	}
+	return bytes.HasPrefix(path, []byte("/")) || bytes.Contains(path, []byte("//"))
+}
+
+// Mark sets each entry's "assume unchanged" bit, in the index that it came
+// from, to what unchanged says of its path. It reports whether any differed.
+func Mark(index []byte, entries map[string]Entry, unchanged func(path string) bool) bool {
+	hashSize := 0
+	for path, entry := range entries {
+		if entry.Unchanged != unchanged(path) {
+			index[entry.flagsAt] ^= unchangedFlag >> 8
+			hashSize = len(entry.Blob)
+		}
+	}
+	if hashSize > 0 {
+		end := len(index) - hashSize
+		copy(index[end:], digest(hashSize, index[:end]))
+	}
+	return hashSize > 0
+}
+
+// The layout of an index entry, from gitformat-index(5).
+const (
+	statSize      = 40
+	unchangedFlag = 0x8000
+	extendedFlag  = 0x4000
+	nameMask      = 0x0fff
+	longestPath   = 4096
+)
+
+func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]Entry, bool) {
+	if len(index) < 12+hashSize || string(index[:4]) != "DIRC" {
+		return nil, false
+	}
+	version, count := binary.BigEndian.Uint32(index[4:]), binary.BigEndian.Uint32(index[8:])
+	if version < 2 || version > 4 {
+		return nil, false
+	}
+	tracked := map[string]Entry{}
+	rest := index[12 : len(index)-hashSize]
+	var path []byte
+	for range count {
+		at := statSize + hashSize + 2
+		if len(rest) < at+2 {
+			return nil, false
+		}
+		flags := binary.BigEndian.Uint16(rest[at-2:])
+		if flags&extendedFlag != 0 {
+			at += 2
+		}
+		shared := 0
+		if version == 4 {
+			drop, size := offsetVarint(rest[at:])
+			if size == 0 || drop > len(path) {
+				return nil, false
+			}
+			shared, at = len(path)-drop, at+size
+		}
+		length := bytes.IndexByte(rest[at:], 0)
+		if length < 0 || shared+length > longestPath || int(flags&nameMask) != min(shared+length, nameMask) {
+			return nil, false
+		}
+		path = append(path[:shared], rest[at:at+length]...)
+		if keep(path) {
+			start := len(index) - hashSize - len(rest)
+			tracked[string(path)] = Entry{Blob(rest[statSize : statSize+hashSize]), flags&unchangedFlag != 0, start + statSize + hashSize}
+		}
+		at += length + 1
+		if version < 4 {
+			at = (at + 7) &^ 7
+		}
+		if at > len(rest) {
+			return nil, false
+		}
+		rest = rest[at:]
+	}
+	return tracked, onlyExtensions(rest)
+}
+
+// onlyExtensions reports whether the bytes divide exactly into extensions.
+func onlyExtensions(rest []byte) bool {
+	for len(rest) >= 8 {
+		size := 8 + int(binary.BigEndian.Uint32(rest[4:]))
+		if size > len(rest) {
+			return false
+		}
+		rest = rest[size:]
+	}
+	return len(rest) == 0
+}
+
+// offsetVarint decodes git's variable-length number; size is 0 if it is cut short or too large.
+func offsetVarint(data []byte) (value, size int) {
+	for i, b := range data[:min(len(data), 3)] {
+		value = value<<7 | int(b&0x7f)
+		if b&0x80 == 0 {
+			return value, i + 1
+		}
+		value++
+	}
+	return 0, 0
+}

@@ -42,25 +42,43 @@ type Entry struct {
 	flagsAt   int
 }
 
+// hashSizes are tried in turn. An index does not say which hash it uses, and the config that does can change.
+var hashSizes = [...]int{sha1.Size, sha256.Size}
+
 // Tracked returns those paths of an index that keep accepts. An empty file tracks nothing.
 func Tracked(index []byte, keep func(path []byte) bool) (map[string]Entry, error) {
 	if len(index) == 0 {
 		return map[string]Entry{}, nil
 	}
-	// The index does not say which hash it uses, and the config that does can change.
-	if tracked, ok := readIndex(index, sha1.Size, keep); ok {
-		return tracked, nil
-	}
-	if tracked, ok := readIndex(index, sha256.Size, keep); ok {
-		return tracked, nil
+	for _, hashSize := range hashSizes {
+		if tracked, ok := readIndex(index, hashSize, keep); ok {
+			return tracked, nil
+		}
 	}
 	return nil, ErrIndex
+}
+
+// Staged returns the modes, object names, flags and paths in an index, without the cached file
+// times that "git status" refreshes. It reports false for what is not an index, and for a split
+// index, most of whose entries are in another file.
+func Staged(index []byte) ([]byte, bool) {
+	for _, hashSize := range hashSizes {
+		var staged []byte
+		extensions, ok := walkIndex(index, hashSize, func(_ []byte, start, end int) {
+			staged = append(staged, index[start+modeOffset:start+modeOffset+4]...)
+			staged = append(staged, index[start+statSize:end]...)
+		})
+		if ok {
+			return staged, !slices.Contains(extensions, "link")
+		}
+	}
+	return nil, false
 }
 
 // CheckIndex refuses an index with a path that leads out of the worktree, or into a .git.
 // git checks a path when it adds one, and reads and writes it unchecked from then on.
 func CheckIndex(index []byte) error {
-	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+	for _, hashSize := range hashSizes {
 		if end := len(index) - hashSize - (12 + hashSize); end > 0 && bytes.HasPrefix(index[end:], []byte("EOIE\x00\x00\x00")) {
 			return errors.New("the index has a table of offsets, with which git could find other paths in it")
 		}
@@ -101,6 +119,7 @@ func Mark(index []byte, entries map[string]Entry, unchanged func(path string) bo
 // The layout of an index entry, from gitformat-index(5).
 const (
 	statSize      = 40
+	modeOffset    = 24
 	unchangedFlag = 0x8000
 	extendedFlag  = 0x4000
 	nameMask      = 0x0fff
@@ -108,6 +127,18 @@ const (
 )
 
 func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]Entry, bool) {
+	tracked := map[string]Entry{}
+	_, ok := walkIndex(index, hashSize, func(path []byte, start, _ int) {
+		if flagsAt := start + statSize + hashSize; keep(path) {
+			unchanged := binary.BigEndian.Uint16(index[flagsAt:])&unchangedFlag != 0
+			tracked[string(path)] = Entry{Blob(index[start+statSize : flagsAt]), unchanged, flagsAt}
+		}
+	})
+	return tracked, ok
+}
+
+// walkIndex calls visit with the path of each entry and its range of bytes, and returns the names of the extensions.
+func walkIndex(index []byte, hashSize int, visit func(path []byte, start, end int)) (extensions []string, ok bool) {
 	if len(index) < 12+hashSize || string(index[:4]) != "DIRC" {
 		return nil, false
 	}
@@ -115,7 +146,6 @@ func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]E
 	if version < 2 || version > 4 {
 		return nil, false
 	}
-	tracked := map[string]Entry{}
 	rest := index[12 : len(index)-hashSize]
 	var path []byte
 	for range count {
@@ -140,10 +170,6 @@ func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]E
 			return nil, false
 		}
 		path = append(path[:shared], rest[at:at+length]...)
-		if keep(path) {
-			start := len(index) - hashSize - len(rest)
-			tracked[string(path)] = Entry{Blob(rest[statSize : statSize+hashSize]), flags&unchangedFlag != 0, start + statSize + hashSize}
-		}
 		at += length + 1
 		if version < 4 {
 			at = (at + 7) &^ 7
@@ -151,21 +177,18 @@ func readIndex(index []byte, hashSize int, keep func([]byte) bool) (map[string]E
 		if at > len(rest) {
 			return nil, false
 		}
+		start := len(index) - hashSize - len(rest)
+		visit(path, start, start+at)
 		rest = rest[at:]
 	}
-	return tracked, onlyExtensions(rest)
-}
-
-// onlyExtensions reports whether the bytes divide exactly into extensions.
-func onlyExtensions(rest []byte) bool {
 	for len(rest) >= 8 {
 		size := 8 + int(binary.BigEndian.Uint32(rest[4:]))
 		if size > len(rest) {
-			return false
+			return nil, false
 		}
-		rest = rest[size:]
+		extensions, rest = append(extensions, string(rest[:4])), rest[size:]
 	}
-	return len(rest) == 0
+	return extensions, len(rest) == 0
 }
 
 // offsetVarint decodes git's variable-length number; size is 0 if it is cut short or too large.

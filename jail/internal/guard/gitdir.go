@@ -146,12 +146,12 @@ func IsGitDir(dir string) bool { return isGitDir(dir, "") }
 
 // isGitDir is IsGitDir as it would be with one more name in the folder.
 func isGitDir(dir, added string) bool {
-	if _, ok := cutRel(dir, ".git"); ok || repositoryOf(dir) != "" {
-		return true
-	}
 	has := func(name string) bool { return strings.EqualFold(name, added) || holdsName(dir, name) }
-	head := has("HEAD")
-	return head && has("commondir") || (head || has("worktrees")) && has("objects") && has("refs")
+	// A repository needs no HEAD of its own to be the common directory of its linked worktrees.
+	return repositoryOf(dir) != "" || git.NoGitDir != git.KindOf(dir, func(path string) bool {
+		_, name := nolink.Split(path)
+		return has(name) || name == "HEAD" && has("worktrees")
+	})
 }
 
 // repositoryOf returns REPO for a folder REPO/worktrees/NAME, and "" for any other.

@@ -1,0 +1,32 @@
+package git
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// DirKind says whether git could use a folder as a git directory, and as which kind.
+type DirKind uint8
+
+// The kinds of folder.
+const (
+	NoGitDir   DirKind = iota
+	Repository         // holds objects and refs: a .git, a bare repository or a submodule's git directory
+	Linked             // a linked worktree's, whose commondir file names its repository
+)
+
+// KindOf follows git's own test, and asks exists about the paths that mark a git directory.
+// A folder named .git always counts, so that it does while it is being made or deleted.
+func KindOf(dir string, exists func(path string) bool) DirKind {
+	switch {
+	case strings.EqualFold(filepath.Base(dir), ".git"):
+		return Repository
+	case !exists(dir + "/HEAD"):
+		return NoGitDir
+	case exists(dir+"/objects") && exists(dir+"/refs"):
+		return Repository
+	case exists(dir + "/commondir"):
+		return Linked
+	}
+	return NoGitDir
+}

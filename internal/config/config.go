@@ -1,6 +1,6 @@
 // Package config gathers marex's settings and finds the API key.
 //
-// Later sources win: the defaults, the user's config file, MAREX_* variables, the --level flag, and
+// Later sources win: the defaults, the user's config file, MAREX_* variables, the flags, and
 // the administrator's policy. The workspace is not among them. Its .env can supply a key, and nothing else.
 package config
 
@@ -28,12 +28,17 @@ type Sources struct {
 	Workspace string
 	// Level is the value of --level, or "".
 	Level risk.PermissionLevel
+	// Model and Effort are the values of --model and --effort, or "".
+	Model, Effort string
 	// Policy comes from [LoadPolicy].
 	Policy Policy
 }
 
-// Without returns the sources less the variables of the named settings.
+// Without returns the sources less the variables and flags of the named settings.
 func (s Sources) Without(names ...string) Sources {
+	if slices.Contains(names, Model) {
+		s.Model = ""
+	}
 	getenv := s.Getenv
 	s.Getenv = func(variable string) string {
 		if slices.ContainsFunc(names, func(name string) bool { return Setting{Name: name}.Variable() == variable }) {
@@ -58,6 +63,9 @@ type Config struct {
 	overruled []string
 	// keyWithheld is set when the policy has replaced the endpoint that the key was meant for.
 	keyWithheld bool
+	// gatewaySecrets and the file clientKey stay secret even when the policy keeps them from being used.
+	gatewaySecrets []string
+	clientKey      string
 }
 
 // Locate returns the user's config file.
@@ -91,6 +99,17 @@ func Load(sources Sources) (*Config, error) {
 	if sources.Level != "" {
 		c.PermissionLevel, c.origins[PermissionLevel] = sources.Level, "--level"
 	}
+	for name, typed := range map[string]string{Model: sources.Model, Effort: sources.Effort} {
+		if typed == "" {
+			continue
+		}
+		if err := c.Set(name, typed); err != nil {
+			return nil, fmt.Errorf("--%w", err)
+		}
+		c.origins[name] = "--" + name
+	}
+	c.gatewaySecrets = slices.Concat(c.secrets(), saved.settings.secrets())
+	_, c.clientKey = c.CertificateFiles()
 	c.dotenv = readDotenv(filepath.Join(sources.Workspace, ".env"), c.keyVariables())
 	c.applyPolicy(sources.Policy)
 	if c.Provider == "" && vendorVariable(c.BaseURL) == anthropicVariable {
@@ -117,10 +136,10 @@ func (c *Config) applyVariables() error {
 func (c *Config) applyPolicy(p Policy) {
 	// A key that the user set up for another endpoint must not follow them to the pinned one.
 	if p.BaseURL != "" && c.BaseURL != "" && !SameServer(c.BaseURL, p.BaseURL) {
-		if c.APIKey != "" || c.APIKeyEnv != "" {
+		if c.APIKey != "" || c.APIKeyEnv != "" || c.holdsCredentials() {
 			c.overruled = append(c.overruled, "your key is for another endpoint and is not sent: unset baseUrl to use it with "+p.BaseURL)
 		}
-		c.keyWithheld = true
+		c.keyWithheld, c.Gateway = true, Gateway{}
 	}
 	fix := func(name string, value *string, fixed string) {
 		if *value != "" && *value != fixed {
@@ -129,6 +148,10 @@ func (c *Config) applyPolicy(p Policy) {
 		if *value != fixed {
 			*value, c.origins[name] = fixed, PolicyPath
 		}
+	}
+	if p.Model != "" && c.ExtraBody["model"] != nil {
+		c.overruled = append(c.overruled, "the model in extraBody is not sent, because of "+PolicyPath)
+		delete(c.ExtraBody, "model")
 	}
 	fix(PermissionLevel, (*string)(&c.PermissionLevel), string(p.Cap(c.PermissionLevel)))
 	fix(Provider, &c.Provider, cmp.Or(p.Provider, c.Provider))
@@ -157,11 +180,14 @@ func (c *Config) Folders() []string {
 }
 
 // SecretFiles returns the real paths of files that a jail must hide even if git tracks them: the
-// config, which a link may have put in a repository of dotfiles, and a .env with a key for marex.
+// config, which a link may have put in a repository of dotfiles, a .env with a key for marex, and the client certificate's key.
 func (c *Config) SecretFiles() []string {
 	var paths []string
 	if c.saved.info != nil {
 		paths = append(paths, realPath(string(c.File)))
+	}
+	if c.clientKey != "" {
+		paths = append(paths, realPath(c.clientKey))
 	}
 	if c.dotenv.holdsKey() {
 		paths = append(paths, realPath(c.dotenv.path))
@@ -182,7 +208,7 @@ func (c *Config) Notices() []string {
 				notices = append(notices, fmt.Sprintf("%s, line %d: %q is not a setting, and has no effect", path, m.line, m.name))
 			}
 		}
-		notices = append(notices, exposure(path, c.saved.info, c.saved.settings.APIKey != "")...)
+		notices = append(notices, exposure(path, c.saved.info, c.saved.settings.APIKey != "" || len(c.saved.settings.secrets()) > 0)...)
 	}
 	if c.dotenv.holdsKey() {
 		notices = append(notices, exposure(c.dotenv.path, c.dotenv.info, true)...)

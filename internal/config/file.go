@@ -46,7 +46,7 @@ func (d *Draft) Unset(name string) {
 // KeyIsForAnother reports whether the file sets a key up for a server other than that of baseURL.
 func (d *Draft) KeyIsForAnother(baseURL string) bool {
 	saved := d.Saved
-	return (saved.APIKey != "" || saved.APIKeyEnv != "") && saved.BaseURL != "" && !SameServer(saved.BaseURL, baseURL)
+	return (saved.APIKey != "" || saved.APIKeyEnv != "" || saved.holdsCredentials()) && saved.BaseURL != "" && !SameServer(saved.BaseURL, baseURL)
 }
 
 // contents is a config file as it was read.

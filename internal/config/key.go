@@ -58,11 +58,13 @@ func vendorVariable(baseURL string) string {
 type Key struct {
 	Secret string
 	// Source says where it was found.
-	Source     string
+	Source string
+	// Command, if set, prints the key, and Secret is empty.
+	Command    []string
 	fromDotenv bool
 }
 
-// Key finds the key: in MAREX_API_KEY, the config, the variable that apiKeyEnv names, the
+// Key finds the key: in MAREX_API_KEY, apiKeyCommand, the config, the variable that apiKeyEnv names, the
 // variable of the vendor whose host the endpoint is, and last under those names in .env.
 func (c *Config) Key() (Key, error) {
 	names := []string{ownVariable, c.APIKeyEnv, vendorVariable(c.BaseURL)}
@@ -71,6 +73,8 @@ func (c *Config) Key() (Key, error) {
 		names = names[2:]
 	case c.APIKey != "" && c.Overridden(APIKey) != "":
 		return Key{Secret: c.APIKey, Source: ownVariable}, nil
+	case len(c.APIKeyCommand) > 0:
+		return Key{Source: APIKeyCommand, Command: c.APIKeyCommand}, nil
 	case c.APIKey != "":
 		return Key{Secret: c.APIKey, Source: "the config file"}, nil
 	}
@@ -113,7 +117,7 @@ func (c *Config) keyVariables() []string {
 
 // Secrets returns every key that marex can find, for this endpoint or another. None may reach a tool, a log or the screen.
 func (c *Config) Secrets() []string {
-	secrets := []string{c.saved.settings.APIKey}
+	secrets := append([]string{c.saved.settings.APIKey}, c.gatewaySecrets...)
 	for _, name := range c.keyVariables() {
 		secrets = append(secrets, c.getenv(name))
 		// A repository could otherwise pass a piece of its code off as a key, and so keep it from being read.
@@ -132,7 +136,7 @@ func (c *Config) keyNotices() []string {
 	switch {
 	case key.fromDotenv:
 		return []string{"using the key " + key.Source}
-	case err != nil || key.Secret != "" || c.BaseURL == "" || c.keyWithheld:
+	case err != nil || key.Source != "" || c.BaseURL == "" || c.keyWithheld:
 		return nil
 	case c.dotenv.err != nil:
 		return []string{"no key was read from .env: " + c.dotenv.err.Error()}

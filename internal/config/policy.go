@@ -102,7 +102,7 @@ func (p *Policy) decoder(name string) (decode func(json.RawMessage) error, known
 	case "maxPermissionLevel":
 		return text((*string)(&p.MaxLevel), oneOf("auto", "ask", "review")).decode, true
 	case Provider:
-		return text(&p.Provider, oneOf("openai", "anthropic")).decode, true
+		return text(&p.Provider, oneOf(Providers...)).decode, true
 	case BaseURL:
 		return text(&p.BaseURL, webURL).decode, true
 	case Model:

@@ -39,6 +39,8 @@ type Settings struct {
 	MaxSteps               int
 	ModelIdleSeconds       float64
 	Prices                 map[string]usage.Price
+	Effort                 string
+	Gateway
 }
 
 // Schema is the config file's JSON Schema.
@@ -65,12 +67,19 @@ const (
 	Model               = "model"
 	APIKey              = "apiKey"
 	APIKeyEnv           = "apiKeyEnv"
+	APIKeyCommand       = "apiKeyCommand"
+	Effort              = "effort"
 )
 
 const (
 	day        = 24 * 60 * 60
 	mostTokens = 100_000_000
 )
+
+// Providers names the APIs that an endpoint may speak.
+var Providers = []string{"openai", "openai-responses", "anthropic"}
+
+var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 
 // All lists the settings. [Schema] and docs/configuration.md describe them, and a test holds both to this list.
 var All = []Setting{
@@ -84,13 +93,20 @@ var All = []Setting{
 	{"envAllow", "", func(s *Settings) field { return list(&s.EnvAllow, variableName) }},
 	{"hide", "", func(s *Settings) field { return list(&s.Hide, glob) }},
 	{"undoQuotaMiB", "2048", func(s *Settings) field { return number(&s.UndoQuotaMiB, 1<<30) }},
-	{Provider, "openai", func(s *Settings) field { return text(&s.Provider, optional(oneOf("openai", "anthropic"))) }},
+	{Provider, "openai", func(s *Settings) field { return text(&s.Provider, optional(oneOf(Providers...))) }},
 	{BaseURL, "", func(s *Settings) field { return text(&s.BaseURL, optional(webURL)) }},
 	{Model, "", func(s *Settings) field { return text(&s.Model, anyText) }},
+	{Effort, "", func(s *Settings) field { return text(&s.Effort, optional(oneOf(efforts...))) }},
 	{APIKey, "", func(s *Settings) field { return text(&s.APIKey, keyText) }},
 	{APIKeyEnv, "", func(s *Settings) field { return text(&s.APIKeyEnv, optional(variableName)) }},
+	{APIKeyCommand, "", func(s *Settings) field { return command(&s.APIKeyCommand) }},
+	{"apiKeyHeader", "", func(s *Settings) field { return text(&s.APIKeyHeader, optional(headerName)) }},
+	{"headers", "", func(s *Settings) field { return headers(&s.Headers) }},
+	{"extraBody", "", func(s *Settings) field { return extraBody(&s.ExtraBody) }},
+	{"clientCertificate", "", func(s *Settings) field { return text(&s.ClientCertificate, optional(absolutePath)) }},
+	{"clientKey", "", func(s *Settings) field { return text(&s.ClientKey, optional(absolutePath)) }},
 	{"searchUrl", "", func(s *Settings) field { return text(&s.SearchURL, optional(webURL)) }},
-	{"contextTokens", "200000", func(s *Settings) field { return number(&s.ContextTokens, mostTokens) }},
+	{"contextTokens", "", func(s *Settings) field { return number(&s.ContextTokens, mostTokens) }},
 	{"maxOutputTokens", "", func(s *Settings) field { return number(&s.MaxOutputTokens, mostTokens) }},
 	{"maxSteps", "200", func(s *Settings) field { return number(&s.MaxSteps, 1_000_000) }},
 	{"modelIdleSeconds", "300", func(s *Settings) field { return number(&s.ModelIdleSeconds, day) }},

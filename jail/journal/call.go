@@ -19,7 +19,7 @@ type Call struct {
 	// epoch counts the calls of Begin that came before the command.
 	epoch int
 	// found holds the state of each path when the command first touched it.
-	found map[string]glimpse
+	found map[string]fingerprint
 	// using lists the paths that have the command among their users.
 	using []*tracked
 
@@ -42,77 +42,77 @@ func (c *Call) record(change Change, regardless bool) error {
 	if !r.begun {
 		return nil
 	}
-	if d := r.draft; d != nil && change.Dest == "" && len(d.log.pending) == 0 && c.ownWork(d, change) {
+	if w := r.writer; w != nil && change.Dest == "" && len(w.log.pending) == 0 && c.ownWork(w, change) {
 		return nil
 	}
 	defer r.tree.Forget()
-	d, err := r.open()
+	w, err := r.open()
 	if err != nil {
 		return err
 	}
 	if c.found == nil {
-		c.found = map[string]glimpse{}
+		c.found = map[string]fingerprint{}
 		r.running++
 	}
 	switch change.Op {
 	case OpWrite, OpRemove:
-		err = c.lose(d, change.Path, change.Op == OpRemove, regardless)
+		err = c.lose(w, change.Path, change.Op == OpRemove, regardless)
 	case OpRename:
-		err = errors.Join(c.lose(d, change.Dest, true, regardless), c.move(d, change.Path, change.Dest))
+		err = errors.Join(c.lose(w, change.Dest, true, regardless), c.move(w, change.Path, change.Dest))
 	case OpSwap:
-		err = errors.Join(c.move(d, change.Path, change.Dest), c.move(d, change.Dest, change.Path))
+		err = errors.Join(c.move(w, change.Path, change.Dest), c.move(w, change.Dest, change.Path))
 	case OpLink:
-		_, err = c.carry(d, change.Path, change.Dest)
+		_, err = c.carry(w, change.Path, change.Dest)
 	case OpMeta:
 		var now State
-		_, now, err = c.touch(d, change.Path)
-		d.noteShared(change.Path, now)
+		_, now, err = c.touch(w, change.Path)
+		w.noteShared(change.Path, now)
 	default:
-		_, _, err = c.touch(d, change.Path)
+		_, _, err = c.touch(w, change.Path)
 	}
-	return errors.Join(err, d.log.flush())
+	return errors.Join(err, w.log.flush())
 }
 
 // ownWork deals with the commonest changes, which cost no system call: those to a file that this
 // command made, and new names in a folder that it made. The log hears of such a name only when the
 // command ends. Should the recorder die first, undo finds it by walking the folder.
-func (c *Call) ownWork(d *draft, change Change) bool {
+func (c *Call) ownWork(w *turnWriter, change Change) bool {
 	made := func(t *tracked) bool { return t != nil && t.fresh && slices.Contains(t.users, c) }
-	if t := d.paths[change.Path]; t != nil || change.Op != OpCreate {
+	if t := w.paths[change.Path]; t != nil || change.Op != OpCreate {
 		return made(t)
 	}
-	if !made(d.paths[change.Path[:strings.LastIndexByte(change.Path, '/')]]) {
+	if !made(w.paths[change.Path[:strings.LastIndexByte(change.Path, '/')]]) {
 		return false
 	}
 	absent := State{Kind: Absent}
 	t := &tracked{Entry: Entry{change.Path, absent, absent}, fresh: true, unlogged: true}
-	d.paths[t.Path] = t
+	w.paths[t.Path] = t
 	c.join(t, absent)
 	return true
 }
 
 // touch makes the command a user of path and of the file's other known names, and returns the present state.
-func (c *Call) touch(d *draft, path string) (*tracked, State, error) {
-	now, err := d.tree.Look(path)
+func (c *Call) touch(w *turnWriter, path string) (*tracked, State, error) {
+	now, err := w.tree.Look(path)
 	if err != nil {
 		return nil, now, err
 	}
-	t := d.paths[path]
+	t := w.paths[path]
 	if t != nil && slices.Contains(t.users, c) {
 		return t, now, nil
 	}
-	t = d.track(path, now)
+	t = w.track(path, now)
 	c.join(t, now)
 	if now.Shared() {
-		for _, other := range d.names[now.Inode] {
+		for _, other := range w.names[now.Inode] {
 			if slices.Contains(other.users, c) {
 				continue
 			}
-			state, lower, err := d.tree.pry(other.Path)
+			state, resetMode, err := w.tree.lookForced(other.Path)
 			if err == nil && state.Inode == now.Inode {
-				c.join(d.track(other.Path, state), state)
+				c.join(w.track(other.Path, state), state)
 			}
-			lower()
+			resetMode()
 		}
 	}
 	return t, now, nil
@@ -123,34 +123,34 @@ func (c *Call) join(t *tracked, now State) {
 	t.users = append(t.users, c)
 	c.using = append(c.using, t)
 	if _, ok := c.found[t.Path]; !ok {
-		c.found[t.Path] = glimpseOf(now)
+		c.found[t.Path] = fingerprintOf(now)
 	}
 }
 
-// lose keeps the file at path, which is about to be written to or, if doomed, to lose that name.
-func (c *Call) lose(d *draft, path string, doomed, regardless bool) error {
-	_, now, err := c.touch(d, path)
+// lose keeps the file at path, which is about to be written to or, if unlinking, to lose that name.
+func (c *Call) lose(w *turnWriter, path string, unlinking, regardless bool) error {
+	_, now, err := c.touch(w, path)
 	if err != nil {
 		return err
 	}
-	if !doomed {
-		d.noteShared(path, now)
+	if !unlinking {
+		w.noteShared(path, now)
 	}
-	o, err := d.keep(path, now, doomed)
+	o, err := w.keep(path, now, unlinking)
 	if o != nil && (err == nil || regardless) {
 		// A removal spoils only an inode that it frees, since its number may be used again.
-		o.spoiled = !doomed || !o.linked && now.Links == 1
+		o.overwritten = !unlinking || !o.linked && now.Links == 1
 	}
 	return err
 }
 
 // carry touches two paths, of which to is about to hold what from does, and returns the state of that.
-func (c *Call) carry(d *draft, from, to string) (State, error) {
-	source, now, err := c.touch(d, from)
+func (c *Call) carry(w *turnWriter, from, to string) (State, error) {
+	source, now, err := c.touch(w, from)
 	if err != nil {
 		return now, err
 	}
-	dest, _, err := c.touch(d, to)
+	dest, _, err := c.touch(w, to)
 	if err == nil {
 		dest.fresh = dest.fresh && source.fresh
 	}
@@ -158,31 +158,31 @@ func (c *Call) carry(d *draft, from, to string) (State, error) {
 }
 
 // move touches all that is about to move from one path to another.
-func (c *Call) move(d *draft, from, to string) error {
-	now, err := c.carry(d, from, to)
+func (c *Call) move(w *turnWriter, from, to string) error {
+	now, err := c.carry(w, from, to)
 	if err != nil {
 		return err
 	}
 	switch now.Kind {
 	case File:
-		if c.copiedFiles < renameCopyFiles && c.copiedBytes+now.onDisk <= min(renameCopyBytes, d.quota/16) {
-			if o, _ := d.keep(from, now, false); o != nil {
+		if c.copiedFiles < renameCopyFiles && c.copiedBytes+now.onDisk <= min(renameCopyBytes, w.quota/16) {
+			if o, _ := w.keep(from, now, false); o != nil {
 				c.copiedFiles++
 				c.copiedBytes += now.onDisk
 			}
 		}
 	case Folder:
-		return c.moveContents(d, from, to)
+		return c.moveContents(w, from, to)
 	}
 	return nil
 }
 
-func (c *Call) moveContents(d *draft, from, to string) error {
-	defer d.tree.lift(from)()
-	defer d.tree.lift(to)()
-	names, err := d.tree.List(from)
+func (c *Call) moveContents(w *turnWriter, from, to string) error {
+	defer w.tree.makeReadable(from)()
+	defer w.tree.makeReadable(to)()
+	names, err := w.tree.List(from)
 	for _, name := range names {
-		if failure := c.move(d, from+"/"+name, to+"/"+name); err == nil {
+		if failure := c.move(w, from+"/"+name, to+"/"+name); err == nil {
 			err = failure
 		}
 	}
@@ -197,19 +197,19 @@ func (c *Call) End() (Summary, error) {
 	defer r.tree.Forget()
 	var err error
 	var done []*tracked
-	d := r.current()
-	if d != nil {
+	w := r.current()
+	if w != nil {
 		for _, t := range c.using {
-			if i := slices.Index(t.users, c); i >= 0 && d.paths[t.Path] == t {
+			if i := slices.Index(t.users, c); i >= 0 && w.paths[t.Path] == t {
 				if t.users = slices.Delete(t.users, i, i+1); len(t.users) == 0 {
 					done = append(done, t)
 				}
 			}
 		}
 		if c.epoch != r.epoch {
-			done = append(done, d.held...)
+			done = append(done, w.held...)
 		}
-		err = d.settle(done)
+		err = w.settle(done)
 	}
 	if c.found == nil {
 		return Summary{}, err

@@ -3,6 +3,8 @@ package journal
 import (
 	"path/filepath"
 	"strings"
+
+	"marex/jail/internal/git"
 )
 
 // GitDirs finds the git directory that a path belongs to. That of a linked worktree counts as part
@@ -22,7 +24,7 @@ func (g *GitDirs) Of(path string) string {
 	folder := filepath.Dir(path)
 	dir, ok := g.known[folder]
 	if !ok {
-		if filepath.Base(folder) == ".git" || g.exists(folder+"/HEAD") && g.exists(folder+"/objects") {
+		if git.KindOf(folder, g.exists) == git.Repository {
 			dir = folder
 		} else {
 			dir = g.Of(folder)

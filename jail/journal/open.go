@@ -16,7 +16,7 @@ var ErrBusy = errors.New("another undo or redo is under way in this workspace")
 // What its methods note is written by [OpenTurn.Flush].
 type OpenTurn struct {
 	*Turn
-	Shelf Shelf
+	Store Store
 
 	journal     *os.File
 	file        *os.File
@@ -26,7 +26,7 @@ type OpenTurn struct {
 
 // Open opens the turn in the folder dir.
 func Open(dir string) (*OpenTurn, error) {
-	t := &OpenTurn{Shelf: Shelf{-1}}
+	t := &OpenTurn{Store: Store{-1}}
 	if err := t.open(dir); err != nil {
 		t.Close()
 		return nil, err
@@ -59,7 +59,7 @@ func (t *OpenTurn) open(dir string) (err error) {
 	if err = lock(fd, unix.LOCK_SH); err != nil {
 		return pathError("lock", t.file.Name(), err)
 	}
-	if t.Shelf.fd, err = openFD(unix.AT_FDCWD, dir, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
+	if t.Store.fd, err = openFD(unix.AT_FDCWD, dir, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
 		return pathError("open", dir, err)
 	}
 	if t.Turn, err = load(dir, t.file, alive); err != nil {
@@ -75,8 +75,8 @@ func (t *OpenTurn) open(dir string) (err error) {
 
 // Close releases the turn, and drops what was not flushed.
 func (t *OpenTurn) Close() {
-	if t.Shelf.fd >= 0 {
-		unix.Close(t.Shelf.fd)
+	if t.Store.fd >= 0 {
+		unix.Close(t.Store.fd)
 	}
 	t.file.Close()
 	t.journal.Close()
@@ -125,15 +125,15 @@ func (t *OpenTurn) SetPhase(phase Phase) {
 	t.log.add(record{verb: verbPhase, subject: string(phase), number: uint64(time.Now().UnixNano())})
 }
 
-// Charge counts bytes that a restore shelves against the quota. It is the next turn that evicts to make up for them.
+// Charge counts bytes that a restore stores against the quota. It is the next turn that evicts to make up for them.
 func (t *OpenTurn) Charge(size int64) error {
-	ledger, err := lockLedger(int(t.journal.Fd()))
+	usage, err := lockUsage(int(t.journal.Fd()))
 	if err != nil {
 		return err
 	}
-	defer ledger.unlock()
-	if used := ledger.read(fieldUsed); used >= 0 {
-		return ledger.write(fieldUsed, used+size)
+	defer usage.unlock()
+	if used := usage.read(fieldUsed); used >= 0 {
+		return usage.write(fieldUsed, used+size)
 	}
 	return nil
 }

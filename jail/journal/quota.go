@@ -16,24 +16,24 @@ var ErrQuota = errors.New("the undo journal's quota is too small")
 
 const (
 	usageName = "usage"
-	// reservation is the least room that a turn takes from the ledger at once.
+	// reservation is the least room that a turn takes from the usage file at once.
 	reservation = 64 << 10
 	// turnOverhead is charged for a turn's folder and log.
 	turnOverhead = 8 << 10
 )
 
-// ledger is the journal's locked usage file. Its number is an estimate that errs on the high side,
+// usageFile is the journal's locked usage file. Its number is an estimate that errs on the high side,
 // so the turns are measured only when it passes the quota.
-type ledger struct{ journal, fd int }
+type usageFile struct{ journal, fd int }
 
-func lockLedger(journal int) (ledger, error) {
+func lockUsage(journal int) (usageFile, error) {
 	fd, err := openFD(journal, usageName, unix.O_RDWR|unix.O_CREAT)
 	if err == nil {
 		if err = lock(fd, unix.LOCK_EX); err != nil {
 			unix.Close(fd)
 		}
 	}
-	return ledger{journal, fd}, pathError("lock", "the journal's usage", err)
+	return usageFile{journal, fd}, pathError("lock", "the journal's usage", err)
 }
 
 func lock(fd, how int) error {
@@ -44,9 +44,9 @@ func lock(fd, how int) error {
 	}
 }
 
-func (l ledger) unlock() { unix.Close(l.fd) }
+func (l usageFile) unlock() { unix.Close(l.fd) }
 
-// The ledger's fields, each a line of fixed width.
+// The usage file's fields, each a line of fixed width.
 const (
 	fieldUsed = iota
 	fieldSerial
@@ -55,7 +55,7 @@ const (
 	unmeasured = -1
 )
 
-func (l ledger) read(field int64) int64 {
+func (l usageFile) read(field int64) int64 {
 	var text [fieldWidth - 1]byte
 	_, _ = unix.Pread(l.fd, text[:], field*fieldWidth)
 	value, err := strconv.ParseInt(string(text[:]), 10, 64)
@@ -65,19 +65,19 @@ func (l ledger) read(field int64) int64 {
 	return value
 }
 
-func (l ledger) write(field, value int64) error {
+func (l usageFile) write(field, value int64) error {
 	_, err := unix.Pwrite(l.fd, fmt.Appendf(nil, "%019d\n", value), field*fieldWidth)
 	return pathError("write", "the journal's usage", err)
 }
 
 // nextSerial returns the time, or a higher number if the clock has been set back since the last turn.
-func (l ledger) nextSerial() (int64, error) {
+func (l usageFile) nextSerial() (int64, error) {
 	serial := max(time.Now().UnixNano(), l.read(fieldSerial)+1)
 	return serial, l.write(fieldSerial, serial)
 }
 
 // reserve takes room for size bytes. To find it, it evicts the oldest turns that are not in use.
-func (l ledger) reserve(size, quota int64) error {
+func (l usageFile) reserve(size, quota int64) error {
 	used := l.read(fieldUsed)
 	if used < 0 || used+size > quota {
 		// Some room to spare keeps a full journal from being measured at every change.
@@ -90,7 +90,7 @@ func (l ledger) reserve(size, quota int64) error {
 }
 
 // evictTo measures the turns, evicts until they fit in room, and returns what is left.
-func (l ledger) evictTo(room int64) (used int64) {
+func (l usageFile) evictTo(room int64) (used int64) {
 	names, _ := listAt(l.journal, ".")
 	names = turnNames(names)
 	sizes := make([]int64, len(names))
@@ -111,7 +111,7 @@ func (l ledger) evictTo(room int64) (used int64) {
 }
 
 // evict removes a turn unless its log is locked. The log goes first, so that half a turn is never offered.
-func (l ledger) evict(name string) bool {
+func (l usageFile) evict(name string) bool {
 	if log, err := openFD(l.journal, name+"/"+logName, unix.O_RDWR); err == nil {
 		defer unix.Close(log)
 		if lock(log, unix.LOCK_EX|unix.LOCK_NB) != nil || unix.Unlinkat(l.journal, name+"/"+logName, 0) != nil {
@@ -122,7 +122,7 @@ func (l ledger) evict(name string) bool {
 	return unix.Unlinkat(l.journal, name, unix.AT_REMOVEDIR) == nil
 }
 
-func (l ledger) eachFile(turn string, visit func(dir int, file string)) {
+func (l usageFile) eachFile(turn string, visit func(dir int, file string)) {
 	dir, err := openFD(l.journal, turn, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return

@@ -46,8 +46,8 @@ type Recorder struct {
 	name  string
 	quota int64
 	epoch int
-	// draft is nil until the turn's first change.
-	draft *draft
+	// writer is nil until the turn's first change.
+	writer *turnWriter
 	// running counts the commands that have changed something and not ended.
 	running int
 	beating bool
@@ -65,18 +65,18 @@ func (r *Recorder) Begin(turn string, quota int64, openForWriting []string) erro
 	defer r.mutex.Unlock()
 	defer r.tree.Forget()
 	var err error
-	if d := r.current(); d != nil {
-		unsettled := slices.DeleteFunc(slices.Collect(maps.Values(d.paths)), func(t *tracked) bool {
+	if w := r.current(); w != nil {
+		unsettled := slices.DeleteFunc(slices.Collect(maps.Values(w.paths)), func(t *tracked) bool {
 			return len(t.users) == 0 && !t.held
 		})
 		for _, t := range unsettled {
 			t.users, t.held = nil, false
 		}
-		d.held, d.quota = nil, quota
-		err = d.settle(unsettled)
+		w.held, w.quota = nil, quota
+		err = w.settle(unsettled)
 		if turn != r.name {
-			d.close()
-			r.draft = nil
+			w.close()
+			r.writer = nil
 		}
 	}
 	r.begun, r.name, r.quota = true, turn, quota
@@ -90,7 +90,7 @@ func (r *Recorder) Begin(turn string, quota int64, openForWriting []string) erro
 // hold keeps files that are open for writing. No write to them can be refused any more, so one
 // that cannot be kept is not an error: undo names it.
 func (r *Recorder) hold(paths []string) error {
-	d, err := r.open()
+	w, err := r.open()
 	if err != nil {
 		return err
 	}
@@ -99,21 +99,21 @@ func (r *Recorder) hold(paths []string) error {
 		if err != nil || now.Kind != File {
 			continue
 		}
-		t := d.paths[path]
+		t := w.paths[path]
 		if t == nil {
-			t = d.track(path, now)
-			d.log.add(record{verb: verbAfter, subject: path, state: t.Before})
+			t = w.track(path, now)
+			w.log.add(record{verb: verbAfter, subject: path, state: t.Before})
 		}
 		if !t.held {
 			t.held = true
-			d.held = append(d.held, t)
-			d.log.add(record{verb: verbHold, subject: path})
+			w.held = append(w.held, t)
+			w.log.add(record{verb: verbHold, subject: path})
 		}
-		if o, _ := d.keep(path, now, false); o != nil {
-			o.spoiled = true
+		if o, _ := w.keep(path, now, false); o != nil {
+			o.overwritten = true
 		}
 	}
-	return d.log.flush()
+	return w.log.flush()
 }
 
 // Call starts the record of one command.
@@ -123,19 +123,19 @@ func (r *Recorder) Call() *Call {
 	return &Call{recorder: r, epoch: r.epoch}
 }
 
-// current returns the draft of the turn, or nil if it has none that may still be written.
-func (r *Recorder) current() *draft {
-	if r.draft != nil && r.draft.takenOver() {
-		r.draft.close()
-		r.draft = nil
+// current returns the writer of the turn, or nil if it has none that may still be written.
+func (r *Recorder) current() *turnWriter {
+	if r.writer != nil && r.writer.takenOver() {
+		r.writer.close()
+		r.writer = nil
 	}
-	return r.draft
+	return r.writer
 }
 
-// open returns the draft of the turn, which it starts if need be.
-func (r *Recorder) open() (_ *draft, err error) {
+// open returns the writer of the turn, which it starts if need be.
+func (r *Recorder) open() (_ *turnWriter, err error) {
 	if r.current() == nil {
-		if r.draft, err = newDraft(r.tree, r.dir, r.name, r.quota); err != nil {
+		if r.writer, err = newTurnWriter(r.tree, r.dir, r.name, r.quota); err != nil {
 			return nil, err
 		}
 	}
@@ -143,14 +143,14 @@ func (r *Recorder) open() (_ *draft, err error) {
 		r.beating = true
 		time.AfterFunc(heartbeat, r.beat)
 	}
-	return r.draft, nil
+	return r.writer, nil
 }
 
 func (r *Recorder) beat() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.beating = r.draft != nil && (r.running > 0 || len(r.draft.held) > 0); r.beating {
-		r.draft.beat()
+	if r.beating = r.writer != nil && (r.running > 0 || len(r.writer.held) > 0); r.beating {
+		r.writer.beat()
 		time.AfterFunc(heartbeat, r.beat)
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 // resume carries on the turn in folder if it has the given name and its recorder has died. That way
 // a turn stays whole when its jail is replaced midway.
-func (d *draft) resume(folder, name string) bool {
-	log, err := openAt(d.journal, folder+"/"+logName, unix.O_RDWR|unix.O_APPEND)
+func (w *turnWriter) resume(folder, name string) bool {
+	log, err := openAt(w.journal, folder+"/"+logName, unix.O_RDWR|unix.O_APPEND)
 	if err != nil {
 		return false
 	}
@@ -22,17 +22,17 @@ func (d *draft) resume(folder, name string) bool {
 	if err != nil || turn.Ended == 0 || log.Truncate(turn.logSize) != nil || lock(int(log.Fd()), unix.LOCK_SH) != nil {
 		return false
 	}
-	shelf, err := openFD(d.journal, folder, unix.O_PATH|unix.O_DIRECTORY)
+	store, err := openFD(w.journal, folder, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return false
 	}
 	fd, err := unix.FcntlInt(log.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		unix.Close(shelf)
+		unix.Close(store)
 		return false
 	}
-	d.shelf, d.log, d.logCharged = Shelf{shelf}, logWriter{fd: fd, size: turn.logSize}, turn.logSize
-	d.recall(turn)
+	w.store, w.log, w.logCharged = Store{store}, logWriter{fd: fd, size: turn.logSize}, turn.logSize
+	w.recall(turn)
 	return true
 }
 
@@ -44,24 +44,24 @@ func hasHeader(log *os.File, name string) bool {
 	return err == nil && bytes.Equal(got, want)
 }
 
-// recall fills the draft with what the turn has done so far.
-func (d *draft) recall(turn *Turn) {
+// recall fills the writer with what the turn has done so far.
+func (w *turnWriter) recall(turn *Turn) {
 	// live holds the contents that lie in the tree; 0 stands for whatever was never seen.
 	live := map[Content]bool{}
 	for _, entry := range turn.Entries {
-		d.paths[entry.Path] = &tracked{Entry: *entry}
-		d.lastContent = max(d.lastContent, entry.Before.Content, entry.After.Content)
+		w.paths[entry.Path] = &tracked{Entry: *entry}
+		w.lastContent = max(w.lastContent, entry.Before.Content, entry.After.Content)
 		if entry.After.Kind == File || entry.After.Kind == Unknown {
 			live[entry.After.Content] = true
 		}
 		if entry.After.Kind == Unknown { // its deadline comes from the log's time, which writing moves
-			d.log.add(record{verb: verbAfter, subject: entry.Path, state: entry.After})
+			w.log.add(record{verb: verbAfter, subject: entry.Path, state: entry.After})
 		}
 	}
 	for _, entry := range turn.Entries {
 		if first := entry.Before; first.Kind == File {
-			kept := d.shelf.Has(first.Content)
-			d.originals[first.Inode] = &original{state: first, kept: kept, spoiled: kept || !live[first.Content] && !live[0]}
+			kept := w.store.Has(first.Content)
+			w.originals[first.Inode] = &original{state: first, kept: kept, overwritten: kept || !live[first.Content] && !live[0]}
 		}
 	}
 }

@@ -7,13 +7,13 @@ import (
 )
 
 // settle logs the state in which the paths are left, and the position of the repositories among them.
-func (d *draft) settle(paths []*tracked) error {
+func (w *turnWriter) settle(paths []*tracked) error {
 	if len(paths) == 0 {
 		return nil
 	}
 	slices.SortFunc(paths, func(a, b *tracked) int { return strings.Compare(a.Path, b.Path) })
 	gitDirs := NewGitDirs(func(path string) bool {
-		state, err := d.tree.Look(path)
+		state, err := w.tree.Look(path)
 		return err == nil && state.Kind != Absent
 	})
 	moved := map[string]bool{}
@@ -21,22 +21,22 @@ func (d *draft) settle(paths []*tracked) error {
 	for _, t := range slices.Compact(paths) {
 		if gone != "" && strings.HasPrefix(t.Path, gone) {
 			t.After = State{Kind: Absent}
-		} else if t.After = d.outcome(t); t.After.Kind == Absent {
+		} else if t.After = w.outcome(t); t.After.Kind == Absent {
 			gone = t.Path + "/"
 		}
 		if t.unlogged {
 			if t.After.Kind == Absent { // it came and went
-				delete(d.paths, t.Path)
+				delete(w.paths, t.Path)
 				continue
 			}
 			t.unlogged = false
-			d.log.add(record{verb: verbBefore, subject: t.Path, state: t.Before})
+			w.log.add(record{verb: verbBefore, subject: t.Path, state: t.Before})
 		}
 		t.fresh = false // from here on, someone else may put a file there
-		d.noteName(t, t.After)
-		d.log.add(record{verb: verbAfter, subject: t.Path, state: t.After})
+		w.noteName(t, t.After)
+		w.log.add(record{verb: verbAfter, subject: t.Path, state: t.After})
 		if t.held {
-			d.log.add(record{verb: verbHold, subject: t.Path})
+			w.log.add(record{verb: verbHold, subject: t.Path})
 		}
 		if IsPosition(t.Path) {
 			moved[gitDirs.Of(t.Path)] = true
@@ -44,48 +44,48 @@ func (d *draft) settle(paths []*tracked) error {
 	}
 	delete(moved, "")
 	for dir := range moved {
-		d.log.add(record{verb: verbGit, subject: dir, number: d.tree.Position(dir)})
+		w.log.add(record{verb: verbGit, subject: dir, number: w.tree.Position(dir)})
 	}
 	// The log counts against the quota, but is never refused.
-	_ = d.charge(max(0, d.log.size+int64(len(d.log.pending))-d.logCharged))
-	d.logCharged = max(d.logCharged, d.log.size+int64(len(d.log.pending)))
-	defer d.beat() // the kernel's own time for the write may lag behind the changes
-	return d.log.flush()
+	_ = w.charge(max(0, w.log.size+int64(len(w.log.pending))-w.logCharged))
+	w.logCharged = max(w.logCharged, w.log.size+int64(len(w.log.pending)))
+	defer w.beat() // the kernel's own time for the write may lag behind the changes
+	return w.log.flush()
 }
 
 // outcome returns the present state of a path, with a file's content numbered and summed.
-func (d *draft) outcome(t *tracked) State {
-	now, lower, err := d.tree.pry(t.Path)
-	defer lower()
+func (w *turnWriter) outcome(t *tracked) State {
+	now, resetMode, err := w.tree.lookForced(t.Path)
+	defer resetMode()
 	if err != nil {
 		return State{Kind: Unknown, Ctime: time.Now().UnixNano()}
 	}
 	if now.Kind != File {
 		return now
 	}
-	now.Sum = d.tree.Sum(t.Path, now)
-	o := d.originals[now.Inode]
+	now.Sum = w.tree.Sum(t.Path, now)
+	o := w.originals[now.Inode]
 	switch {
-	case o != nil && !o.spoiled && o.state.Size == now.Size:
+	case o != nil && !o.overwritten && o.state.Size == now.Size:
 		now.Content = o.state.Content
-		if o.linked && d.shelf.detach(now.Content) == nil { // its removal failed
+		if o.linked && w.store.detach(now.Content) == nil { // its removal failed
 			o.linked = false
 		}
-	case d.sameBytes(t, now):
+	case w.sameBytes(t, now):
 		now.Content = t.Before.Content
 	default:
-		now.Content = d.newContent()
+		now.Content = w.newContent()
 	}
 	return now
 }
 
 // sameBytes reports whether a file that may have been written holds what it held before the turn.
-func (d *draft) sameBytes(t *tracked, now State) bool {
+func (w *turnWriter) sameBytes(t *tracked, now State) bool {
 	if t.Before.Kind != File || !MayEqual(t.Path, t.Before, now) {
 		return false
 	}
 	if now.Sum != 0 {
-		if before := d.shelf.Sum(t.Path, t.Before); before != 0 {
+		if before := w.store.Sum(t.Path, t.Before); before != 0 {
 			return before == now.Sum
 		}
 	}
@@ -93,9 +93,9 @@ func (d *draft) sameBytes(t *tracked, now State) bool {
 }
 
 // noteName remembers a path as one of a file's several names.
-func (d *draft) noteName(t *tracked, state State) {
+func (w *turnWriter) noteName(t *tracked, state State) {
 	if state.Shared() && t.noted != state.Inode {
 		t.noted = state.Inode
-		d.names[state.Inode] = append(d.names[state.Inode], t)
+		w.names[state.Inode] = append(w.names[state.Inode], t)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/git"
 )
 
 // MaxSummed is the size of the largest file that is compared by its bytes. Larger ones are compared
@@ -61,8 +63,9 @@ func sumAt(dir int, name, path string, state State) uint64 {
 		}
 		_, _ = sink.Write(buffer[:n])
 	}
-	if staged, ok := stagedSum(index.Bytes()); ok {
-		return staged
+	if staged, ok := git.Staged(index.Bytes()); ok {
+		sum = checksum{}
+		sum.add(staged)
 	}
 	return sum.value()
 }

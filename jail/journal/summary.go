@@ -16,30 +16,30 @@ type Summary struct {
 	Paths []string
 }
 
-// glimpse is enough of a state to tell whether a command changed it.
-type glimpse struct {
+// fingerprint is enough of a state to tell whether a command changed it.
+type fingerprint struct {
 	kind        Kind
 	mode        uint32
 	inode       uint64
 	size, mtime int64
 }
 
-func glimpseOf(s State) glimpse {
+func fingerprintOf(s State) fingerprint {
 	if s.Kind == Folder {
-		return glimpse{kind: Folder, mode: s.Mode}
+		return fingerprint{kind: Folder, mode: s.Mode}
 	}
-	return glimpse{s.Kind, s.Mode, s.Inode.Number, s.Size, s.Mtime}
+	return fingerprint{s.Kind, s.Mode, s.Inode.Number, s.Size, s.Mtime}
 }
 
 // summarize compares what a command found with what is there now. Settled paths have just been looked at.
-func summarize(tree *Tree, found map[string]glimpse, settled []*tracked) Summary {
+func summarize(tree *Tree, found map[string]fingerprint, settled []*tracked) Summary {
 	// Each changed path, and whether it was there before and after.
 	changed := map[string][2]bool{}
 	var gitDirs []string
 	compare := func(path string, now State) {
 		was, ok := found[path]
 		delete(found, path)
-		if !ok || was == glimpseOf(now) {
+		if !ok || was == fingerprintOf(now) {
 			return
 		}
 		if top, _, inGit := strings.Cut(path, "/.git/"); inGit {

@@ -28,7 +28,7 @@ func TestVersion1(t *testing.T) {
 	if ref.Changed() || !edited.Changed() || edited.After.Mode != 0o755 || link.Path != "/work/new \xff\n" || link.After.Target != "edited" {
 		t.Errorf("got %+v, %+v, %+v", ref, edited, link)
 	}
-	kept, err := turn.Shelf.Open(edited.Before.Content)
+	kept, err := turn.Store.Open(edited.Before.Content)
 	must(t, err)
 	defer kept.Close()
 	if content, _ := io.ReadAll(kept); string(content) != "old\n" {

@@ -17,7 +17,7 @@ import (
 const ownerAll = 0o700
 
 // apply carries out the plan. It can be killed at any point and run again: all that it displaces is
-// on the shelf before the first path changes, and each path then changes in one step or passes only
+// in the store before the first path changes, and each path then changes in one step or passes only
 // through states that [plan.halfway] knows.
 func (p *plan) apply() error {
 	under, over := journal.Undoing, journal.Undone
@@ -37,7 +37,7 @@ func (p *plan) apply() error {
 		return err
 	}
 	p.moveBack()
-	for _, stage := range []func() error{p.shelve, p.clear, p.build, p.closeFolders} {
+	for _, stage := range []func() error{p.storeDisplaced, p.removePaths, p.build, p.closeFolders} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -115,22 +115,22 @@ func (s *step) fail(err error) error {
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
-// shelve keeps the files that the steps displace, for the way back, and those that they copy.
-func (p *plan) shelve() error {
+// storeDisplaced keeps the files that the steps displace, for the way back, and those that they copy.
+func (p *plan) storeDisplaced() error {
 	// Where the journal is on another mount no link works, and each try is two trips to the supervisor.
 	const linkTries = 16
 	var anyLinked bool
 	var size int64
-	shelved := map[journal.Content]bool{0: true}
-	keep := func(s *step, doomed bool) error {
+	stored := map[journal.Content]bool{0: true}
+	keep := func(s *step, unlinking bool) error {
 		content := s.now.Content
-		if shelved[content] || p.turn.Shelf.Has(content) {
+		if stored[content] || p.turn.Store.Has(content) {
 			return nil
 		}
-		linked, err := p.turn.Shelf.Keep(p.tree, s.path, s.now, doomed && (anyLinked || len(shelved) < linkTries))
+		linked, err := p.turn.Store.Keep(p.tree, s.path, s.now, unlinking && (anyLinked || len(stored) < linkTries))
 		anyLinked = anyLinked || linked
 		if err == nil {
-			shelved[content], size = true, size+s.now.Size
+			stored[content], size = true, size+s.now.Size
 		}
 		return err
 	}
@@ -157,8 +157,8 @@ func (p *plan) shelve() error {
 	return p.turn.Charge(size)
 }
 
-// clear removes what is to go, and what a rename cannot replace.
-func (p *plan) clear() error {
+// removePaths removes what is to go, and what a rename cannot replace.
+func (p *plan) removePaths() error {
 	for _, s := range slices.Backward(p.steps) {
 		isFolder := s.now.Kind == journal.Folder
 		if !s.waits() || s.now.Kind == journal.Absent || !s.removes() && isFolder == (s.to.Kind == journal.Folder) {
@@ -193,9 +193,9 @@ func (p *plan) build() error {
 		if !s.waits() || s.removes() {
 			continue
 		}
-		err := p.place(s, anchors)
+		err := p.install(s, anchors)
 		if errors.Is(err, fs.ErrNotExist) && p.makeParents(s.path) == nil {
-			err = p.place(s, anchors)
+			err = p.install(s, anchors)
 		}
 		if err := s.fail(err); err != nil {
 			return err

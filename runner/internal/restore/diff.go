@@ -119,7 +119,7 @@ func (p *plan) diffPath(text *bytes.Buffer, s *step, hidden bool) {
 	case bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(fresh, 0) >= 0:
 		fmt.Fprintf(text, "Binary files %s and %s differ\n", oldName, newName)
 	default:
-		if s.verdict == left && after.Kind == journal.File && !p.turn.Shelf.Has(after.Content) {
+		if s.verdict == left && after.Kind == journal.File && !p.turn.Store.Has(after.Content) {
 			text.WriteString("# changed since: this includes the later edits\n")
 		}
 		text.WriteString(udiff.Unified(oldName, newName, string(old), string(fresh)))
@@ -160,7 +160,7 @@ func writeModes(text *bytes.Buffer, before, after journal.State) {
 	}
 }
 
-// text returns the content of a state: from the shelf, from where it lies now, or else from the step's path.
+// text returns the content of a state: from the store, from where it lies now, or else from the step's path.
 func (p *plan) text(state journal.State, fallback *step) ([]byte, error) {
 	if state.Kind != journal.File {
 		return []byte(state.Target), nil
@@ -172,8 +172,8 @@ func (p *plan) text(state journal.State, fallback *step) ([]byte, error) {
 	var file *os.File
 	var err error
 	switch {
-	case p.turn.Shelf.Has(state.Content):
-		file, err = p.turn.Shelf.Open(state.Content)
+	case p.turn.Store.Has(state.Content):
+		file, err = p.turn.Store.Open(state.Content)
 	case source != nil:
 		file, err = p.tree.Open(source.path, unix.O_RDONLY)
 	case fallback != nil:

@@ -43,7 +43,7 @@ func (p *plan) guessUnknown() map[*journal.Entry]bool {
 		case newer:
 			continue
 		case now.Kind != journal.File:
-		case moved && first.Size == now.Size && first.Mtime == now.Mtime && !p.turn.Shelf.Has(first.Content):
+		case moved && first.Size == now.Size && first.Mtime == now.Mtime && !p.turn.Store.Has(first.Content):
 			now.Content = first.Content
 		default:
 			now.Content = p.turn.NewContent()

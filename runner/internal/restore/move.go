@@ -36,7 +36,7 @@ func (p *plan) makeWay(folder string) bool {
 	if s == nil || s.verdict != due {
 		return true
 	}
-	if s.to.Kind == journal.Folder && s.now.Kind == journal.Absent && p.makeWay(filepath.Dir(folder)) && p.place(s, nil) == nil {
+	if s.to.Kind == journal.Folder && s.now.Kind == journal.Absent && p.makeWay(filepath.Dir(folder)) && p.install(s, nil) == nil {
 		s.now, s.taken = s.to, true
 	}
 	return s.to.Kind == journal.Folder && s.now.Kind == journal.Folder

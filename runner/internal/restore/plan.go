@@ -153,7 +153,7 @@ func (p *plan) look(path string) (journal.State, error) {
 func (p *plan) asLeft(s *step) bool {
 	now := s.now
 	if p.resumed && now.Kind == journal.File && now.Mode == s.from.Mode|0o400 {
-		now.Mode = s.from.Mode // shelving an unreadable file lifts its mode for a moment
+		now.Mode = s.from.Mode // storing an unreadable file makes it readable for a moment
 	}
 	return p.matches(s.path, now, s.from)
 }
@@ -171,7 +171,7 @@ func (p *plan) matches(path string, now, then journal.State) bool {
 	}
 	sum := p.sums[then.Content]
 	if sum == 0 {
-		sum = p.turn.Shelf.Sum(path, then)
+		sum = p.turn.Store.Sum(path, then)
 	}
 	if sum == 0 || !now.Summable() {
 		return now.Size == then.Size && now.Mtime == then.Mtime
@@ -208,7 +208,7 @@ func (p *plan) leaveImpossible() {
 		case s.verdict != due || s.to.Kind == journal.Absent:
 		case s.to.Kind == journal.Special && !s.onlyMode():
 			s.leave(whySpecial)
-		case s.to.Kind == journal.File && p.sources[s.to.Content] == nil && !p.turn.Shelf.Has(s.to.Content):
+		case s.to.Kind == journal.File && p.sources[s.to.Content] == nil && !p.turn.Store.Has(s.to.Content):
 			s.leave(whyNotKept)
 		case !canHold(filepath.Dir(s.path)):
 			s.leave(whyNoFolder)

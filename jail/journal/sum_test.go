@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"marex/internal/testkit/testhost"
 )
 
@@ -23,16 +25,9 @@ func TestTheSumOfAnIndexIsWhatIsStaged(t *testing.T) {
 				if out, err := git.CombinedOutput(); err != nil {
 					t.Fatalf("%s: %v\n%s", script, err, out)
 				}
-				index, err := os.ReadFile(dir + "/.git/index")
+				state, err := lookAt(unix.AT_FDCWD, dir+"/.git/index")
 				must(t, err)
-				for n := range len(index) { // no cut may crash the parser
-					stagedSum(index[:n])
-				}
-				sum, ok := stagedSum(index)
-				if !ok {
-					t.Fatalf("%s: the index does not parse", script)
-				}
-				return sum
+				return sumAt(unix.AT_FDCWD, dir+"/.git/index", "index", state)
 			}
 			first := sumAfter(setUp + " && mkdir d && echo 1 >d/a && echo 2 >d/ab && git add d")
 			if sumAfter("touch -d 2001-01-01 d/a && git status && git write-tree") != first {
@@ -48,15 +43,4 @@ func TestTheSumOfAnIndexIsWhatIsStaged(t *testing.T) {
 			}
 		})
 	}
-}
-
-func FuzzStagedSum(f *testing.F) {
-	for _, version := range []string{"\x02", "\x04"} {
-		f.Add(append([]byte("DIRC\x00\x00\x00"+version+"\x00\x00\x00\x01"), make([]byte, 84)...))
-	}
-	f.Fuzz(func(t *testing.T, index []byte) {
-		if sum, ok := stagedSum(index); ok == (sum == 0) {
-			t.Errorf("got %d, %v", sum, ok)
-		}
-	})
 }

@@ -41,8 +41,8 @@ func tempName(path string) string {
 	return jail.TempName(path)
 }
 
-// place gives a path its other state.
-func (p *plan) place(s *step, anchors map[journal.Inode]string) error {
+// install gives a path its other state.
+func (p *plan) install(s *step, anchors map[journal.Inode]string) error {
 	switch {
 	case s.to.Kind == journal.Folder:
 		if err := p.promiseMode(s.path, s.to.Mode); err != nil || s.now.Kind == journal.Folder {
@@ -123,7 +123,7 @@ func (p *plan) rewrite(s *step) error {
 }
 
 func (p *plan) fill(path string, flags int, content journal.Content) error {
-	source, err := p.turn.Shelf.Open(content)
+	source, err := p.turn.Store.Open(content)
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (p *plan) finish(s *step, path string) error {
 
 // startsLike reports whether the step's file holds the first bytes of a kept content.
 func (p *plan) startsLike(s *step, content journal.Content) bool {
-	kept, err := p.turn.Shelf.Open(content)
+	kept, err := p.turn.Store.Open(content)
 	if err != nil {
 		return false
 	}

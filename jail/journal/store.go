@@ -10,35 +10,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Shelf is the folder of one turn, where each kept content is a file named by its number.
-type Shelf struct{ fd int }
+// Store is the folder of one turn, where each kept content is a file named by its number.
+type Store struct{ fd int }
 
 const partialName = "copy"
 
 func (c Content) name() string { return strconv.FormatUint(uint64(c), 10) }
 
 // Has reports whether the content is kept. A link to a file that is still in use does not count.
-func (s Shelf) Has(content Content) bool {
+func (s Store) Has(content Content) bool {
 	state, err := lookAt(s.fd, content.name())
 	return err == nil && state.Kind == File && state.Links == 1
 }
 
 // Open opens a kept content for reading.
-func (s Shelf) Open(content Content) (*os.File, error) { return openOwn(s.fd, content.name()) }
+func (s Store) Open(content Content) (*os.File, error) { return openOwn(s.fd, content.name()) }
 
 // Sum returns what [Tree.Sum] gave when the kept content of state lay at path.
-func (s Shelf) Sum(path string, state State) uint64 {
+func (s Store) Sum(path string, state State) uint64 {
 	return sumAt(s.fd, state.Content.name(), path, state)
 }
 
-// Keep puts the file at path, which is in the given state, on the shelf as state.Content. If the
-// file is doomed, that is, about to lose its name, and nothing else can write to it, a link does.
-func (s Shelf) Keep(tree *Tree, path string, state State, doomed bool) (linked bool, err error) {
+// Keep puts the file at path, which is in the given state, in the store as state.Content. If the
+// file is unlinking, that is, about to lose its name, and nothing else can write to it, a link does.
+func (s Store) Keep(tree *Tree, path string, state State, unlinking bool) (linked bool, err error) {
 	dir, name, err := tree.At(path)
 	if err != nil {
 		return false, err
 	}
-	if doomed && state.Links == 1 && noWriters(dir, name) && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil {
+	if unlinking && state.Links == 1 && noWriters(dir, name) && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil {
 		return true, nil
 	}
 	return false, s.copy(dir, name, state.Content)
@@ -56,11 +56,11 @@ func noWriters(dir int, name string) bool {
 	return err == nil
 }
 
-// detach replaces a link on the shelf by a copy, because the file lives on after all.
-func (s Shelf) detach(content Content) error { return s.copy(s.fd, content.name(), content) }
+// detach replaces a link in the store by a copy, because the file lives on after all.
+func (s Store) detach(content Content) error { return s.copy(s.fd, content.name(), content) }
 
-// copy shelves a copy, which appears whole or not at all.
-func (s Shelf) copy(dir int, name string, content Content) error {
+// copy stores a copy, which appears whole or not at all.
+func (s Store) copy(dir int, name string, content Content) error {
 	source, err := openOwn(dir, name)
 	if err != nil {
 		return err

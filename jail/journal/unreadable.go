@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Owners can shut their own files and folders, and the jail has no privilege to get past that.
-// So the journal lifts such a mode for as long as it needs to read.
+// Owners can make their own files and folders unreadable, and the jail has no privilege to get past that.
+// So the journal adds the missing permission for as long as it needs to read.
 
-// lift lets the owner read the file or folder name in dir, until lower is called.
-func lift(dir int, name string) (lower func()) {
+// makeReadable lets the owner read the file or folder name in dir, until resetMode is called.
+func makeReadable(dir int, name string) (resetMode func()) {
 	fd, err := openFD(dir, name, unix.O_PATH)
 	if err != nil {
 		return func() {}
@@ -46,36 +46,36 @@ func chmodFD(fd int, mode uint32) error {
 	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
 }
 
-// openOwn opens a file for reading even if its owner has shut it.
+// openOwn opens a file for reading even if its owner has made it unreadable.
 func openOwn(dir int, name string) (*os.File, error) {
 	file, err := openAt(dir, name, unix.O_RDONLY)
 	if !errors.Is(err, fs.ErrPermission) {
 		return file, err
 	}
-	defer lift(dir, name)()
+	defer makeReadable(dir, name)()
 	return openAt(dir, name, unix.O_RDONLY)
 }
 
-func (t *Tree) lift(path string) (lower func()) {
+func (t *Tree) makeReadable(path string) (resetMode func()) {
 	dir, name, err := t.At(path)
 	if err != nil {
 		return func() {}
 	}
-	return lift(dir, name)
+	return makeReadable(dir, name)
 }
 
-// pry is [Tree.Look] through shut folders, which stay open until lower is called.
-func (t *Tree) pry(path string) (state State, lower func(), err error) {
-	lower = func() {}
+// lookForced is [Tree.Look] through unreadable folders, which stay readable until resetMode is called.
+func (t *Tree) lookForced(path string) (state State, resetMode func(), err error) {
+	resetMode = func() {}
 	if state, err = t.Look(path); !errors.Is(err, fs.ErrPermission) {
-		return state, lower, err
+		return state, resetMode, err
 	}
 	for i := 1; i < len(path); i++ {
 		if path[i] == '/' {
-			outer, inner := lower, t.lift(path[:i])
-			lower = func() { inner(); outer() }
+			outer, inner := resetMode, t.makeReadable(path[:i])
+			resetMode = func() { inner(); outer() }
 		}
 	}
 	state, err = t.Look(path)
-	return state, lower, err
+	return state, resetMode, err
 }

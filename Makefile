@@ -9,13 +9,15 @@ COMMIT ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev
 GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Later releases of nfpm need a newer Go than go.mod asks for.
 NFPM_VERSION := v2.46.3
+# Where make test-projects keeps its programs. Every user must be able to read it, which rules out a home folder.
+TEST_PROGRAMS ?= /var/tmp/marex-test-programs-$(shell id -u)
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 
 # The commit comes from above, so that a checkout which git distrusts, or a tarball, still builds.
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-endurance test-kernels test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-kernels test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -53,6 +55,11 @@ test-race:
 # make test runs the same with smaller counts.
 test-endurance:
 	CGO_ENABLED=0 $(GO) test -count=1 -timeout 60m ./internal/testkit/e2e/endurance -calls 10000 -kills 200
+
+# Runs real package managers in the jail, against their registries. Needs npm, Debian's python3-venv, maven and micromamba.
+test-projects:
+	scripts/projects/install "$(TEST_PROGRAMS)"
+	CGO_ENABLED=0 $(GO) test -count=1 -timeout 20m ./internal/testkit/e2e/projects -programs "$(abspath $(TEST_PROGRAMS))"
 
 # Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
 test-install:

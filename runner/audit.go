@@ -21,11 +21,12 @@ type Auditor interface {
 // Intent records what a call asked for and what was decided.
 type Intent struct {
 	// ID is made by the runner and is unique. CallID is the caller's own.
-	ID     string `json:"id"`
-	CallID string `json:"callId,omitempty"`
-	Turn   string `json:"turn,omitempty"`
-	Origin Origin `json:"origin"`
-	Tool   string `json:"tool"`
+	ID           string `json:"id"`
+	CallID       string `json:"callId,omitempty"`
+	Conversation string `json:"conversation,omitempty"`
+	Turn         string `json:"turn,omitempty"`
+	Origin       Origin `json:"origin"`
+	Tool         string `json:"tool"`
 	// Args is always valid JSON: arguments that were not are given as one string.
 	Args json.RawMessage `json:"args"`
 	// Permission is the permission level that was in force.
@@ -73,7 +74,7 @@ type Approval struct {
 	Remembered *approvals.Grant `json:"remembered,omitempty"`
 }
 
-// Policy records what the kernel allowed a call beyond reading the workspace.
+// Policy is what the kernel allows a call beyond reading the workspace.
 type Policy struct {
 	WriteWorkspace bool     `json:"writeWorkspace"`
 	Read           []string `json:"read,omitempty"`

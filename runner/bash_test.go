@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"marex/internal/testkit/testhost"
 	"marex/risk"
 )
 
@@ -46,9 +47,9 @@ func TestTimeoutAndInterruptEndTheWholeTree(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
 		call := newCall(toolBash, args{"command": tree})
-		act, _ := r.decode(call)
-		act.assessment = risk.Tool(toolWrite)
-		checked{t, r.perform(ctx, call, act, nil, func(string) { interrupt() })}.is(Cancelled, "started", "Interrupted")
+		action := r.decode(call)
+		action.Rating = risk.Tool(toolWrite)
+		checked{t, r.result(call, r.invoke(ctx, call, action, func(string) { interrupt() }))}.is(Cancelled, "started", "Interrupted")
 		r.medium(args{"command": "flock -n lock true"}).is(Done)
 
 		r.medium(args{"command": tree, "timeout": 0.3}).is(TimedOut, "Timed out after 300ms")
@@ -166,12 +167,9 @@ func BenchmarkOwnWork(b *testing.B) {
 	call := newCall(toolBash, args{"command": "go test ./..."})
 	b.ReportAllocs()
 	for b.Loop() {
-		act, err := r.decode(call)
-		act.run = func(f *flight) Result {
-			f.land(Outcome{State: Done})
-			return f.result("ok")
-		}
-		checked{b, r.perform(b.Context(), call, act, err, nil)}.is(Done)
+		action := r.decode(call)
+		action.Run = func(*Execution) Output { return Output{Text: "ok"} }
+		checked{b, r.result(call, r.invoke(b.Context(), call, action, nil))}.is(Done)
 	}
 }
 
@@ -185,4 +183,29 @@ func BenchmarkCall(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestReadingFollowsAWorkspaceThatWasReplaced(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.bash("true").is(Done)
+		if err := os.Rename(r.work, r.work+".old"); err != nil {
+			t.Fatal(err)
+		}
+		r.put("a.txt", "beta\n")
+		r.bash("cat a.txt").is(Done, "beta")
+	})
+}
+
+// Without a supervisor, hiding takes a mount, which a process that is already running does not get.
+func TestNothingIsStartedAheadWithoutASupervisor(t *testing.T) {
+	testhost.Each(t, func(t *testing.T, _ testhost.Place) {
+		r := newRig(t, risk.Auto)
+		r.bash("true").is(Done)
+		r.call(toolGrep, args{"pattern": "alpha"}).is(Done, "a.txt")
+		r.put(".env", "late secret")
+		r.put("b.txt", "late news")
+		r.call(toolGrep, args{"pattern": "late"}).is(Done, "late news").lacks("late secret")
+		r.misrated(risk.Low, toolBash, args{"command": "cat b.txt .env"}).is(Failed, "late news").lacks("late secret")
+	}, testhost.Native().WithListener())
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"marex/jail/shellquote"
 	"marex/risk"
 )
 
@@ -16,33 +17,28 @@ type Call struct {
 	Args json.RawMessage
 	// Origin is recorded, and earns no trust: every call takes the same path.
 	Origin Origin
+	// Conversation names the agent that makes the call, where several share a runner.
+	// Each has its own record of the files that it has read.
+	Conversation string
+	// Turn is the turn that undo files the call's changes under. When it is empty,
+	// that is the turn last named, by [Runner.BeginTurn] or by a call that could write.
+	Turn string
 }
 
 // Subject returns the argument that the call acts on: its command, path, pattern, URL or query.
 // It reads the arguments as the tool does, so that a stray or repeated one cannot stand in for what is used.
 func (c Call) Subject() string {
-	var args struct {
-		Command, Pattern, Path, URL, Query string
-		File                               string `json:"file_path"`
+	name := c.Name
+	switch name {
+	case toolExec:
+		var args execArgs
+		_ = json.Unmarshal(c.Args, &args) // broken arguments have no subject
+		return shellquote.Join(args.Command...)
+	case toolPreview:
+		name = toolRead
 	}
-	_ = json.Unmarshal(c.Args, &args) // broken arguments have no subject
-	switch c.Name {
-	case toolBash:
-		return args.Command
-	case toolRead, toolWrite, toolEdit, previewTool:
-		return args.File
-	case toolGlob, toolGrep:
-		return args.Pattern
-	case toolListDir:
-		return args.Path
-	case toolWebFetch:
-		return args.URL
-	case toolWebSearch:
-		return args.Query
-	case execTool:
-		var run execArgs
-		_ = json.Unmarshal(c.Args, &run)
-		return shellWords(run.Command)
+	if tool, ok := findTool(builtinTools(), name); ok && tool.subject != nil {
+		return tool.subject(c.Args)
 	}
 	return ""
 }

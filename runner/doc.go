@@ -2,6 +2,7 @@
 //
 //	decode → resolve paths → preToolUse hook → risk → approvals → audit the intent → jail → audit the outcome
 //
+// Every entrance goes through invoke, in path.go, which reads from top to bottom.
 // The strictest verdict wins, and the verdict becomes the kernel's policy: a
 // call that was rated as only reading gets a read-only workspace and no
 // network, whatever it really does. Nothing runs outside the jail. When the

@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -20,10 +18,9 @@ const (
 	maxHostNotes = 8
 )
 
-// egress holds one call's dealings with the proxy.
+// egress decides which hosts one call may connect to.
 type egress struct {
-	proxy    *proxy.Proxy     // nil for a call with no network
-	approved []approvals.Host // for this call alone
+	*asker
 
 	mu      sync.Mutex
 	answers map[approvals.Host]func() error
@@ -32,23 +29,19 @@ type egress struct {
 
 // allowHost decides whether the call may make a connection, asking if need be.
 // The error is for the program that is connecting.
-func (f *flight) allowHost(_ context.Context, target proxy.Target) error {
-	if !f.callbacks.enter() {
-		return errors.New("the call has ended")
-	}
-	defer f.callbacks.leave()
+func (e *egress) allowHost(target proxy.Target) error {
 	host, err := approvals.ParseHost(target.String())
 	if err != nil {
 		return err
 	}
 	// Grants are looked at afresh, so that a long job follows the user's changes to them.
-	switch err = f.grants().CheckHost(host); {
+	switch err = e.grants().CheckHost(host); {
 	case err != nil:
 		err = refuse(ByAdministrator, "Refused: %w.", err)
-	case f.egress.approves(host), f.isSearchEngine(target), f.grants().Standing().Reaches(host):
+	case e.approves(host), e.isSearchEngine(target), e.grants().Standing().Reaches(host):
 		return nil
 	default:
-		err = f.egress.askOnce(host, func() error { return f.askHost(host, target.Name) })
+		err = e.askOnce(host, func() error { return e.askHost(host, target.Name) })
 	}
 	if err == nil {
 		return nil
@@ -56,45 +49,45 @@ func (f *flight) allowHost(_ context.Context, target proxy.Target) error {
 	if target.Name != "" {
 		err = fmt.Errorf("%s %w", whyAskedAgain(target.Name, host), err)
 	}
-	if f.egress.refuse(host) {
-		f.note("%v", err)
+	if e.addRefused(host) {
+		e.note("%v", err)
 	}
 	return err
 }
 
 // isSearchEngine reports whether searchUrl has resolved to the address, which then needs no grant of its own.
-func (f *flight) isSearchEngine(target proxy.Target) bool {
+func (e *egress) isSearchEngine(target proxy.Target) bool {
 	name, err := approvals.ParseHost(net.JoinHostPort(target.Name, strconv.Itoa(int(target.Port))))
-	return err == nil && f.intent.Tool == toolWebSearch && f.egress.approves(name)
+	return err == nil && e.call.Name == toolWebSearch && e.approves(name)
 }
 
 func whyAskedAgain(name string, address approvals.Host) string {
 	return fmt.Sprintf("%s resolves to %s, which is not a public address and needs a grant of its own.", name, address)
 }
 
-func (f *flight) askHost(host approvals.Host, name string) error {
+func (e *egress) askHost(host approvals.Host, name string) error {
 	request := approvals.Request{
 		Kind:  approvals.KindHost,
 		Host:  host.String(),
 		Opens: []string{"connections to " + host.String() + ", until this call ends"},
-		Grant: f.grants().OfferHost(host),
+		Grant: e.grants().OfferHost(host),
 	}
 	if name != "" {
 		request.Warnings = []string{whyAskedAgain(name, host)}
 	}
-	switch verdict := f.ask(request); {
+	switch verdict := e.ask(request); {
 	case verdict.Allowed():
 		return nil
-	case f.reader == commandLine:
+	case e.action.commandLine:
 		return refuse(ByNoInterface, "The jail refused a connection to %s: it is not in networkAllow. To allow it, add --allow-host %s",
 			host, request.Grant.Host)
 	default:
-		return refuse(deciderFor(verdict.Ending), "%s", f.whyRefused(request, verdict))
+		return refuse(deciderFor(verdict.Ending), "%s", e.whyRefused(request, verdict))
 	}
 }
 
 func (e *egress) approves(host approvals.Host) bool {
-	return approvals.Standing{Hosts: e.approved}.Reaches(host)
+	return approvals.Standing{Hosts: e.action.needs.hosts}.Reaches(host)
 }
 
 // askOnce gives all of a call's connections to a host one answer.
@@ -115,8 +108,8 @@ func (e *egress) askOnce(host approvals.Host, ask func() error) error {
 	return answer()
 }
 
-// refuse notes a refusal, and reports whether it needs explaining.
-func (e *egress) refuse(host approvals.Host) (explain bool) {
+// addRefused notes a refusal, and reports whether it needs explaining.
+func (e *egress) addRefused(host approvals.Host) (explain bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if len(e.refused) == maxHostNotes || slices.Contains(e.refused, host) {
@@ -130,16 +123,4 @@ func (e *egress) refusedAny() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return len(e.refused) > 0
-}
-
-// closeProxy ends the call's connections, and returns the hosts that it asked for.
-func (f *flight) closeProxy() (contacts []Contact) {
-	if f.egress.proxy == nil {
-		return nil
-	}
-	f.egress.proxy.Close()
-	for _, contact := range f.egress.proxy.Contacts() {
-		contacts = append(contacts, Contact{Host: f.keys.redact(contact.String()), Allowed: contact.Allowed})
-	}
-	return contacts
 }

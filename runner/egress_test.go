@@ -103,25 +103,26 @@ func TestWebTools(t *testing.T) {
 
 func TestHostDecisionsThatDialNothing(t *testing.T) {
 	r := newRig(t, risk.Auto, func(s *setup) { s.saved.NetworkAllow = []string{"site.test"} })
-	f, err := r.takeOff(t.Context(), Call{Name: toolBash})
+	inv, err := r.newInvocation(t.Context(), Call{Name: toolBash}, Action{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer f.release()
+	defer inv.close()
+	x := newExecution(inv, verdict{}, nil)
 	r.answer(no)
-	if err := f.allowHost(t.Context(), proxy.Target{Host: "192.168.0.9", Port: 80, Name: "site.test"}); strings.Count(fmt.Sprint(err), "site.test resolves to 192.168.0.9:80") != 1 {
+	if err := x.allowHost(t.Context(), proxy.Target{Host: "192.168.0.9", Port: 80, Name: "site.test"}); strings.Count(fmt.Sprint(err), "site.test resolves to 192.168.0.9:80") != 1 {
 		t.Errorf("a name that resolves to a private address gave %v", err)
 	}
 	if request := r.wantAsked(approvals.KindHost)[0]; request.Grant.Host != "192.168.0.9:80" || !strings.Contains(request.Warnings[0], "site.test") {
 		t.Errorf("request %+v", request)
 	}
 	for i := range MaxHostPrompts {
-		err = f.allowHost(t.Context(), proxy.Target{Host: fmt.Sprint("h", i, ".test"), Port: 80})
+		err = x.allowHost(t.Context(), proxy.Target{Host: fmt.Sprint("h", i, ".test"), Port: 80})
 	}
-	if !strings.Contains(err.Error(), "at most 256") || len(f.takeNotes()) != maxHostNotes {
+	if !strings.Contains(err.Error(), "at most 256") || len(x.notes.take()) != maxHostNotes {
 		t.Errorf("past the limit: %v", err)
 	}
-	if err := f.allowHost(t.Context(), proxy.Target{Host: "site.test", Port: 80}); err != nil {
+	if err := x.allowHost(t.Context(), proxy.Target{Host: "site.test", Port: 80}); err != nil {
 		t.Error(err)
 	}
 }

@@ -11,7 +11,9 @@ import (
 
 	"marex/approvals"
 	"marex/jail"
+	"marex/jail/shellquote"
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 // Command is a program that the user runs in the jail, with no model and no prompt.
@@ -45,9 +47,6 @@ type Exit struct {
 	Changes Changes
 }
 
-// execTool is the tool name in the records of [Runner.Exec].
-const execTool = "run"
-
 type execArgs struct {
 	Command []string `json:"command"`
 }
@@ -55,106 +54,79 @@ type execArgs struct {
 // Exec runs a command as a turn of its own and waits for it. The error, if
 // it could not start, wraps [ErrNotFound], [ErrNotExecutable] or another cause.
 func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
-	assessment := risk.Command(shellWords(command.Args)) // first, since all else waits for a jail that is opening
+	action := Action{
+		Rating: risk.Command(shellquote.Join(command.Args...)), // first, since all else waits for a jail that is opening
+		byUser: true, commandLine: true,
+		Run: func(x *Execution) (output Output) {
+			output.ended, output.Err = command.run(x)
+			output.explain = func(state State) []string {
+				seen := notes.Evidence{Command: strings.Join(command.Args, " "), Args: command.Args, Failed: state != Done}
+				return x.explain(output.ended.Denials, seen)
+			}
+			return output
+		},
+	}
+	action.needs, action.invalid = command.needs(r)
 	r.BeginTurn("run-" + newID())
 	args, _ := json.Marshal(execArgs{command.Args}) // strings, which cannot fail
-	f, err := r.takeOff(ctx, Call{Name: execTool, Args: args, Origin: FromUser})
-	if err != nil {
-		return Exit{}, err
-	}
-	defer f.release()
-	f.reader, f.intent.Permission, f.intent.DecidedBy = commandLine, "", ByUser
-	if err := f.clear(f.admitCommand(command, assessment)); err != nil {
-		return Exit{}, err
-	}
-	ended, err := f.exec(command)
-	f.land(f.commandOutcome(ended, err))
-	exit := Exit{Status: ended.Status, Changes: f.changes(ended)}
-	seen := evidence{command: strings.Join(command.Args, " "), args: command.Args, failed: err != nil || ended.Status != 0}
-	exit.Notes = append(f.takeNotes(), f.explain(ended.Denials, seen)...)
-	return exit, err
+	done := r.invoke(ctx, Call{Name: toolExec, Args: args, Origin: FromUser}, action, nil)
+	return redactValue(r.keyring(), Exit{Status: done.ended.Status, Notes: done.notes, Changes: changesOf(done.ended)}), done.Err
 }
 
-// admitCommand makes the policy from the user's flags, which stand for the answers to any prompts.
-func (f *flight) admitCommand(command Command, assessment risk.Assessment) error {
-	if len(command.Args) == 0 {
-		return errors.New("there is no command to run")
+// needs reads the user's flags, which stand for the answers to any prompts.
+func (c Command) needs(r *Runner) (needs, error) {
+	asked := needs{shell: true, network: true, readOnly: c.ReadOnly, env: c.Env}
+	if len(c.Args) == 0 {
+		return asked, errors.New("there is no command to run")
 	}
-	act := &action{assessment: assessment, shell: true}
-	f.rate(act)
-	if err := f.runner.addPaths(act, command.Read, command.Write); err != nil {
-		return err
+	if err := r.addPaths(&asked, c.Read, c.Write); err != nil {
+		return asked, err
 	}
-	for _, text := range command.Hosts {
+	for _, text := range c.Hosts {
 		host, err := approvals.ParseHost(text)
 		if err != nil {
-			return err
+			return asked, err
 		}
-		if err := f.grants().CheckHost(host); err != nil {
-			return refuse(ByAdministrator, "%w", err)
+		if err := r.options.Grants.CheckHost(host); err != nil {
+			return asked, refuse(ByAdministrator, "%w", err)
 		}
-		act.hosts = append(act.hosts, host)
+		asked.hosts = append(asked.hosts, host)
 	}
-	if err := f.openJail(); err != nil {
-		return err
-	}
-	if _, err := f.survey(act); err != nil {
-		return err
-	}
-	f.reach = reach{write: !command.ReadOnly, folders: true, network: true, env: command.Env}
-	f.setPolicy(act)
-	return nil
+	return asked, nil
 }
 
-// shellWords quotes arguments so that the risk engine reads them as they will run.
-func shellWords(args []string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		words[i] = shellWord(arg)
-	}
-	return strings.Join(words, " ")
-}
-
-func shellWord(text string) string {
-	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:@") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func (f *flight) exec(command Command) (jail.Result, error) {
-	for _, port := range command.Publish {
-		if err := f.jail.Publish(port); err != nil {
+func (c Command) run(x *Execution) (jail.Result, error) {
+	for _, port := range c.Publish {
+		if err := x.jail.Publish(port); err != nil {
 			return jail.Result{}, fmt.Errorf("publish port %d: %w", port, err)
 		}
 	}
-	if warning := f.undoWarning(); warning != "" && command.Notice != nil {
-		command.Notice(warning)
+	if warnings := x.verdict.undoWarnings(); warnings != nil && c.Notice != nil {
+		c.Notice(warnings[0])
 	}
-	jailed := f.command(command.Args...)
-	jailed.Stdin, jailed.Stdout, jailed.Stderr = command.Stdin, command.Stdout, command.Stderr
-	jailed.Terminal = command.Terminal
-	process, err := f.jail.Start(jailed)
+	jailed := x.command(c.Args...)
+	jailed.Stdin, jailed.Stdout, jailed.Stderr = c.Stdin, c.Stdout, c.Stderr
+	jailed.Terminal = c.Terminal
+	process, err := x.jail.Start(jailed)
 	if err != nil {
 		return jail.Result{}, err
 	}
 	go func() {
 		for {
 			select {
-			case signal, open := <-command.Signals:
+			case signal, open := <-c.Signals:
 				if !open {
 					return
 				}
 				if number, ok := signal.(syscall.Signal); ok {
 					_ = process.Signal(number) // the command may just have ended
 				}
-			case <-f.ctx.Done():
+			case <-x.ctx.Done():
 				return
 			}
 		}
 	}()
-	defer context.AfterFunc(f.ctx, process.Kill)()
-	return process.Wait()
+	return x.wait(process)
 }
 
 // Terminal makes a pseudo-terminal that belongs to the jail.

@@ -1,16 +1,19 @@
 package runner
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"marex/jail"
 	"marex/risk"
+	"marex/runner/internal/tools"
 )
 
 const (
@@ -22,14 +25,16 @@ const (
 	jobLabel     = 120 // bytes of a command in the list of jobs
 )
 
-// job is a Bash command that outlives its call.
-type job struct {
-	*shell
-	done chan struct{}
-	end  shellEnd // set when done is closed
+// backgroundJob is a Bash command that outlives its call.
+type backgroundJob struct {
+	*invocation
+	printed commandOutput
+	wait    func() Output
+	done    chan struct{}
+	report  report // set when done is closed
 }
 
-func (j *job) ended() bool {
+func (j *backgroundJob) ended() bool {
 	select {
 	case <-j.done:
 		return true
@@ -40,74 +45,49 @@ func (j *job) ended() bool {
 
 // jobTable holds the jobs that are running, or whose end has not been read.
 type jobTable struct {
+	running atomic.Int32 // with those that are starting
+
 	mu     sync.Mutex
-	jobs   map[int]*job
+	jobs   map[int]*backgroundJob
 	lastID int
-	slots  int // jobs that are starting or running
 }
 
-func (t *jobTable) running() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.slots
-}
-
-func (t *jobTable) reserve() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.slots == MaxJobs {
-		return fmt.Errorf("%d background jobs are running already; stop one with %s", MaxJobs, toolJob)
+func (t *jobTable) start(x *Execution, script string, timeout time.Duration) Output {
+	job := &backgroundJob{invocation: x.invocation, done: make(chan struct{})}
+	err := fmt.Errorf("%d background jobs are running already; stop one with %s", MaxJobs, toolJob)
+	if t.running.Add(1) <= MaxJobs {
+		job.wait, err = startBash(x, script, timeout, &job.printed)
 	}
-	t.slots++
-	return nil
+	if err != nil {
+		t.running.Add(-1)
+		return Output{Err: err}
+	}
+	return Output{
+		Text:    fmt.Sprintf("Started job %d. Use %s with this id to read its output or stop it.", t.add(job), toolJob),
+		started: job,
+		explain: func(State) []string { return x.verdict.undoWarnings() },
+	}
 }
 
-func (t *jobTable) free() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.slots--
-}
-
-func (t *jobTable) add(j *job) (id int) {
+func (t *jobTable) add(job *backgroundJob) (id int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.jobs == nil {
-		t.jobs = map[int]*job{}
+		t.jobs = map[int]*backgroundJob{}
 	}
 	ended := slices.DeleteFunc(slices.Sorted(maps.Keys(t.jobs)), func(id int) bool { return !t.jobs[id].ended() })
 	for _, id := range ended[:max(0, len(ended)-maxEndedJobs)] {
 		delete(t.jobs, id)
 	}
 	t.lastID++
-	t.jobs[t.lastID] = j
+	t.jobs[t.lastID] = job
 	return t.lastID
 }
 
-// start starts a job, which takes the flight over and lands it when it ends.
-func (t *jobTable) start(f *flight, script string, timeout time.Duration) Result {
-	if err := t.reserve(); err != nil {
-		return f.fail(err)
-	}
-	sh, err := f.startShell(script, timeout, &output{})
-	if err != nil {
-		t.free()
-		return f.fail(err)
-	}
-	j := &job{shell: sh, done: make(chan struct{})}
-	id := t.add(j)
-	f.unlink()
-	f.detached, f.state = true, Done
-	if warning := f.undoWarning(); warning != "" {
-		f.note("%s", warning)
-	}
-	result := f.result(fmt.Sprintf("Started job %d. Use %s with this id to read its output or stop it.", id, toolJob))
-	go func() {
-		defer f.dispose()
-		j.end = sh.wait()
-		t.free()
-		close(j.done)
-	}()
-	return result
+func (t *jobTable) end(job *backgroundJob, final report) {
+	job.report = final
+	t.running.Add(-1)
+	close(job.done)
 }
 
 type jobArgs struct {
@@ -116,55 +96,62 @@ type jobArgs struct {
 	Stop bool    `json:"stop"`
 }
 
-func (r *Runner) decodeJob(args jobArgs) (*action, error) {
-	if args.Wait < 0 || args.Wait > maxJobWait.Seconds() {
-		return nil, fmt.Errorf("wait is in seconds, from 0 to %.0f", maxJobWait.Seconds())
+func jobTool() Tool {
+	return Tool{
+		Spec: Spec{
+			Name:        toolJob,
+			Description: "Get a background job's new output and state, or stop it. With no id, list the jobs.",
+			Schema: tools.Schema("", `"id":{"type":"integer"},`+
+				`"wait":{"type":"number","description":"Seconds to wait for it to end"},`+
+				`"stop":{"type":"boolean"}`),
+		},
+		Prepare: func(r *Runner, encoded json.RawMessage) (Action, error) {
+			var args jobArgs
+			err := json.Unmarshal(encoded, &args)
+			if err == nil && (args.Wait < 0 || args.Wait > maxJobWait.Seconds()) {
+				err = fmt.Errorf("wait is in seconds, from 0 to %.0f", maxJobWait.Seconds())
+			}
+			// This starts nothing and changes no file, so even review may stop a job that was started before it.
+			rating := rated(risk.Low, "reads or stops a background job")
+			return Action{Rating: rating, Run: func(x *Execution) Output { return r.jobs.read(x.ctx, args) }}, err
+		},
 	}
-	// This starts nothing and changes no file, so even review may stop a job that was started before it.
-	reason := risk.Reason{Level: risk.Low, Text: "reads or stops a background job"}
-	return &action{
-		assessment: risk.Assessment{Level: risk.Low, Reasons: []risk.Reason{reason}},
-		run:        func(f *flight) Result { return r.jobs.visit(f, args) },
-	}, nil
 }
 
-func (t *jobTable) visit(f *flight, args jobArgs) Result {
+// read is the body of the Job tool.
+func (t *jobTable) read(ctx context.Context, args jobArgs) Output {
 	t.mu.Lock()
-	j := t.jobs[args.ID]
+	job := t.jobs[args.ID]
 	t.mu.Unlock()
 	switch {
 	case args.ID == 0 && args.Stop:
-		return f.fail(errors.New("stop needs an id\n" + t.list()))
+		return Output{Err: errors.New("stop needs an id\n" + t.list())}
 	case args.ID == 0:
-		f.land(Outcome{State: Done})
-		return f.result(t.list())
-	case j == nil:
-		return f.fail(fmt.Errorf("there is no job %d, or its end has been read already\n%s", args.ID, t.list()))
+		return Output{Text: t.list()}
+	case job == nil:
+		return Output{Err: fmt.Errorf("there is no job %d, or its end has been read already\n%s", args.ID, t.list())}
 	case args.Stop:
-		j.flight.cancel(nil)
-		<-j.done
+		job.cancel(nil)
+		<-job.done
 	case args.Wait > 0:
 		select {
-		case <-j.done:
-		case <-f.ctx.Done():
+		case <-job.done:
+		case <-ctx.Done():
 		case <-time.After(time.Duration(args.Wait * float64(time.Second))):
 		}
 	}
-	f.land(f.commandOutcome(jail.Result{}, nil))
-	if !j.ended() {
-		printed := j.printed.take()
-		notes := append(j.flight.takeNotes(), fmt.Sprintf("Job %d is still running.", args.ID))
-		result := f.result("", notes...)
-		result.Content = compose(printed.text, []string{result.Content})
-		return result
+	if !job.ended() {
+		return Output{printed: new(job.printed.take()), explain: func(State) []string {
+			return append(job.notes.take(), fmt.Sprintf("Job %d is still running.", args.ID))
+		}}
 	}
 	t.mu.Lock()
 	delete(t.jobs, args.ID)
 	t.mu.Unlock()
-	f.note("Job %d has ended.", args.ID)
-	result := j.report(f, j.end)
-	result.State = Done // the job may have failed, but reading it did not
-	return result
+	// The job may have failed, but reading it has not.
+	return Output{printed: job.report.printed, collected: &job.report.ended, explain: func(State) []string {
+		return append(slices.Clip(job.report.notes), fmt.Sprintf("Job %d has ended.", args.ID))
+	}}
 }
 
 func (t *jobTable) list() string {
@@ -179,7 +166,7 @@ func (t *jobTable) list() string {
 		if j.ended() {
 			state = "ended"
 		}
-		label, _, _ := strings.Cut(j.flight.subject, "\n")
+		label, _, _ := strings.Cut(j.action.Subject, "\n")
 		fmt.Fprintf(&text, "job %d, %s: %s\n", id, state, label[:fit(label, jobLabel, false)])
 	}
 	return text.String()

@@ -16,15 +16,15 @@ import (
 // liveBytesPerSecond bounds what a flood of output costs a front end.
 const liveBytesPerSecond = 128 << 10
 
-// output receives what a command prints, once it has been redacted.
-type output struct {
+// commandOutput receives what a command prints, once it has been redacted.
+type commandOutput struct {
 	live *liveFeed // nil when nobody watches
 
 	mu   sync.Mutex
 	kept clip
 }
 
-func (o *output) Write(chunk []byte) (int, error) {
+func (o *commandOutput) Write(chunk []byte) (int, error) {
 	o.mu.Lock()
 	o.kept.add(chunk)
 	o.mu.Unlock()
@@ -34,7 +34,7 @@ func (o *output) Write(chunk []byte) (int, error) {
 	return len(chunk), nil
 }
 
-func (o *output) Close() error {
+func (o *commandOutput) Close() error {
 	if o.live != nil {
 		o.live.flush()
 	}
@@ -42,7 +42,7 @@ func (o *output) Close() error {
 }
 
 // take returns what has been printed since it was last called.
-func (o *output) take() clip {
+func (o *commandOutput) take() clip {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	kept := o.kept

@@ -282,7 +282,7 @@ func TestBadCallsAreExplainedAndRecorded(t *testing.T) {
 
 func TestSchemasAreValidAndSmall(t *testing.T) {
 	size := 0
-	for _, spec := range specs() {
+	for _, spec := range builtinTools() {
 		if size += len(spec.Description) + len(spec.Schema); !json.Valid(spec.Schema) {
 			t.Errorf("%s: %s", spec.Name, spec.Schema)
 		}

@@ -9,6 +9,7 @@ import (
 	"marex/approvals"
 	"marex/internal/testkit/testhost"
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 func TestOutsidePathsPromptAndOnceOpensJustThatPath(t *testing.T) {
@@ -197,11 +198,11 @@ func TestAChangeThatCannotBeKeptWaitsForAPrompt(t *testing.T) {
 	r := newRig(t, risk.Auto, func(s *setup) { s.UndoQuota = 64 << 10 })
 	big := strings.Repeat("precious ", 30_000)
 	r.put("big", big)
-	r.bash("echo x > big").is(Failed, "big", quotaSetting)
-	r.write("big", "x").is(Failed, quotaSetting)
+	r.bash("echo x > big").is(Failed, "big", notes.QuotaSetting)
+	r.write("big", "x").is(Failed, notes.QuotaSetting)
 	r.answer(yes)
 	exit, err := r.Exec(t.Context(), Command{Args: []string{"sh", "-c", "echo x > big"}})
-	if err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, " "), quotaSetting) {
+	if err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, " "), notes.QuotaSetting) {
 		t.Errorf("%+v, %v", exit, err)
 	}
 	r.wantAsked()

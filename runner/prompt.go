@@ -3,84 +3,91 @@ package runner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"marex/approvals"
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
-// approve raises one of the requests that come before the call runs.
-func (f *flight) approve(act *action, request approvals.Request) error {
-	// A diff or the stakes take work in the jail, which is wasted unless a person will look.
-	if f.runner.options.Queue.Attended() && !f.grants().Covers(request) {
-		if err := f.illustrate(act, &request); err != nil {
-			return err
-		}
-	}
-	verdict := f.ask(request)
-	by := deciderFor(verdict.Ending)
-	if !verdict.Allowed() {
-		for _, instead := range f.assessment.Instead() {
-			f.note("%s", instead)
-		}
-		return refuse(by, "%s", f.whyRefused(request, verdict))
-	}
-	if f.intent.DecidedBy != ByUser {
-		f.intent.DecidedBy = by
-	}
-	return nil
+// asker puts a call's questions to the user, both before the call runs and while it does.
+type asker struct {
+	*invocation
+	// verdict is the one proposed, or once the call runs the one in force.
+	verdict verdict
+	// timeout is the running call's, which stands still during a question.
+	timeout countdown
 }
 
-// illustrate adds what is at stake to a request.
-func (f *flight) illustrate(act *action, request *approvals.Request) error {
-	if act.preview != nil {
-		path := act.paths[0]
+// approveAll raises the requests that come before the call runs, and returns who allowed them.
+func (a *asker) approveAll(requests []approvals.Request) (by Decider, err error) {
+	for _, request := range requests {
+		// The details take work in the jail, which is wasted unless a person will look.
+		if a.runner.options.Queue.Attended() && !a.grants().Covers(request) {
+			if err := a.addDetails(&request); err != nil {
+				return "", err
+			}
+		}
+		answer := a.ask(request)
+		if !answer.Allowed() {
+			for _, instead := range a.action.Rating.Instead() {
+				a.note("%s", instead)
+			}
+			return "", refuse(deciderFor(answer.Ending), "%s", a.whyRefused(request, answer))
+		}
+		if by != ByUser {
+			by = deciderFor(answer.Ending)
+		}
+	}
+	return by, nil
+}
+
+// addDetails adds the diff and the warnings to a request.
+func (a *asker) addDetails(request *approvals.Request) (err error) {
+	rating := a.action.Rating
+	if a.action.diff != nil {
+		path := a.action.needs.paths[0]
 		request.Path, request.Target, request.Write = path.given, path.target, true
 		// The tool request comes last, so by then any outside or protected file has been approved.
-		diff, err := act.preview(f, request.Kind == approvals.KindTool)
-		if err != nil {
+		if request.Diff, err = a.action.diff(a.invocation, a.verdict.policy, request.Kind == approvals.KindTool); err != nil {
 			return err
 		}
-		request.Diff = diff
-		if request.Kind != approvals.KindTool && f.intent.Tool == toolWrite {
+		if request.Kind != approvals.KindTool && a.call.Name == toolWrite {
 			request.Warnings = []string{"This replaces whatever the file holds now, which has not been read."}
 		}
 	}
-	if request.Kind == approvals.KindTool && f.assessment.Level == risk.Dangerous {
-		request.Warnings = f.runner.stakes(f.ctx, f.assessment)
+	if request.Kind == approvals.KindTool && rating.Level == risk.Dangerous {
+		request.Warnings = a.runner.impact(a.ctx, rating)
 	}
-	for _, reason := range f.assessment.Irreversible() {
+	for _, reason := range rating.Irreversible() {
 		request.Warnings = append(request.Warnings, fmt.Sprintf("Undo cannot take this back: %s.", reason))
 	}
-	request.Warnings = append(request.Warnings, f.assessment.Instead()...)
-	if warning := f.undoWarning(); warning != "" {
-		request.Warnings = append(request.Warnings, warning)
-	}
+	request.Warnings = slices.Concat(request.Warnings, rating.Instead(), a.verdict.undoWarnings())
 	return nil
 }
 
-// undoWarning returns a sentence if the call can change files that the jail cannot journal.
-func (f *flight) undoWarning() string {
-	why := f.jail.Status().Unsupervised
-	if why == "" || !f.writes() {
-		return ""
+// undoWarnings returns a sentence if the call can change files that the jail cannot journal.
+func (v verdict) undoWarnings() []string {
+	why := v.jail.Status().Unsupervised
+	if why == "" || !v.policy.writes() {
+		return nil
 	}
-	return fmt.Sprintf("What this changes cannot be undone, because the jail has no supervisor here (%s).", why)
+	return []string{fmt.Sprintf("What this changes cannot be undone, because the jail has no supervisor here (%s).", why)}
 }
 
-// ask fills in what every request of the call shares, settles the request and
-// records how. The command's timeout stands still meanwhile.
-func (f *flight) ask(request approvals.Request) approvals.Verdict {
-	request.Tool, request.CallID, request.Command = f.intent.Tool, f.intent.CallID, f.subject
-	request.Level, request.Reasons = f.intent.Level, f.intent.Reasons
-	request.Diff, request.Warnings = f.keys.redact(request.Diff), f.keys.redactAll(request.Warnings)
-	request.Path, request.Target = f.keys.redact(request.Path), f.keys.redact(request.Target)
+// ask fills in what every request of the call shares, settles the request and records how.
+func (a *asker) ask(request approvals.Request) approvals.Verdict {
+	request.Tool, request.CallID, request.Command = a.call.Name, a.call.ID, a.action.Subject
+	request.Level, request.Reasons = a.action.Rating.Level, a.action.Rating.Reasons
 	if request.Opens == nil {
-		request.Opens = f.recordedPolicy().opens()
+		request.Opens = a.verdict.policy.opens()
 	}
 	verdict := approvals.Verdict{Ending: approvals.Unattended}
-	if f.reader != commandLine {
-		resume := f.clock.pause()
-		verdict = f.runner.options.Queue.Ask(f.ctx, request, f.grants())
+	if !a.action.commandLine {
+		shown := redactValue(a.runner.keyring(), request)
+		shown.Grant = request.Grant // it may be saved, so it must stay exact
+		resume := a.timeout.pause()
+		verdict = a.runner.options.Queue.Ask(a.ctx, shown, a.grants())
 		resume()
 	}
 	approval := Approval{
@@ -88,20 +95,18 @@ func (f *flight) ask(request approvals.Request) approvals.Verdict {
 		Subject:  cmp.Or(request.Host, request.Target),
 		Write:    request.Write,
 		Ending:   verdict.Ending,
-		Feedback: f.keys.redact(verdict.Feedback),
+		Feedback: verdict.Feedback,
 	}
 	switch {
 	case verdict.Ending == approvals.AllowedAlways:
 		approval.Remembered = request.Grant
 	case verdict.Allowed() && verdict.Err != nil:
-		f.note("This was allowed only once, because the grant could not be saved: %v. Tell the user.", verdict.Err)
+		a.note("This was allowed only once, because the grant could not be saved: %v. Tell the user.", verdict.Err)
 	}
 	if request.Kind == approvals.KindTool {
 		approval.Subject = request.Tool
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.approvals = append(f.approvals, approval)
+	a.approvals.add(approval)
 	return verdict
 }
 
@@ -121,8 +126,8 @@ func deciderFor(ending approvals.Ending) Decider {
 }
 
 // whyRefused tells the model what was not allowed, by whom, and what to do.
-func (f *flight) whyRefused(request approvals.Request, verdict approvals.Verdict) string {
-	what, remedy := f.describe(request)
+func (a *asker) whyRefused(request approvals.Request, verdict approvals.Verdict) string {
+	what, remedy := a.describe(request)
 	switch verdict.Ending {
 	case approvals.Refused:
 		if verdict.Feedback == "" {
@@ -143,7 +148,7 @@ func (f *flight) whyRefused(request approvals.Request, verdict approvals.Verdict
 
 // describe names what a request asks for, and how the user can allow it with no prompt.
 // It uses the path as given, since the real one could tell what exists outside.
-func (f *flight) describe(request approvals.Request) (what, remedy string) {
+func (a *asker) describe(request approvals.Request) (what, remedy string) {
 	verb := "reading "
 	if request.Write {
 		verb = "writing "
@@ -153,11 +158,11 @@ func (f *flight) describe(request approvals.Request) (what, remedy string) {
 	case approvals.KindOutside:
 		if request.Grant != nil {
 			remedy = "The user can add its folder, as FOLDER/*, to externalDirAllow."
-			if _, readable := f.standing().Folder(request.Target, false); readable {
+			if _, readable := a.grants().Standing().Folder(request.Target, false); readable {
 				remedy = "The user can take its folder out of externalDirReadOnly."
 			}
 		}
-		if f.mayMeanJailTemp(request.Path) {
+		if (notes.Explainer{Jail: a.verdict.jail, Workspace: a.runner.workspace}).MayMeanJailTemp(request.Path) {
 			remedy += " (The jail has a /tmp of its own: Bash reaches that one with no prompt.)"
 		}
 		return verb + request.Path + " (outside the workspace)", remedy
@@ -168,32 +173,12 @@ func (f *flight) describe(request approvals.Request) (what, remedy string) {
 	case approvals.KindIrreversible:
 		return "a change to " + request.Target + " that undo could not take back", remedy
 	}
-	if f.assessment.Level == risk.Medium {
+	if a.action.Rating.Level == risk.Medium {
 		remedy = "The user can allow such calls with --level auto."
 	}
-	what = fmt.Sprintf("this %s call (%s", f.intent.Tool, f.assessment.Level)
-	if reasons := f.intent.Reasons; len(reasons) > 0 {
+	what = fmt.Sprintf("this %s call (%s", a.call.Name, a.action.Rating.Level)
+	if reasons := a.action.Rating.Reasons; len(reasons) > 0 {
 		what += ": " + reasons[0].String()
 	}
 	return what + ")", remedy
-}
-
-// askIrreversible decides whether a change that the journal cannot keep goes ahead.
-func (f *flight) askIrreversible(path, cause string) bool {
-	if !f.callbacks.enter() {
-		return false
-	}
-	defer f.callbacks.leave()
-	request := approvals.Request{
-		Kind: approvals.KindIrreversible, Path: path, Target: path, Write: true,
-		Warnings: []string{
-			"Undo cannot keep what this change would lose: " + cause + ".",
-			"A yes also covers the rest of this command. The setting " + quotaSetting + " is the size of the journal.",
-		},
-	}
-	verdict := f.ask(request)
-	if verdict.Ending == approvals.Refused {
-		f.note("%s", f.whyRefused(request, verdict))
-	}
-	return verdict.Allowed()
 }

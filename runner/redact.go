@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -88,12 +89,36 @@ func (k keyring) redactJSON(text string) string {
 
 func (k keyring) holds(text string) bool { return containsAny(text, k...) }
 
-func (k keyring) redactAll(texts []string) []string {
-	texts = slices.Clone(texts)
-	for i, text := range texts {
-		texts[i] = k.redact(text)
+// redactValue returns a copy of a value that is about to leave the runner, with every string in it
+// redacted. It goes by type and not by a list of fields, so that a new field cannot be forgotten.
+func redactValue[T any](k keyring, value T) T {
+	if len(k) > 0 {
+		k.redactInPlace(reflect.ValueOf(&value).Elem())
 	}
-	return texts
+	return value
+}
+
+// redactInPlace copies slices and what pointers point to before it changes them, since they are shared.
+func (k keyring) redactInPlace(v reflect.Value) {
+	switch kind := v.Kind(); {
+	case !v.CanSet() || v.IsZero():
+	case v.Type() == reflect.TypeFor[string](): // named string types hold marex's own constants
+		v.SetString(k.redact(v.String()))
+	case kind == reflect.Struct:
+		for i := range v.NumField() {
+			k.redactInPlace(v.Field(i))
+		}
+	case kind == reflect.Pointer:
+		copied := reflect.New(v.Type().Elem())
+		copied.Elem().Set(v.Elem())
+		v.Set(copied)
+		k.redactInPlace(v.Elem())
+	case kind == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
+		v.Set(reflect.AppendSlice(reflect.Zero(v.Type()), v))
+		for i := range v.Len() {
+			k.redactInPlace(v.Index(i))
+		}
+	}
 }
 
 // filter returns a writer that redacts what passes through it, wherever the
@@ -141,4 +166,8 @@ func (f *keyFilter) Close() error {
 		return err
 	}
 	return f.next.Close()
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

@@ -3,19 +3,20 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/realpath"
 )
 
-// maxLinks is the kernel's own limit.
-const maxLinks = 40
+// MaxPaths is the most paths that one command may ask for.
+const MaxPaths = 64
 
-// locate returns the real path that a call's path leads to. A relative path
+// resolve returns the real path that a call's path leads to. A relative path
 // starts at the workspace, and "~" is the user's home folder.
-func (r *Runner) locate(path string) (string, error) {
+func (r *Runner) resolve(path string) (string, error) {
 	switch {
 	case len(path) >= unix.PathMax:
 		return "", fmt.Errorf("a path is longer than %d bytes", unix.PathMax-1)
@@ -25,36 +26,26 @@ func (r *Runner) locate(path string) (string, error) {
 	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok && r.home != "" {
 		path = r.home + "/" + rest
 	}
-	return resolve(r.workspace, path, func(string) bool { return true })
+	target, err := realpath.Resolve(r.workspace, path, nil)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return target, nil
 }
 
-// resolve follows the links in path as the kernel would from the real folder
-// dir, but only those that follow accepts. It also resolves what does not exist
-// yet, and its errors do not tell what does.
-func resolve(dir, path string, follow func(link string) bool) (string, error) {
-	rest, links := path, 0
-	if filepath.IsAbs(rest) {
-		dir = "/"
+// addPaths resolves the paths that a command asks for.
+func (r *Runner) addPaths(to *needs, read, write []string) error {
+	if len(read)+len(write) > MaxPaths {
+		return fmt.Errorf("a command may ask for at most %d paths; name the folder that holds them", MaxPaths)
 	}
-	for rest != "" {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(dir, name)
-		if name == "" || name == "." || name == ".." || !follow(next) {
-			dir = next
-			continue
-		}
-		target, err := os.Readlink(next)
+	for i, given := range slices.Concat(write, read) {
+		target, err := r.resolve(given)
 		if err != nil {
-			dir = next
-			continue
+			return err
 		}
-		if links++; links > maxLinks {
-			return "", fmt.Errorf("%s: %w", path, unix.ELOOP)
-		}
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			dir = "/"
+		if !slices.ContainsFunc(to.paths, func(other access) bool { return other.target == target }) {
+			to.paths = append(to.paths, access{given: given, target: target, write: i < len(write)})
 		}
 	}
-	return dir, nil
+	return nil
 }

@@ -20,7 +20,13 @@ import (
 	"marex/risk"
 )
 
-const testKey = "sk-test-0123456789abcdef"
+const (
+	testKey = "sk-test-0123456789abcdef"
+
+	toolListDir = "ListDir"
+	toolGlob    = "Glob"
+	toolGrep    = "Grep"
+)
 
 var (
 	yes    = approvals.Answer{Choice: approvals.Once}
@@ -202,12 +208,12 @@ func (r *rig) write(path, content string) checked {
 // misrated makes a call as if the risk engine had given it the level.
 func (r *rig) misrated(level risk.Level, tool string, a args) checked {
 	call := newCall(tool, a)
-	act, err := r.decode(call)
-	if err != nil {
-		r.t.Fatal(err)
+	action := r.decode(call)
+	if action.invalid != nil {
+		r.t.Fatal(action.invalid)
 	}
-	act.assessment = risk.Assessment{Level: level, Reasons: []risk.Reason{{Level: level, Text: "misrated"}}}
-	return checked{r.t, r.perform(r.t.Context(), call, act, nil, nil)}
+	action.Rating = rated(level, "misrated")
+	return checked{r.t, r.result(call, r.invoke(r.t.Context(), call, action, nil))}
 }
 
 type checked struct {

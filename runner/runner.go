@@ -66,16 +66,16 @@ type Runner struct {
 	home      string // the user's, not the jail's
 	warm      warmJail
 	jobs      jobTable
-	files     fileTools
-	spare     spareShell
+	workers   workerPool
 
-	life    context.Context // ends at Close
-	end     context.CancelFunc
-	flights sync.WaitGroup
+	life  context.Context // ends at Close
+	end   context.CancelFunc
+	calls sync.WaitGroup
 
 	mu    sync.Mutex
 	level risk.PermissionLevel
 	keys  keyring
+	tools []Tool // replaced, never changed in place
 }
 
 // New returns a runner. It opens the jail only when something needs it.
@@ -87,7 +87,7 @@ func New(options Options) (*Runner, error) {
 	if options.Environ == nil {
 		options.Environ = os.Environ()
 	}
-	r := &Runner{options: options, workspace: workspace, spare: spareShell{workspace: workspace}}
+	r := &Runner{options: options, workspace: workspace}
 	r.home, _ = realFolder(r.getenv("HOME")) // without a home, "~" is an ordinary name
 	if options.Queue == nil {
 		r.options.Queue = approvals.NewQueue(0)
@@ -97,6 +97,7 @@ func New(options Options) (*Runner, error) {
 		r.options.Grants = approvals.NewGrants(&approvals.MemoryStore{}, places, approvals.Bounds{})
 	}
 	r.level = r.options.Grants.Bounds().Cap(options.Level)
+	r.tools = slices.DeleteFunc(slices.Clone(builtinTools()), func(t Tool) bool { return t.Name == toolWebSearch && options.SearchURL == "" })
 	for _, key := range options.Keys {
 		r.AddKey(key)
 	}
@@ -206,9 +207,8 @@ func (r *Runner) Close() error {
 	r.mu.Lock()
 	r.end()
 	r.mu.Unlock()
-	r.flights.Wait()
-	r.files.close()
-	r.spare.close()
+	r.calls.Wait()
+	r.workers.close()
 	return r.warm.close()
 }
 

@@ -6,12 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"marex/runner/internal/tools"
 )
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -36,7 +37,7 @@ func TestKeysAreRedactedWhereverTheStreamIsSplit(t *testing.T) {
 		for range random.IntN(12) {
 			text += pick(random, "sk-abcabcab", "sk-abc", "-longer", "aaa", "s", "\n", "é", "世", "\xe4", "\xff")
 		}
-		printed := output{live: &liveFeed{show: func(chunk string) {
+		printed := commandOutput{live: &liveFeed{show: func(chunk string) {
 			if !utf8.ValidString(chunk) {
 				t.Errorf("chunk %q of %q", chunk, text)
 			}
@@ -107,12 +108,12 @@ func TestLiveOutputIsRateLimitedAndSaysSo(t *testing.T) {
 }
 
 func TestPumpStopsWhileThePipeIsHeldOpen(t *testing.T) {
-	pipe, writer, err := outputPipe()
+	pipe, writer, err := tools.Pipe(0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer writer.Close()
-	var printed output
+	var printed commandOutput
 	stop := pump(&printed, pipe)
 	if _, err := writer.Write(make([]byte, 300_000)); err != nil {
 		t.Fatal(err)
@@ -136,7 +137,7 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	all := func(string) bool { return true }
+	r := &Runner{workspace: root}
 	random, compared := rand.New(rand.NewPCG(3, 3)), 0
 	for range 2000 {
 		path := "."
@@ -149,49 +150,15 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 		}
 		want, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd()))
 		file.Close()
-		if got, err := resolve(root, path, all); got != want {
+		if got, err := r.resolve(path); got != want {
 			t.Fatalf("%s: got %s, %v; want %s", path, got, err, want)
 		}
 		compared++
 	}
-	if got, _ := resolve(root, "dangling", all); got != root+"/d/new/file" || compared < 1000 {
+	if got, _ := r.resolve("dangling"); got != root+"/d/new/file" || compared < 1000 {
 		t.Errorf("a dangling link gave %s; compared %d", got, compared)
 	}
-	if _, err := resolve(root, "loop/x", all); err == nil {
+	if _, err := r.resolve("loop/x"); err == nil {
 		t.Error("a loop resolved")
 	}
-}
-
-func TestPathsAreFoundInComplaints(t *testing.T) {
-	for line, want := range map[string]string{
-		"bash: line 1: cd: /srv/my data: No such file or directory":                 "/srv/my data",
-		"sh: 1: cd: can't cd to /srv/data":                                          "/srv/data",
-		"sh: 1: /opt/x/tool: not found":                                             "/opt/x/tool",
-		"ls: cannot access '../my notes': No such file or directory":                "../my notes",
-		"stat: cannot statx ‘/srv/é’: No such file or directory":                    "/srv/é",
-		"python3: can't open file '/srv/a.py': [Errno 2] No such file or directory": "/srv/a.py",
-		"go: open /srv/go.mod: no such file or directory":                           "/srv/go.mod",
-		"Error: ENOENT: no such file or directory, stat '/srv/x'":                   "/srv/x",
-		"CMake Error: The source directory /srv/src does not exist.":                "/srv/src",
-		"cat: link: No such file or directory":                                      "link",
-	} {
-		if got := namedPaths(evidence{output: "fine: /srv/other\n" + line}.complaints()); !slices.Contains(got, want) || slices.Contains(got, "/srv/other") {
-			t.Errorf("%s: got %q", line, got)
-		}
-	}
-}
-
-func FuzzComplaints(f *testing.F) {
-	f.Add("ls: cannot access '/a b': No such file", "/a b")
-	f.Add("‘ ' \" `: not found", "/")
-	f.Fuzz(func(t *testing.T, printed, path string) {
-		for _, named := range namedPaths(evidence{output: printed}.complaints()) {
-			if !strings.Contains(printed, named) {
-				t.Fatalf("%q is not in the output", named)
-			}
-		}
-		if mentions(printed, path) && !strings.Contains(printed, filepath.Base(path)) {
-			t.Fatal("a false mention")
-		}
-	})
 }

@@ -76,8 +76,8 @@ func (r *Runner) Restore(ctx context.Context, plan Restoration) (Restoration, er
 // tellJournal names the turn, and has the journal note at once what background jobs have written so far.
 func (r *Runner) tellJournal(turn string) {
 	r.warm.setTurn(turn)
-	if r.jobs.running() > 0 {
-		_ = r.warm.journal() // the next call that can write tries again, and reports the error
+	if r.jobs.running.Load() > 0 {
+		_ = r.warm.journal("") // the next call that can write tries again, and reports the error
 	}
 }
 
@@ -121,31 +121,28 @@ func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journa
 		job.Outside = append(job.Outside, restore.Path(path))
 	}
 	all := append([]string{r.workspace}, outside...)
-	tool, policy := "Diff", jail.Policy{Read: outside}
+	tool, policy := "Diff", Policy{Read: outside}
 	switch task {
 	case restore.PlanUndo, restore.PlanRedo:
 		tool, policy.RevealRead = "Preview", all
 	case restore.Undo:
-		tool, policy = "Undo", jail.Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
+		tool, policy = "Undo", Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
 	case restore.Redo:
-		tool, policy = "Redo", jail.Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
+		tool, policy = "Redo", Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
 	}
 	var text []byte
-	err := r.errand(ctx, errand{
-		origin: FromUser, tool: tool, policy: policy,
-		args: struct {
-			Turn string `json:"turn"`
-		}{turn.Name},
-		run: func(ctx context.Context, open *jail.Jail) (ended jail.Result, err error) {
-			if why := open.Status().Unsupervised; why != "" && policy.WriteWorkspace {
-				return ended, fmt.Errorf("nothing can be restored where no supervisor runs: %s", why)
-			}
-			if task == restore.Diff {
-				job.Hidden = hiddenPaths(open, policy, turn)
-			}
-			text, ended, err = restore.Body.Run(ctx, open, jail.Command{Policy: policy, Unjournaled: true}, job)
-			return ended, err
-		},
+	args := struct {
+		Turn string `json:"turn"`
+	}{turn.Name}
+	err := r.invokeOwn(ctx, Call{Name: tool, Origin: FromUser}, args, policy, func(x *Execution) (ended jail.Result, err error) {
+		if why := x.jail.Status().Unsupervised; why != "" && policy.WriteWorkspace {
+			return ended, fmt.Errorf("nothing can be restored where no supervisor runs: %s", why)
+		}
+		if task == restore.Diff {
+			job.Hidden = hiddenPaths(x.jail, policy.forJail(), turn)
+		}
+		text, ended, err = restore.Body.Run(x.ctx, x.jail, jail.Command{Policy: policy.forJail(), Unjournaled: true}, job)
+		return ended, err
 	})
 	if err != nil {
 		return Restoration{}, err

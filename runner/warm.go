@@ -90,11 +90,28 @@ func (w *warmJail) setTurn(name string) {
 	w.turn, w.begun = name, false
 }
 
-// journal has the jail file changes under the current turn. It is put off
-// until something can write, so that a turn that only reads costs nothing.
-func (w *warmJail) journal() error {
+// ready returns a live jail for a call. The journal is told of a turn only when
+// a call can write, so that a turn that only reads costs nothing.
+func (w *warmJail) ready(turn string, writes bool) (*jail.Jail, error) {
+	for retried := false; ; retried = true {
+		open, err := w.get()
+		if err == nil && writes {
+			err = w.journal(turn)
+		}
+		if retried || open == nil || !errors.Is(err, jail.ErrDied) {
+			return open, err
+		}
+		w.lose(open)
+	}
+}
+
+// journal has the jail file changes under the turn; "" is the current one.
+func (w *warmJail) journal(turn string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if turn != "" && turn != w.turn {
+		w.turn, w.begun = turn, false
+	}
 	if w.begun || w.jail == nil || w.config.Journal == "" || w.jail.Status().Unsupervised != "" {
 		return nil
 	}

@@ -57,7 +57,6 @@ type Proxy struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	slots    chan struct{}
-	clock    stopwatch
 
 	mu       sync.Mutex
 	contacts []Contact
@@ -251,9 +250,7 @@ func (p *Proxy) decide(ctx context.Context, target Target) error {
 	case !p.hasRoom(target):
 		return refusal{fmt.Errorf("%s was refused: this command has already asked for %d hosts", target, maxContacts)}
 	default:
-		p.clock.pause()
 		err = p.options.Decide(ctx, target)
-		p.clock.resume()
 	}
 	p.record(Contact{target, err == nil})
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
@@ -273,20 +272,4 @@ func TestLimits(t *testing.T) {
 		full.slots <- struct{}{}
 	}
 	connect(t, full.Proxy).expect(503, "1024 connections")
-}
-
-func TestTimeoutStandsStillDuringADecision(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := New(Options{Decide: func(context.Context, Target) error { time.Sleep(time.Minute); return nil }})
-		late := errors.New("late")
-		start := time.Now()
-		ctx, cancel := p.WithTimeout(t.Context(), 30*time.Second, late)
-		defer cancel()
-		time.Sleep(10 * time.Second)
-		must(t, p.decide(ctx, Target{}))
-		<-ctx.Done()
-		if took := time.Since(start); took != 90*time.Second || !errors.Is(context.Cause(ctx), late) {
-			t.Fatalf("ended after %v with %v", took, context.Cause(ctx))
-		}
-	})
 }

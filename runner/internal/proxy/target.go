@@ -12,9 +12,12 @@ import (
 	"strings"
 
 	"golang.org/x/net/idna"
+
+	"marex/approvals"
 )
 
-const maxNameBytes = 253
+// maxHostBytes bounds the work on a name, which has at most 253 characters.
+const maxHostBytes = 4 * 253
 
 // Target is a destination that needs a decision.
 type Target struct {
@@ -65,7 +68,7 @@ func defaultPort(scheme string) string {
 // canonicalHost gives each host one spelling, which is then the one asked about, resolved and sent on.
 func canonicalHost(host string) (string, error) {
 	invalid := fmt.Errorf("%.300q is not a host name or an address", host)
-	if len(host) > 4*maxNameBytes {
+	if len(host) > maxHostBytes {
 		return "", invalid
 	}
 	name, err := host, error(nil)
@@ -75,20 +78,21 @@ func canonicalHost(host string) (string, error) {
 		}
 	}
 	name = strings.ToLower(strings.TrimSuffix(name, "."))
-	if address, err := netip.ParseAddr(name); err == nil && address.Zone() == "" {
-		return address.Unmap().String(), nil
-	}
-	labels := strings.Split(name, ".")
-	for _, label := range labels {
-		if label == "" || len(name) > maxNameBytes || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-			return "", invalid
-		}
-	}
-	// Resolvers and proxies read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses.
-	last := labels[len(labels)-1]
-	hex, isHex := strings.CutPrefix(last, "0x")
-	if strings.Trim(last, "0123456789") == "" || isHex && strings.Trim(hex, "0123456789abcdef") == "" {
+	parsed, err := approvals.ParseHost(net.JoinHostPort(name, "1"))
+	if _, addressErr := netip.ParseAddr(name); addressErr != nil && endsInNumber(name) {
 		return "", fmt.Errorf("%q is an address in an unusual spelling: write it as four decimal numbers", host)
 	}
-	return name, nil
+	// A grant may have a wildcard or spaces around it; a destination may not.
+	if err != nil || strings.ContainsAny(name, "* ") || strings.HasSuffix(name, ".") {
+		return "", invalid
+	}
+	name, _, err = net.SplitHostPort(parsed.String())
+	return name, err
+}
+
+// endsInNumber recognises 2130706433, 0x7f.1 and 0177.0.0.1, which resolvers and proxies read as addresses.
+func endsInNumber(name string) bool {
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	hex, isHex := strings.CutPrefix(last, "0x")
+	return last != "" && strings.Trim(last, "0123456789") == "" || isHex && strings.Trim(hex, "0123456789abcdef") == ""
 }

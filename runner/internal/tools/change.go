@@ -18,23 +18,9 @@ const (
 
 // change is a Write or an Edit.
 type change struct {
-	at       place
+	at       location
 	expected Version
 	preview  bool
-}
-
-func (c change) write(args WriteArgs) (Output, error) {
-	return c.apply(func(before snapshot) ([]byte, string, error) {
-		content := []byte(*args.Content)
-		if before.file == nil {
-			return content, fmt.Sprintf("Created %s (%s).", c.at, size(int64(len(content)))), nil
-		}
-		summary := fmt.Sprintf("Wrote %s (%s).", c.at, size(int64(len(content))))
-		if was, is := describeFormat(before.content), describeFormat(content); was != is {
-			summary += fmt.Sprintf(" It was %s and is now %s; Edit keeps a file's format.", was, is)
-		}
-		return content, summary, nil
-	})
 }
 
 func describeFormat(content []byte) string {
@@ -92,12 +78,12 @@ func (c change) apply(compute func(before snapshot) (content []byte, summary str
 	return output, nil
 }
 
-func (p place) stale() error {
+func (p location) stale() error {
 	return fmt.Errorf("%s has changed since it was read: read it again, then repeat the change", p)
 }
 
 // diff returns a unified diff of the decoded texts.
-func diff(at place, before snapshot, content []byte) string {
+func diff(at location, before snapshot, content []byte) string {
 	from, to := "a/"+strings.TrimPrefix(at.String(), "/"), "b/"+strings.TrimPrefix(at.String(), "/")
 	if before.file == nil {
 		from = "/dev/null"

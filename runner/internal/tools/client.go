@@ -6,6 +6,7 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +23,6 @@ const (
 	// idleTime is how long they stay after the last read. A new one takes milliseconds, and each holds megabytes.
 	idleTime    = time.Second
 	readTimeout = 60 * time.Second
-	webTimeout  = 30 * time.Second
 )
 
 // Version identifies a file's content, or its absence. The empty version matches any.
@@ -42,7 +42,7 @@ type Job struct {
 	Version Version
 	// Irreversible is [jail.Command.Irreversible], for Write and Edit.
 	Irreversible func(path, cause string) bool
-	// Proxy carries the connections of the web tools. The caller closes it.
+	// Proxy carries the connections of the web tools. The caller closes it, and limits their time.
 	Proxy *proxy.Proxy
 	// SearchURL is the SearXNG endpoint for WebSearch.
 	SearchURL string
@@ -109,20 +109,25 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	if err := job.Args.Validate(); err != nil {
 		return Output{}, err
 	}
+	args, err := json.Marshal(job.Args)
+	if err != nil {
+		return Output{}, err
+	}
+	tool := job.Args.Tool()
 	req := request{
+		Tool: tool.Name, Args: args,
 		Workspace: []byte(c.workspace), Path: []byte(job.Path),
 		Preview: job.Preview, Version: job.Version, SearchURL: job.SearchURL,
 	}
-	job.Args.put(&req)
 	command := jail.Command{Self: true, Args: []string{workerName}, Policy: job.Policy}
 	switch {
-	case req.WebFetch != nil || req.WebSearch != nil:
+	case tool.Needs.Network():
 		return c.runWeb(ctx, command, req, job.Proxy)
-	case (req.Write != nil || req.Edit != nil) && !job.Preview:
+	case tool.Needs == ChangeFile && !job.Preview:
 		command.Irreversible = job.Irreversible
 		return c.runWrite(ctx, command, req)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, timeout(readTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, TimeoutError(readTimeout))
 	defer cancel()
 	// Without a supervisor, only what was there when a process started is hidden from it.
 	if job.Policy.OpensPaths() || c.jail.Status().Unsupervised != "" {
@@ -131,14 +136,14 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	return c.runWarm(ctx, req)
 }
 
-// timeout is the error of a job that ran out of time.
-type timeout time.Duration
+// TimeoutError is the error of a job that ran out of time.
+type TimeoutError time.Duration
 
-func (t timeout) Error() string {
+func (t TimeoutError) Error() string {
 	return fmt.Sprintf("the tool was stopped after %.0f seconds", time.Duration(t).Seconds())
 }
 
-func (timeout) Unwrap() error { return context.DeadlineExceeded }
+func (TimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
 func (c *Client) runWeb(ctx context.Context, command jail.Command, req request, egress *proxy.Proxy) (Output, error) {
 	if egress == nil {
@@ -150,8 +155,6 @@ func (c *Client) runWeb(ctx context.Context, command jail.Command, req request, 
 			command.Env = append(command.Env, name+"="+value)
 		}
 	}
-	ctx, cancel := egress.WithTimeout(ctx, webTimeout, timeout(webTimeout))
-	defer cancel()
 	return runOnce(ctx, c.jail, command, req)
 }
 

@@ -238,7 +238,7 @@ func TestBody(t *testing.T) {
 		_, _, err := prankBody.Run(t.Context(), j.jail, jail.Command{}, prank)
 		wantError(t, err, words)
 	}
-	ctx, cancel := context.WithTimeoutCause(t.Context(), 100*time.Millisecond, timeout(time.Minute))
+	ctx, cancel := context.WithTimeoutCause(t.Context(), 100*time.Millisecond, TimeoutError(time.Minute))
 	defer cancel()
 	_, _, err = prankBody.Run(ctx, j.jail, jail.Command{}, "hang")
 	wantError(t, err, "stopped after 60 seconds")

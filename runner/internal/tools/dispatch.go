@@ -15,49 +15,45 @@ import (
 func init() { takeOver(workerName, perform) }
 
 // perform runs a request's body.
-func perform(r request) (output Output, err error) {
-	at := place{workspace: string(r.Workspace), path: string(r.Path)}
-	switch {
-	case r.Read != nil:
-		output, err = read(at, *r.Read)
-	case r.Write != nil:
-		output, err = change{at, r.Version, r.Preview}.write(*r.Write)
-	case r.Edit != nil:
-		output, err = change{at, r.Version, r.Preview}.edit(*r.Edit)
-	case r.ListDir != nil:
-		output.Text, err = listDir(at)
-	case r.Glob != nil:
-		output.Text, err = glob(at, *r.Glob)
-	case r.Grep != nil:
-		output.Text, err = grep(at, *r.Grep)
-	case r.WebFetch != nil:
-		output.Text, err = overProxy(func(w web) (string, error) { return w.fetch(*r.WebFetch) })
-	case r.WebSearch != nil:
-		output.Text, err = overProxy(func(w web) (string, error) { return w.search(r.SearchURL, *r.WebSearch) })
-	default:
-		err = errors.New("the request names no tool")
+func perform(r request) (Output, error) {
+	for _, tool := range registry {
+		if tool.Tool().Name == r.Tool {
+			args, err := Decode(tool, r.Args)
+			if err != nil {
+				return Output{}, err
+			}
+			return args.run(r)
+		}
 	}
-	return output, err
+	return Output{}, errors.New("the request names no tool")
 }
 
-// place is the path that a body acts on.
-type place struct{ workspace, path string }
+func (r request) location() location { return location{string(r.Workspace), string(r.Path)} }
+
+func (r request) change() change { return change{r.location(), r.Version, r.Preview} }
+
+func textOutput(text string, err error) (Output, error) { return Output{Text: text}, err }
+
+// location is the path that a body acts on.
+type location struct{ workspace, path string }
 
 // String returns the path as the model should see it.
-func (p place) String() string { return printable(p.relative()) }
+func (p location) String() string { return printable(p.relative()) }
 
 // relative returns the path from the workspace, or the whole path of what is outside it.
-func (p place) relative() string {
+func (p location) relative() string {
 	if p.path == p.workspace {
 		return "."
 	}
 	return strings.TrimPrefix(p.path, p.workspace+"/")
 }
 
-func (p place) join(name string) place { return place{p.workspace, filepath.Join(p.path, name)} }
+func (p location) join(name string) location {
+	return location{p.workspace, filepath.Join(p.path, name)}
+}
 
 // failed words the error of a system call on the path.
-func (p place) failed(step string, err error) error {
+func (p location) failed(step string, err error) error {
 	var errno syscall.Errno
 	if errors.As(err, &errno) {
 		err = errno

@@ -10,7 +10,49 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"marex/risk"
 )
+
+// EditArgs asks for text in a file to be replaced.
+type EditArgs struct {
+	FilePath  string `json:"file_path"`
+	OldString string `json:"old_string"`
+	// NewString is a pointer so that leaving it out does not delete the text.
+	NewString  *string `json:"new_string"`
+	ReplaceAll bool    `json:"replace_all,omitempty"`
+}
+
+// Validate implements [Args].
+func (a EditArgs) Validate() error {
+	switch {
+	case a.OldString == "":
+		return errors.New("old_string is empty: give the text to replace, or use Write to make a whole file")
+	case a.NewString == nil:
+		return errors.New(`new_string is required; give "" to delete the text`)
+	case a.OldString == *a.NewString:
+		return errors.New("old_string and new_string are the same, so there is nothing to change")
+	}
+	return required("file_path", a.FilePath)
+}
+
+// Tool implements [Args].
+func (EditArgs) Tool() Tool {
+	return Tool{
+		Name: "Edit", Level: risk.Medium, Reason: "changes a file", Needs: ChangeFile,
+		Description: "Replace exact text in a file. old_string must match once, unless replace_all; leave out Read's line numbers.",
+		Schema: Schema(`"file_path","old_string","new_string"`,
+			`"file_path":{"type":"string"},"old_string":{"type":"string"},"new_string":{"type":"string"},"replace_all":{"type":"boolean"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a EditArgs) Operands() (subject, path string) { return a.FilePath, a.FilePath }
+
+// Texts implements [Change].
+func (a EditArgs) Texts() (before, after string) { return a.OldString + "\n", *a.NewString + "\n" }
+
+func (a EditArgs) run(r request) (Output, error) { return r.change().edit(a) }
 
 func (c change) edit(args EditArgs) (Output, error) {
 	return c.apply(func(before snapshot) ([]byte, string, error) {

@@ -45,7 +45,7 @@ type file struct {
 
 // open opens a regular file. It never waits for a FIFO or wakes a device, and
 // follows no link that has replaced the file since its path was resolved.
-func (p place) open() (*file, error) {
+func (p location) open() (*file, error) {
 	f := &file{}
 	if unix.Lstat(p.path, &f.stat) == nil && !f.isRegular() {
 		return nil, p.irregular(f.stat.Mode)
@@ -68,7 +68,7 @@ func (p place) open() (*file, error) {
 
 func (f *file) isRegular() bool { return f.stat.Mode&unix.S_IFMT == unix.S_IFREG }
 
-func (p place) irregular(mode uint32) error {
+func (p location) irregular(mode uint32) error {
 	kind := "a device"
 	switch mode & unix.S_IFMT {
 	case unix.S_IFDIR:
@@ -118,7 +118,7 @@ type snapshot struct {
 }
 
 // snapshot reads the whole file, if there is one. The caller must release it.
-func (p place) snapshot() (snapshot, error) {
+func (p location) snapshot() (snapshot, error) {
 	f, err := p.open()
 	if errors.Is(err, fs.ErrNotExist) {
 		return snapshot{version: absent}, nil

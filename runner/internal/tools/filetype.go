@@ -65,7 +65,7 @@ type fileFilter struct {
 	types, include, exclude []string
 }
 
-func newFileFilter(at place, args GrepArgs) (fileFilter, error) {
+func newFileFilter(at location, args GrepArgs) (fileFilter, error) {
 	filter := fileFilter{start: inWorkspace(at)}
 	if args.Type != "" {
 		var known []string

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,9 +46,9 @@ func (w tree) holds(name, want string) {
 }
 
 func (w tree) request(name string, args Args) request {
-	r := request{Workspace: []byte(w.root), Path: []byte(w.path(name))}
-	args.put(&r)
-	return r
+	encoded, err := json.Marshal(args)
+	must(w, err)
+	return request{Tool: args.Tool().Name, Args: encoded, Workspace: []byte(w.root), Path: []byte(w.path(name))}
 }
 
 func (w tree) run(name string, args Args) Output {

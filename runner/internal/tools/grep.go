@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"marex/risk"
 )
 
 const (
@@ -25,6 +27,75 @@ const (
 	searchGCPercent = 400
 	searchMemory    = 64 << 20
 )
+
+// OutputMode is what Grep prints.
+type OutputMode string
+
+// The output modes. The empty one means [ShowContent].
+const (
+	ShowContent OutputMode = "content"
+	ShowFiles   OutputMode = "files_with_matches"
+	ShowCount   OutputMode = "count"
+)
+
+// GrepArgs asks for the lines that match a regular expression.
+type GrepArgs struct {
+	Pattern    string     `json:"pattern"`
+	Path       string     `json:"path,omitempty"`
+	Glob       string     `json:"glob,omitempty"`
+	Type       string     `json:"type,omitempty"`
+	OutputMode OutputMode `json:"output_mode,omitempty"`
+	IgnoreCase bool       `json:"-i,omitempty"`
+	// LineNumbers are shown unless it is false.
+	LineNumbers *bool `json:"-n,omitempty"`
+	After       int   `json:"-A,omitempty"`
+	Before      int   `json:"-B,omitempty"`
+	Around      int   `json:"-C,omitempty"`
+	// Context is another name for Around.
+	Context int `json:"context,omitempty"`
+	// HeadLimit is the most lines to print; 0 means as many as fit.
+	HeadLimit *int `json:"head_limit,omitempty"`
+	// Offset is the number of lines of output to skip.
+	Offset    int  `json:"offset,omitempty"`
+	Multiline bool `json:"multiline,omitempty"`
+}
+
+// Validate implements [Args].
+func (a GrepArgs) Validate() error {
+	switch {
+	case a.OutputMode != "" && a.OutputMode != ShowContent && a.OutputMode != ShowFiles && a.OutputMode != ShowCount:
+		return fmt.Errorf("output_mode must be %s, %s or %s", ShowContent, ShowFiles, ShowCount)
+	case min(a.After, a.Before, a.Around, a.Context) < 0, max(a.After, a.Before, a.Around, a.Context) > maxContextLines:
+		return fmt.Errorf("-A, -B and -C must be from 0 to %d", maxContextLines)
+	case a.HeadLimit != nil && *a.HeadLimit < 0:
+		return errors.New("head_limit cannot be negative")
+	case a.Offset < 0, a.Offset > maxGrepOffset:
+		return fmt.Errorf("offset must be from 0 to %d: narrow the search instead", maxGrepOffset)
+	case len(a.Glob) > maxPatternBytes:
+		return bounded("glob", a.Glob, maxPatternBytes)
+	}
+	return bounded("pattern", a.Pattern, maxPatternBytes)
+}
+
+// Tool implements [Args].
+func (GrepArgs) Tool() Tool {
+	return Tool{
+		Name: "Grep", Level: risk.Low, Reason: "only reads", Needs: SearchWorkspace,
+		Description: "Search workspace files for a regular expression (RE2). Honours .gitignore.",
+		Schema: Schema(`"pattern"`, `"pattern":{"type":"string"},"path":{"type":"string"},`+
+			`"glob":{"type":"string","description":"Only such files, as *.go"},`+
+			`"output_mode":{"type":"string","enum":["content","files_with_matches","count"]},`+
+			`"-i":{"type":"boolean","description":"Ignore case"},`+
+			`"-C":{"type":"integer","description":"Lines of context; also -A and -B"},`+
+			`"-A":{"type":"integer"},"-B":{"type":"integer"},`+
+			`"head_limit":{"type":"integer"},"offset":{"type":"integer"},"multiline":{"type":"boolean"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a GrepArgs) Operands() (subject, path string) { return a.Pattern, a.Path }
+
+func (a GrepArgs) run(r request) (Output, error) { return textOutput(grep(r.location(), a)) }
 
 // search is one run of Grep.
 type search struct {
@@ -45,7 +116,7 @@ type findings struct {
 	err      error
 }
 
-func grep(at place, args GrepArgs) (string, error) {
+func grep(at location, args GrepArgs) (string, error) {
 	m, err := newMatcher(args)
 	if err != nil {
 		return "", err
@@ -74,14 +145,14 @@ func grep(at place, args GrepArgs) (string, error) {
 
 func (s *search) newScanner() *scanner { return &scanner{search: s, buffer: make([]byte, scanBytes)} }
 
-func (s *search) searchFile(at place, r *report) error {
+func (s *search) searchFile(at location, r *report) error {
 	f, err := at.open()
 	if err != nil {
 		return err
 	}
 	defer f.close()
 	scanner := s.newScanner()
-	if err := scanner.scan(f, func() place { return at }); err != nil && len(scanner.found) == 0 {
+	if err := scanner.scan(f, func() location { return at }); err != nil && len(scanner.found) == 0 {
 		return at.failed("search", err)
 	} else if err != nil {
 		r.problems = []string{fmt.Sprintf("%s (%v)", at, err)}
@@ -91,7 +162,7 @@ func (s *search) searchFile(at place, r *report) error {
 }
 
 // searchFolder walks in one goroutine, searches batches in several, and reports in the order of the walk.
-func (s *search) searchFolder(at place, filter fileFilter, r *report) error {
+func (s *search) searchFolder(at location, filter fileFilter, r *report) error {
 	type task struct {
 		batch
 		done chan findings
@@ -145,7 +216,7 @@ func (s *scanner) scanBatch(b batch) findings {
 		if fd < 0 {
 			continue
 		}
-		if file := func() place { return b.start.join(b.files[i].path) }; !s.isFull() {
+		if file := func() location { return b.start.join(b.files[i].path) }; !s.isFull() {
 			if err := s.scan(descriptor(fd), file); err != nil && !errors.Is(err, errBinary) {
 				found.problems = append(found.problems, fmt.Sprintf("%s (%v)", file(), err))
 			}

@@ -25,12 +25,12 @@ type ignoreFile struct {
 
 // rulesAbove returns the rules of the folders that lead to start. Those that
 // ignore start itself are dropped, since it was asked for by name.
-func rulesAbove(start place) ignoreRules {
+func rulesAbove(start location) ignoreRules {
 	var rules ignoreRules
 	if start.path == start.workspace || path.IsAbs(start.relative()) {
 		return rules
 	}
-	folder := place{start.workspace, start.workspace}
+	folder := location{start.workspace, start.workspace}
 	for name := range strings.SplitSeq(start.relative(), "/") {
 		rules = rules.within(folder, func(name string) bool {
 			_, err := os.Lstat(folder.join(name).path)
@@ -45,7 +45,7 @@ func rulesAbove(start place) ignoreRules {
 }
 
 // within returns the rules for a folder's entries, given those that applied to the folder.
-func (r ignoreRules) within(folder place, has func(name string) bool) ignoreRules {
+func (r ignoreRules) within(folder location, has func(name string) bool) ignoreRules {
 	var names []string
 	if has(".git") { // an outer repository's rules stop at an inner one
 		r, names = ignoreRules{}, []string{".git/info/exclude"}
@@ -70,7 +70,7 @@ func (r ignoreRules) within(folder place, has func(name string) bool) ignoreRule
 	return r
 }
 
-func (r ignoreRules) ignores(folder place, name string, isFolder bool) bool {
+func (r ignoreRules) ignores(folder location, name string, isFolder bool) bool {
 	if len(r.files) == 0 {
 		return false
 	}
@@ -81,6 +81,6 @@ func (r ignoreRules) ignores(folder place, name string, isFolder bool) bool {
 }
 
 // inWorkspace returns the path from the workspace, which is empty for the workspace itself.
-func inWorkspace(p place) string {
+func inWorkspace(p location) string {
 	return strings.TrimPrefix(strings.TrimPrefix(p.path, p.workspace), "/")
 }

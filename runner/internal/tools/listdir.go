@@ -8,9 +8,33 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"marex/risk"
 )
 
-func listDir(at place) (string, error) {
+// ListDirArgs asks for the entries of a folder.
+type ListDirArgs struct {
+	Path string `json:"path,omitempty"`
+}
+
+// Validate implements [Args].
+func (ListDirArgs) Validate() error { return nil }
+
+// Tool implements [Args].
+func (ListDirArgs) Tool() Tool {
+	return Tool{
+		Name: "ListDir", Level: risk.Low, Reason: "only reads", Needs: ReadFolder,
+		Description: "List a folder, by default the workspace.",
+		Schema:      Schema("", `"path":{"type":"string"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a ListDirArgs) Operands() (subject, path string) { return a.Path, a.Path }
+
+func (a ListDirArgs) run(r request) (Output, error) { return textOutput(listDir(r.location())) }
+
+func listDir(at location) (string, error) {
 	entries, err := at.entries()
 	if err != nil {
 		return "", err
@@ -43,7 +67,7 @@ func listDir(at place) (string, error) {
 }
 
 // entries lists a folder in the order of its names.
-func (p place) entries() ([]fs.DirEntry, error) {
+func (p location) entries() ([]fs.DirEntry, error) {
 	entries, err := os.ReadDir(p.path)
 	if errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("%s is not a folder", p)

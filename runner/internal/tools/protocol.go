@@ -2,6 +2,7 @@ package tools
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,22 +24,15 @@ const (
 	maxRequestBytes = math.MaxInt32
 )
 
-// request is a job as a worker sees it. One of the tools' fields is set.
+// request is a job as a worker sees it.
 type request struct {
+	Tool string
+	Args json.RawMessage
 	// Paths are bytes because JSON would mangle a string that is not UTF-8.
 	Workspace, Path []byte
 	Preview         bool    `json:",omitempty"`
 	Version         Version `json:",omitempty"`
 	SearchURL       string  `json:",omitempty"`
-
-	Read      *ReadArgs      `json:",omitempty"`
-	Write     *WriteArgs     `json:",omitempty"`
-	Edit      *EditArgs      `json:",omitempty"`
-	ListDir   *ListDirArgs   `json:",omitempty"`
-	Glob      *GlobArgs      `json:",omitempty"`
-	Grep      *GrepArgs      `json:",omitempty"`
-	WebFetch  *WebFetchArgs  `json:",omitempty"`
-	WebSearch *WebSearchArgs `json:",omitempty"`
 }
 
 // Error is the failure of a body.

@@ -9,6 +9,8 @@ import (
 	"io"
 	"strconv"
 	"unicode/utf8"
+
+	"marex/risk"
 )
 
 const (
@@ -19,7 +21,38 @@ const (
 	skippedLineBytes = 64 << 20
 )
 
-func read(at place, args ReadArgs) (Output, error) {
+// ReadArgs asks for lines of a file. Offset counts from 1; 0 means the default for either.
+type ReadArgs struct {
+	FilePath string `json:"file_path"`
+	Offset   int    `json:"offset,omitempty"`
+	Limit    int    `json:"limit,omitempty"`
+}
+
+// Validate implements [Args].
+func (a ReadArgs) Validate() error {
+	if a.Offset < 0 || a.Limit < 0 {
+		return errors.New("offset and limit cannot be negative: offset is the first line to show, counted from 1")
+	}
+	return required("file_path", a.FilePath)
+}
+
+// Tool implements [Args].
+func (ReadArgs) Tool() Tool {
+	return Tool{
+		Name: "Read", Level: risk.Low, Reason: "only reads", Needs: ReadFile,
+		Description: "Read a text file, with line numbers. Paths are relative to the workspace, or absolute.",
+		Schema: Schema(`"file_path"`, `"file_path":{"type":"string"},`+
+			`"offset":{"type":"integer","description":"First line, from 1"},`+
+			`"limit":{"type":"integer","description":"Number of lines"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a ReadArgs) Operands() (subject, path string) { return a.FilePath, a.FilePath }
+
+func (a ReadArgs) run(r request) (Output, error) { return read(r.location(), a) }
+
+func read(at location, args ReadArgs) (Output, error) {
 	f, err := at.open()
 	if err != nil {
 		return Output{}, err

@@ -18,10 +18,10 @@ import (
 // errKeepInode says that no new file can stand in for the old one.
 var errKeepInode = errors.New("the file cannot be replaced")
 
-// save gives the file its new content. A complete copy is renamed into place
+// save gives the file its new content. A complete copy is renamed into location
 // where it can be, so that no failure or kill leaves half a file. A file with
 // other hard links, or whose owner or attributes cannot be copied, is overwritten.
-func (p place) save(before snapshot, content []byte) error {
+func (p location) save(before snapshot, content []byte) error {
 	if suffix := jail.TempName(""); strings.HasSuffix(p.path, suffix) {
 		return fmt.Errorf("cannot write %s: names that end in %s are for files that are being saved; choose another", p, suffix)
 	}
@@ -54,7 +54,7 @@ func create(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	d, err := newDraft(path, 0o666)
+	d, err := newTempFile(path, 0o666)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func create(path string, content []byte) error {
 }
 
 func substitute(path string, before snapshot, content []byte) error {
-	d, err := newDraft(path, 0o600)
+	d, err := newTempFile(path, 0o600)
 	if err != nil {
 		return keepInodeOn(err, unix.EACCES, unix.EPERM, unix.EROFS, unix.ENAMETOOLONG)
 	}
@@ -84,7 +84,7 @@ func substitute(path string, before snapshot, content []byte) error {
 	if err := d.fill(content); err != nil {
 		return err
 	}
-	if d.imitate(before.file) != nil {
+	if d.copyMetadata(before.file) != nil {
 		return errKeepInode
 	}
 	if !d.named {
@@ -145,17 +145,17 @@ func overwrite(path string, before snapshot, content []byte) error {
 	return err
 }
 
-// draft is new content on its way to a path. It has no name until it is
+// tempFile is new content on its way to a path. It has no name until it is
 // complete, unless the file system lacks O_TMPFILE.
-type draft struct {
+type tempFile struct {
 	*os.File
 	path string
-	// named reports whether the draft stands at the path's temporary name.
+	// named reports whether the temporary file stands at the path's temporary name.
 	named bool
 }
 
-func newDraft(path string, mode fs.FileMode) (*draft, error) {
-	d := &draft{path: path}
+func newTempFile(path string, mode fs.FileMode) (*tempFile, error) {
+	d := &tempFile{path: path}
 	var err error
 	d.File, err = os.OpenFile(filepath.Dir(path), os.O_WRONLY|unix.O_TMPFILE, mode)
 	if err != nil {
@@ -168,7 +168,7 @@ func newDraft(path string, mode fs.FileMode) (*draft, error) {
 }
 
 // claimTemp creates the temporary name, in place of one that a killed call left.
-func (d *draft) claimTemp(create func() error) error {
+func (d *tempFile) claimTemp(create func() error) error {
 	err := create()
 	if errors.Is(err, fs.ErrExist) {
 		if err = unix.Unlink(jail.TempName(d.path)); err == nil {
@@ -179,7 +179,7 @@ func (d *draft) claimTemp(create func() error) error {
 	return err
 }
 
-func (d *draft) fill(content []byte) error {
+func (d *tempFile) fill(content []byte) error {
 	if _, err := d.Write(content); err != nil {
 		return err
 	}
@@ -189,8 +189,8 @@ func (d *draft) fill(content []byte) error {
 	return nil
 }
 
-// imitate gives the draft the owner, extended attributes (and so ACL) and mode of the original.
-func (d *draft) imitate(original *file) error {
+// copyMetadata gives the temporary file the owner, extended attributes (and so ACL) and mode of the original.
+func (d *tempFile) copyMetadata(original *file) error {
 	fd := int(d.Fd())
 	var own unix.Stat_t
 	if err := unix.Fstat(fd, &own); err != nil {
@@ -239,17 +239,17 @@ func attributes(fd int) map[string]string {
 	return values
 }
 
-func (d *draft) link(path string) error {
+func (d *tempFile) link(path string) error {
 	return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(int(d.Fd())), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
-func (d *draft) rename() error {
+func (d *tempFile) rename() error {
 	err := os.Rename(jail.TempName(d.path), d.path)
 	d.named = err != nil
 	return err
 }
 
-func (d *draft) discard() {
+func (d *tempFile) discard() {
 	d.Close()
 	if d.named {
 		_ = unix.Unlink(jail.TempName(d.path)) // the next write of the path would remove it too

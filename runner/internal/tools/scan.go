@@ -23,7 +23,7 @@ type scanner struct {
 	found  []string
 
 	// The state of the current file.
-	file    func() place
+	file    func() location
 	name    string
 	matches int
 	// number is that of the next line, and printed that of the last one printed.
@@ -35,7 +35,7 @@ type scanner struct {
 }
 
 // scan searches one file. The file's place is worked out only if something is printed.
-func (s *scanner) scan(r io.Reader, file func() place) error {
+func (s *scanner) scan(r io.Reader, file func() location) error {
 	s.file, s.name, s.matches, s.number, s.printed, s.owed, s.recent = file, "", 0, 1, 0, 0, nil
 	err := s.eachChunk(r, s.scanChunk)
 	switch {

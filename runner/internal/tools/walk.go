@@ -19,7 +19,7 @@ const (
 
 // batch is a run of the files that a walk finds.
 type batch struct {
-	start place
+	start location
 	files []listed
 }
 
@@ -45,7 +45,7 @@ type walker struct {
 
 // A branch is a folder that the walk has yet to visit.
 type branch struct {
-	place
+	location
 	// prefix is its path from the start of the walk, with a final slash.
 	prefix string
 	// rules are those of the folder above.
@@ -54,14 +54,14 @@ type branch struct {
 	files  []listed
 }
 
-func (w walker) walk(start place) error {
+func (w walker) walk(start location) error {
 	entries, err := start.entries()
 	if err != nil {
 		return err
 	}
 	w.pending = batch{start: start}
 	// The branch to visit next is the last.
-	stack := w.push(nil, branch{place: start, rules: rulesAbove(start)}, entries)
+	stack := w.push(nil, branch{location: start, rules: rulesAbove(start)}, entries)
 	for len(stack) > 0 {
 		next := stack[len(stack)-1]
 		if !next.listed {
@@ -133,7 +133,7 @@ func entriesOf(fd int, path string) []fs.DirEntry {
 
 // push puts a branch with its files on the stack, on top of the folders in it.
 func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch {
-	rules := b.rules.within(b.place, func(name string) bool {
+	rules := b.rules.within(b.location, func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
 	})
 	first := len(stack)
@@ -141,10 +141,10 @@ func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch 
 		switch name, fromStart := entry.Name(), b.prefix+entry.Name(); {
 		case name == ".git", name == recordsFolder:
 		case entry.IsDir():
-			if w.enter(fromStart) && !rules.ignores(b.place, name, true) {
-				stack = append(stack, branch{place: b.join(name), prefix: fromStart + "/", rules: rules})
+			if w.enter(fromStart) && !rules.ignores(b.location, name, true) {
+				stack = append(stack, branch{location: b.join(name), prefix: fromStart + "/", rules: rules})
 			}
-		case w.want(fromStart) && !rules.ignores(b.place, name, false):
+		case w.want(fromStart) && !rules.ignores(b.location, name, false):
 			b.files = append(b.files, listed{fromStart, !entry.Type().IsRegular()})
 		}
 	}

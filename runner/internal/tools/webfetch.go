@@ -19,9 +19,41 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 	"golang.org/x/net/html/charset"
+
+	"marex/risk"
 )
 
 const maxCellSpan = 100
+
+// WebFetchArgs asks for a page.
+type WebFetchArgs struct {
+	URL string `json:"url"`
+}
+
+// Validate implements [Args].
+func (a WebFetchArgs) Validate() error {
+	if err := bounded("url", a.URL, maxURLBytes); err != nil {
+		return err
+	}
+	_, err := parseWebURL(a.URL)
+	return err
+}
+
+// Tool implements [Args].
+func (WebFetchArgs) Tool() Tool {
+	return Tool{
+		Name: "WebFetch", Level: risk.Medium, Reason: "uses the network", Needs: Web,
+		Description: "Fetch a web page as Markdown.",
+		Schema:      Schema(`"url"`, `"url":{"type":"string"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a WebFetchArgs) Operands() (subject, path string) { return a.URL, "" }
+
+func (a WebFetchArgs) run(request) (Output, error) {
+	return textOutput(overProxy(func(w web) (string, error) { return w.fetch(a) }))
+}
 
 func (w web) fetch(args WebFetchArgs) (string, error) {
 	address, err := parseWebURL(args.URL)

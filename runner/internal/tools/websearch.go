@@ -5,9 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"marex/risk"
 )
 
 const maxSearchResults = 10
+
+// WebSearchArgs asks a search engine.
+type WebSearchArgs struct {
+	Query string `json:"query"`
+}
+
+// Validate implements [Args].
+func (a WebSearchArgs) Validate() error {
+	return bounded("query", strings.TrimSpace(a.Query), maxURLBytes/4)
+}
+
+// Tool implements [Args].
+func (WebSearchArgs) Tool() Tool {
+	return Tool{
+		Name: "WebSearch", Level: risk.Medium, Reason: "uses the network", Needs: SearchEngine,
+		Description: "Search the web.",
+		Schema:      Schema(`"query"`, `"query":{"type":"string"}`),
+	}
+}
+
+// Operands implements [Args].
+func (a WebSearchArgs) Operands() (subject, path string) { return a.Query, "" }
+
+func (a WebSearchArgs) run(r request) (Output, error) {
+	return textOutput(overProxy(func(w web) (string, error) { return w.search(r.SearchURL, a) }))
+}
 
 func (w web) search(endpoint string, args WebSearchArgs) (string, error) {
 	address, err := parseWebURL(endpoint)

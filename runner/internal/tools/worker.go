@@ -25,8 +25,8 @@ type worker struct {
 func startWorker(j *jail.Jail, command jail.Command) (*worker, error) {
 	w := &worker{}
 	var err error
-	if w.stdin, command.Stdin, err = pipe(1); err == nil {
-		if w.stdout, command.Stdout, err = pipe(0); err == nil {
+	if w.stdin, command.Stdin, err = Pipe(1); err == nil {
+		if w.stdout, command.Stdout, err = Pipe(0); err == nil {
 			// Neither end of this one blocks, since it is read only once the process has gone.
 			w.stderr, command.Stderr, err = os.Pipe()
 		}
@@ -44,9 +44,9 @@ func startWorker(j *jail.Jail, command jail.Command) (*worker, error) {
 	return w, nil
 }
 
-// pipe returns the numbered end of a new pipe, which takes deadlines, and the
-// other end, which blocks and so spares the worker a trip through the poller.
-func pipe(end int) (ours, theirs *os.File, err error) {
+// Pipe returns the numbered end of a new pipe, which takes deadlines, and the
+// other end, which blocks, as programs expect.
+func Pipe(end int) (ours, theirs *os.File, err error) {
 	var fds [2]int
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return nil, nil, err

@@ -1,4 +1,4 @@
-package runner
+package notes
 
 import (
 	"path/filepath"
@@ -12,17 +12,17 @@ const (
 	maxCandidates = 40
 )
 
-// evidence is what is known of a command that has ended.
-type evidence struct {
-	command string
-	output  string
-	// args is set, and output is not, when the output went straight to the user.
-	args   []string
-	failed bool
+// Evidence is what is known of a command that has ended.
+type Evidence struct {
+	Command string
+	Output  string
+	// Args is set, and Output is not, when the output went straight to the user.
+	Args   []string
+	Failed bool
 }
 
-// complaints returns the last lines of output that sound like a path or an address out of reach.
-func (e evidence) complaints() []string {
+// complaints returns the last lines of output that sound like a path or an address that could not be used.
+func (e Evidence) complaints() []string {
 	phrases := []string{
 		"permission denied", "not permitted", "read-only file system", "no such file", ": not found", "cannot find",
 		"does not exist", "can't cd", "can't open", "cannot open", "cannot create", "directory nonexistent",
@@ -31,13 +31,13 @@ func (e evidence) complaints() []string {
 		"could not resolve", "name resolution",
 	}
 	// Most output has none, and searching all of it at once is the quick way to find that out.
-	lower := strings.ToLower(e.output)
+	lower := strings.ToLower(e.Output)
 	phrases = slices.DeleteFunc(phrases, func(phrase string) bool { return !strings.Contains(lower, phrase) })
 	if len(phrases) == 0 {
 		return nil
 	}
 	var lines []string
-	for line := range strings.Lines(e.output) {
+	for line := range strings.Lines(e.Output) {
 		if containsAny(strings.ToLower(line), phrases...) {
 			lines = append(lines, strings.TrimSpace(line))
 		}
@@ -46,14 +46,14 @@ func (e evidence) complaints() []string {
 }
 
 // silentPaths returns the paths that a command names, for when it has failed with nothing else to go by.
-func (e evidence) silentPaths() []string {
-	if !e.failed || e.output != "" {
+func (e Evidence) silentPaths() []string {
+	if !e.Failed || e.Output != "" {
 		return nil
 	}
 	var paths []string
-	words := strings.FieldsFunc(e.command, func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()<>", r) })
-	if e.args != nil && !strings.HasSuffix(e.args[0], "sh") {
-		words = e.args
+	words := strings.FieldsFunc(e.Command, func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()<>", r) })
+	if e.Args != nil && !strings.HasSuffix(e.Args[0], "sh") {
+		words = e.Args
 	}
 	for _, word := range words {
 		if len(paths) < maxCandidates && len(word) > 1 && (word[0] == '/' || strings.HasPrefix(word, "../")) {

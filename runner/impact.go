@@ -1,47 +1,32 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"marex/approvals"
 	"marex/jail"
 	"marex/risk"
+	"marex/runner/internal/notes"
 	"marex/runner/internal/restore"
 )
 
 const (
-	// stakeTime is the longest that a prompt waits to say what is at stake.
-	stakeTime = 3 * time.Second
+	// impactTimeout is the longest that a prompt waits to say what is at stake.
+	impactTimeout = 3 * time.Second
 	// maxGitListing is the most that is read of a list of files from git.
 	maxGitListing = 8 << 20
-	// namesShown is how many paths a sentence names before it counts the rest.
-	namesShown = 5
 )
 
-// summarize returns the last line of a Bash result; "" if the command changed nothing.
-func (r *Runner) summarize(c Changes) string {
-	total := c.Created + c.Modified + c.Deleted
-	if total == 0 {
-		return ""
-	}
-	var counts []string
-	for i, count := range []int{c.Created, c.Modified, c.Deleted} {
-		if count > 0 {
-			counts = append(counts, fmt.Sprint(count, []string{" created", " modified", " deleted"}[i]))
-		}
-	}
-	return fmt.Sprintf("Changed %s (%s): %s", plural(total, "path"), strings.Join(counts, ", "), r.someOf(c.Paths, total))
-}
-
-// stakes says what a dangerous command would lose, as far as its text tells what it aims at.
-func (r *Runner) stakes(ctx context.Context, assessment risk.Assessment) []string {
-	ctx, cancel := context.WithTimeout(ctx, stakeTime)
+// impact says what a dangerous command would lose, as far as its text tells what it aims at.
+func (r *Runner) impact(ctx context.Context, assessment risk.Assessment) []string {
+	ctx, cancel := context.WithTimeout(ctx, impactTimeout)
 	defer cancel()
 	patterns := r.targetPatterns(assessment.Targets())
 	if len(patterns) == 0 {
@@ -56,16 +41,16 @@ func (r *Runner) stakes(ctx context.Context, assessment risk.Assessment) []strin
 		atLeast = "at least "
 	}
 	sentences := []string{fmt.Sprintf("At stake: %s%s (%s) in what the command aims at.",
-		atLeast, plural(int(tally.Files), "file"), roughSize(tally.Bytes))}
+		atLeast, notes.Count(int(tally.Files), "file"), notes.Size(tally.Bytes))}
 	switch work, err := r.uncommitted(ctx, patterns); {
 	case err != nil || tally.Files == 0: // not a repository
 	case len(work) == 0:
 		sentences = append(sentences, "None holds uncommitted work, ignored files aside.")
 	default:
-		sentences = append(sentences, fmt.Sprintf("Uncommitted work is in %s: %s", plural(len(work), "file"), r.someOf(work, len(work))))
+		sentences = append(sentences, fmt.Sprintf("Uncommitted work is in %s: %s", notes.Count(len(work), "file"), notes.Paths(r.workspace, work, len(work))))
 	}
 	if tally.Bytes > r.warm.quota {
-		sentences = append(sentences, "That is more than undo can keep ("+quotaSetting+").")
+		sentences = append(sentences, "That is more than undo can keep ("+notes.QuotaSetting+").")
 	}
 	return sentences
 }
@@ -94,15 +79,12 @@ func (r *Runner) countFiles(ctx context.Context, patterns []string) (tally resto
 	for i, pattern := range patterns {
 		request[i] = restore.Path(pattern)
 	}
-	err = r.errand(ctx, errand{
-		origin: FromMarex, tool: "Count",
-		args: struct {
-			Paths []string `json:"paths"`
-		}{patterns},
-		run: func(ctx context.Context, open *jail.Jail) (ended jail.Result, err error) {
-			tally, ended, err = restore.Count.Run(ctx, open, jail.Command{}, request)
-			return ended, err
-		},
+	args := struct {
+		Paths []string `json:"paths"`
+	}{patterns}
+	err = r.invokeOwn(ctx, Call{Name: "Count", Origin: FromMarex}, args, Policy{}, func(x *Execution) (ended jail.Result, err error) {
+		tally, ended, err = restore.Count.Run(x.ctx, x.jail, x.command(), request)
+		return ended, err
 	})
 	return tally, err
 }
@@ -128,39 +110,27 @@ func (r *Runner) uncommitted(ctx context.Context, patterns []string) (work []str
 	return slices.Compact(work), nil
 }
 
-// someOf names the first few of total paths on one line.
-func (r *Runner) someOf(paths []string, total int) string {
-	const longName = 120
-	var names []string
-	for _, path := range paths[:min(len(paths), namesShown)] {
-		name := strings.TrimPrefix(path, r.workspace+"/")
-		if len(name) > longName {
-			name = "..." + name[len(name)-longName:]
+// capture returns what a command prints on stdout, under the policy that only reads the workspace.
+func (r *Runner) capture(ctx context.Context, limit int, argv ...string) (printed []byte, err error) {
+	err = r.invokeOwn(ctx, Call{Name: toolExec, Origin: FromMarex}, execArgs{argv}, Policy{}, func(x *Execution) (jail.Result, error) {
+		process, pipe, err := x.startPiped(x.command(argv...), false)
+		if err != nil {
+			return jail.Result{}, err
 		}
-		if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
-			name = quoted
+		defer pipe.Close()
+		defer context.AfterFunc(x.ctx, func() { pipe.Close() })()
+		printed, err = io.ReadAll(io.LimitReader(pipe, int64(limit)+1))
+		if err == nil && len(printed) > limit {
+			err = fmt.Errorf("%s printed more than %d bytes", argv[0], limit)
 		}
-		names = append(names, name)
-	}
-	if total > len(names) {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), total-len(names))
-	}
-	return strings.Join(names, ", ")
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
-func roughSize(bytes int64) string {
-	switch {
-	case bytes < 1e3:
-		return plural(int(bytes), "byte")
-	case bytes < 1e6:
-		return fmt.Sprintf("%d kB", bytes/1e3)
-	}
-	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+		if err != nil {
+			process.Kill()
+		}
+		ended, waitErr := x.wait(process)
+		if err = cmp.Or(err, waitErr); err == nil && ended.Status != 0 {
+			err = fmt.Errorf("%s: exit status %d", argv[0], ended.Status)
+		}
+		return ended, err
+	})
+	return printed, err
 }

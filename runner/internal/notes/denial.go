@@ -1,0 +1,128 @@
+package notes
+
+import (
+	"fmt"
+	"strings"
+
+	"marex/approvals"
+	"marex/jail"
+	"marex/jail/shellquote"
+)
+
+// Denial names the path or address, the rule and the way to ask. Its words
+// are the same whether or not the path exists.
+func (e Explainer) Denial(denial jail.Denial) string {
+	target, detail := denial.Target, ""
+	if denial.Detail != "" {
+		detail = " (" + denial.Detail + ")"
+	}
+	refused := "The jail refused to read " + target
+	if denial.Write {
+		refused = "The jail refused to change " + target
+	}
+	switch denial.Rule {
+	case jail.RuleOutside:
+		return target + " is outside the workspace, so the jail keeps it shut, whether or not it exists. " + e.howToAsk(denial)
+	case ruleHostTemp:
+		return "The jail has a /tmp of its own, and the host's is outside the workspace. The host's " +
+			target + " stays shut, whether or not it exists. " + e.howToAsk(denial)
+	case ruleHostHome:
+		return "The jail has a home folder of its own, and the real one is outside the workspace. If you mean " +
+			target + ", write that path in full. " + e.howToAsk(denial)
+	case jail.RuleReadOnly:
+		return refused + ": " + e.whyReadOnly(denial)
+	case jail.RuleHidden:
+		return refused + detail + ": that name is hidden, whether or not such a file exists. " + e.howToAsk(denial)
+	case jail.RuleGit:
+		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + e.howToChangeGitState(denial)
+	case jail.RuleSealed:
+		return refused + ": it belongs to marex's own records and settings, which no approval opens."
+	case jail.RuleNetwork:
+		switch {
+		case e.Tightest:
+			return "The jail refused a connection to " + target + "."
+		case strings.HasSuffix(target, ":53"):
+			return "The jail has no DNS. Names are resolved only by the proxy in HTTP_PROXY and HTTPS_PROXY, for approved hosts. " +
+				"Use an HTTP(S) URL, or a program that honours those variables."
+		case !e.Network:
+			return "The jail refused a connection to " + target + ": the command was rated as only reading, so it had no network. " +
+				"To give it that, " + rerunAsMedium + "."
+		}
+		return "The jail refused a direct connection to " + target + detail + ": the only way out is the proxy in " +
+			"HTTP_PROXY and HTTPS_PROXY, to approved hosts. Use an HTTP(S) URL, or a program that honours those variables."
+	case jail.RuleHostPort:
+		return "The jail refused a connection to " + target + ": it has a loopback of its own. " + e.howToReachPort(target)
+	case jail.RuleSocket:
+		return "The jail refused the Unix socket " + target + ": the host's sockets cannot be reached, even with approval. " +
+			"The user can run the command outside marex."
+	case jail.RuleProcess:
+		return "The jail refused access to process " + target + ": a call can reach only its own processes. " +
+			"A background job is stopped with Job."
+	case jail.RuleIrreversible:
+		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, or raise " +
+			QuotaSetting + " in the configuration."
+	default:
+		return refused + detail + "."
+	}
+}
+
+func (e Explainer) whyReadOnly(denial jail.Denial) string {
+	switch inside := approvals.Within(denial.Target, e.Workspace); {
+	case inside && e.CommandLine:
+		return "the workspace is read-only. To allow it, leave out --read-only."
+	case inside && !e.Policy.WriteWorkspace:
+		return "the command was rated as only reading, so the workspace was read-only. To let it write, " + rerunAsMedium + "."
+	case inside:
+		return "it is read-only in this jail."
+	default:
+		return "it is outside the workspace, and open for reading only. " + e.howToAsk(denial)
+	}
+}
+
+func (e Explainer) howToAsk(denial jail.Denial) string {
+	path, inside := denial.Target, approvals.Within(denial.Target, e.Workspace)
+	if !inside && e.Grants.CheckPath(path) != nil {
+		return "The administrator's policy does not let it be opened."
+	}
+	switch {
+	case e.Tightest: // no way of asking helps; a later note says what does
+		return ""
+	case e.CommandLine && denial.Write:
+		return "To allow it, add --allow-write " + shellquote.Join(path)
+	case e.CommandLine:
+		return "To allow it, add --allow-read " + shellquote.Join(path) + " (or --allow-write)"
+	case denial.Write:
+		return fmt.Sprintf("To ask the user, run the command again with write_paths: [%q].", path)
+	default:
+		return fmt.Sprintf("To ask the user, run the command again with read_paths: [%q] (or write_paths, to change it).", path)
+	}
+}
+
+// howToChangeGitState suggests an approval only for a protected path: for an ordinary one, it would not help.
+func (e Explainer) howToChangeGitState(denial jail.Denial) string {
+	if e.Jail.Check(jail.Policy{WriteWorkspace: true, Write: []string{denial.Target}}, denial.Target, true) == nil {
+		return "The user can do this outside marex."
+	}
+	return e.howToAsk(denial)
+}
+
+func (e Explainer) howToReachPort(host string) string {
+	switch {
+	case e.Tightest:
+		return ""
+	case e.CommandLine:
+		return "To reach a server on the host, add --allow-host " + host
+	case !e.Network:
+		return fmt.Sprintf("To reach a server on the host, the user must have %q in networkAllow; then %s.", host, rerunAsMedium)
+	default:
+		return fmt.Sprintf("To reach a server on the host, ask the user to add %q to networkAllow.", host)
+	}
+}
+
+// MayMeanJailTemp reports whether a path may be meant for the jail's own /tmp rather than
+// the host's. Where the workspace is in /tmp, the paths of its neighbours are not.
+func (e Explainer) MayMeanJailTemp(path string) bool {
+	rest, inTemp := strings.CutPrefix(path, "/tmp/")
+	top, _, _ := strings.Cut(rest, "/")
+	return inTemp && e.Jail.Status().Temp == "/tmp" && !approvals.Within(e.Workspace, "/tmp/"+top)
+}

@@ -58,10 +58,7 @@ func (r *Runner) impact(ctx context.Context, assessment risk.Assessment) []strin
 // targetPatterns makes the targets absolute, and drops what lies outside the workspace.
 func (r *Runner) targetPatterns(targets []string) (patterns []string) {
 	for _, target := range targets {
-		if rest, ok := strings.CutPrefix(target+"/", "~/"); ok {
-			target = r.home + "/" + rest
-		}
-		if !filepath.IsAbs(target) {
+		if target = r.expandHome(target); !filepath.IsAbs(target) {
 			target = r.workspace + "/" + target
 		}
 		switch target = filepath.Clean(target); {

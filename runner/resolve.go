@@ -23,14 +23,18 @@ func (r *Runner) resolve(path string) (string, error) {
 	case strings.ContainsRune(path, 0):
 		return "", errors.New("a path cannot hold a NUL byte")
 	}
-	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok && r.home != "" {
-		path = r.home + "/" + rest
-	}
-	target, err := realpath.Resolve(r.workspace, path, nil)
+	target, err := realpath.Resolve(r.workspace, r.expandHome(path), nil)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	return target, nil
+}
+
+func (r *Runner) expandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok && r.home != "" {
+		return r.home + "/" + rest
+	}
+	return path
 }
 
 // addPaths resolves the paths that a command asks for.

@@ -181,6 +181,9 @@ func (r *Runner) decode(call Call) Action {
 	if err != nil {
 		return Action{invalid: fmt.Errorf("%s: %w", call.Name, rewordJSON(err))}
 	}
+	if action.Run == nil {
+		return Action{invalid: fmt.Errorf("%s: the tool has no Run function", call.Name)}
+	}
 	return action
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 // EditArgs asks for text in a file to be replaced.
@@ -63,7 +64,7 @@ func (c change) edit(args EditArgs) (Output, error) {
 		if err != nil {
 			return nil, "", fmt.Errorf("cannot edit %s: %w", c.at, err)
 		}
-		return content, fmt.Sprintf("Edited %s: %s, at %s.", c.at, plural(lines.count, "replacement"), lines), nil
+		return content, fmt.Sprintf("Edited %s: %s, at %s.", c.at, notes.Count(lines.count, "replacement"), lines), nil
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 const (
@@ -267,7 +268,7 @@ func (r *report) String() string {
 	}
 	if len(r.problems) > 0 {
 		text += fmt.Sprintf("[%s not searched to the end: %s]\n",
-			plural(len(r.problems), "file"), cut(strings.Join(r.problems[:min(len(r.problems), maxProblems)], "; "), 1000))
+			notes.Count(len(r.problems), "file"), cut(strings.Join(r.problems[:min(len(r.problems), maxProblems)], "; "), 1000))
 	}
 	return text
 }

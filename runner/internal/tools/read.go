@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 const (
@@ -111,7 +112,7 @@ func (p *page) fill(args ReadArgs) error {
 		}
 	}
 	if !p.more() {
-		return fmt.Errorf("offset %d is past the end: the file has %s", first, plural(number-1, "line"))
+		return fmt.Errorf("offset %d is past the end: the file has %s", first, notes.Count(number-1, "line"))
 	}
 	for ; p.more(); number++ {
 		if number-first == limit || number > first && len(p.text)+width > pageBytes {

@@ -18,7 +18,7 @@ import (
 // errKeepInode says that no new file can stand in for the old one.
 var errKeepInode = errors.New("the file cannot be replaced")
 
-// save gives the file its new content. A complete copy is renamed into location
+// save gives the file its new content. A complete copy is renamed into place
 // where it can be, so that no failure or kill leaves half a file. A file with
 // other hard links, or whose owner or attributes cannot be copied, is overwritten.
 func (p location) save(before snapshot, content []byte) error {

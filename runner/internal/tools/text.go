@@ -11,6 +11,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"marex/runner/internal/notes"
 )
 
 const (
@@ -102,12 +104,5 @@ func size(n int64) string {
 	case n >= 1<<10:
 		return fmt.Sprintf("%.4g KiB", float64(n)/(1<<10))
 	}
-	return plural(int(n), "byte")
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return notes.Count(int(n), "byte")
 }

@@ -40,11 +40,10 @@ func (a WriteArgs) Operands() (subject, path string) { return a.FilePath, a.File
 // Texts implements [Change].
 func (a WriteArgs) Texts() (before, after string) { return "", *a.Content }
 
-func (a WriteArgs) run(r request) (Output, error) { return r.change().write(a) }
-
-func (c change) write(args WriteArgs) (Output, error) {
+func (a WriteArgs) run(r request) (Output, error) {
+	c := r.change()
 	return c.apply(func(before snapshot) ([]byte, string, error) {
-		content := []byte(*args.Content)
+		content := []byte(*a.Content)
 		if before.file == nil {
 			return content, fmt.Sprintf("Created %s (%s).", c.at, size(int64(len(content)))), nil
 		}

@@ -57,7 +57,7 @@ func rows() []row {
 			entrants: []entrant{{name: "marex", workspace: empty(), prepare: warmBash("true")}, bareBash},
 		},
 		{
-			name: "bash-new", title: "a warm Bash that may write, and so starts a shell of its own", unit: "ms", rounds: 500,
+			name: "bash-new", title: "a warm Bash that may write", unit: "ms", rounds: 500,
 			entrants: []entrant{{name: "marex", workspace: empty(), prepare: warmBash("false && touch file; true")}, bareBash},
 		},
 		{

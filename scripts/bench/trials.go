@@ -114,11 +114,7 @@ func warmCall(at site, tool string, args scripted.Args, want string, count int) 
 
 func warmBash(command string) preparation {
 	return func(at site) (trial, error) {
-		call, err := warmCall(at, "Bash", scripted.Args{"command": command}, "", 0)
-		return func() (float64, error) {
-			defer time.Sleep(10 * time.Millisecond) // Otherwise the next entrant competes with the start of the spare shell.
-			return call()
-		}, err
+		return warmCall(at, "Bash", scripted.Args{"command": command}, "", 0)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"text/template"
 
 	"marex/internal/config"
+	"marex/jail/shellquote"
 )
 
 //go:embed *.tmpl
@@ -41,7 +42,7 @@ func write(dir string) error {
 		return err
 	}
 	all, err := template.New("").Funcs(template.FuncMap{
-		"join": strings.Join, "zshArguments": zshArguments, "zshQuote": zshQuote,
+		"join": strings.Join, "zshArguments": zshArguments, "zshQuote": shellquote.Quote,
 		"fishQuote": fishQuote, "fishValue": fishValue, "roff": roff, "roffBlocks": roffBlocks,
 	}).ParseFS(templates, "*.tmpl")
 	if err != nil {

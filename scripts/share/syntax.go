@@ -3,9 +3,9 @@ package main
 import (
 	"fmt"
 	"strings"
-)
 
-func zshQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+	"marex/jail/shellquote"
+)
 
 // zshArguments returns the quoted specifications that _arguments takes for a command's flags and arguments.
 func zshArguments(c command) (specs []string) {
@@ -24,14 +24,14 @@ func zshArguments(c command) (specs []string) {
 			if o.Placeholder != "" {
 				spec += zshValue(o.Value)
 			}
-			specs = append(specs, zshQuote(spec))
+			specs = append(specs, shellquote.Quote(spec))
 		}
 	}
 	for _, arg := range c.Args {
 		if arg.Kind == program {
 			specs = append(specs, `'(-):program:_command_names -e'`, `'*::argument:_normal'`)
 		} else {
-			specs = append(specs, zshQuote(zshValue(arg)))
+			specs = append(specs, shellquote.Quote(zshValue(arg)))
 		}
 	}
 	return specs

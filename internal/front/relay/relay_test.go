@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -18,13 +19,20 @@ import (
 type shell struct {
 	*testing.T
 	master *os.File
+	pid    int
+	// printed has a value once there is new output.
+	printed chan struct{}
 
 	mu sync.Mutex
 	// unseen is the output that follows the last match.
 	unseen string
 }
 
-const outerPrompt = "outer> "
+const (
+	outerPrompt = "outer> "
+	// patience only ends a test that has failed.
+	patience = 30 * time.Second
+)
 
 func each(t *testing.T, body func(*shell)) {
 	testhost.Need(t, "bash")
@@ -36,7 +44,7 @@ func each(t *testing.T, body func(*shell)) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = bash.Wait(); master.Close() })
-		sh := &shell{T: t, master: master}
+		sh := &shell{T: t, master: master, pid: bash.Process.Pid, printed: make(chan struct{}, 1)}
 		go sh.collect()
 		sh.expect(outerPrompt)
 		before := sh.modes()
@@ -57,6 +65,10 @@ func (sh *shell) collect() {
 		sh.mu.Lock()
 		sh.unseen += string(buffer[:n])
 		sh.mu.Unlock()
+		select {
+		case sh.printed <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -84,7 +96,7 @@ func (sh *shell) enter(line string) {
 // expect waits for the text, and returns the output before it.
 func (sh *shell) expect(text string) string {
 	sh.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+	for giveUp := time.After(patience); ; {
 		sh.mu.Lock()
 		before, after, found := strings.Cut(sh.unseen, text)
 		if found {
@@ -94,8 +106,30 @@ func (sh *shell) expect(text string) string {
 		if found {
 			return before
 		}
-		if time.Now().After(deadline) {
+		select {
+		case <-sh.printed:
+		case <-giveUp:
 			sh.Fatalf("no %q in %q", text, before)
+		}
+	}
+}
+
+// awaitStopped waits until the kernel shows the jailed sh and its one child as stopped.
+func (sh *shell) awaitStopped() {
+	sh.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		family, stopped := e2e.Family(sh.pid), 0
+		for _, p := range family {
+			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID)) // It may have ended since.
+			if (p.Name == "sh" || p.Name == "sleep") && strings.Contains(string(stat), ") T ") {
+				stopped++
+			}
+		}
+		if stopped == 2 {
+			return
+		}
+		if time.Now().After(deadline) {
+			sh.Fatalf("the command's processes did not both stop: %+v", family)
 		}
 	}
 }
@@ -147,7 +181,7 @@ func TestSuspendStopsMarexAndTheCommand(t *testing.T) {
 	each(t, func(sh *shell) {
 		for _, pipe := range []string{"", "| cat"} {
 			before := sh.modes()
-			sh.enter(`$m run -- sh -c '(while :; do echo >>ticks; sleep 0.02; done) & sleep 0.1; echo ready; read x; echo got $x' ` + pipe)
+			sh.enter(`$m run -- sh -c 'sleep 600 & echo ready; read x; echo got $x' ` + pipe)
 			sh.expect("ready")
 			sh.press("\x1a")
 			sh.expect("Stopped")
@@ -155,8 +189,7 @@ func TestSuspendStopsMarexAndTheCommand(t *testing.T) {
 			if sh.modes() != before {
 				sh.Error("the shell got the terminal back in other modes")
 			}
-			sh.enter(`sleep 0.2; cp ticks earlier; sleep 0.2; cmp ticks earlier`)
-			sh.wantRest("")
+			sh.awaitStopped()
 			sh.enter("fg")
 			sh.expect("\n")
 			sh.press("more\r")

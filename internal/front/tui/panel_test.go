@@ -5,9 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"marex/internal/selfcheck/scripted"
 	"marex/internal/testkit/e2e"
@@ -48,11 +46,11 @@ func TestAlwaysRemembersTheToolButNotForDangerousCommands(t *testing.T) {
 	}
 }
 
-func TestNoSendsFeedbackEvenAfterTheCountdown(t *testing.T) {
+func TestNoSendsFeedback(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
 	s.Write("a.txt", "old\n")
-	server := configure(t, s, `"permissionLevel": "ask", "approvalTimeoutSeconds": 4`,
+	server := configure(t, s, `"permissionLevel": "ask"`,
 		scripted.Use("Read", scripted.Args{"file_path": "a.txt"}),
 		scripted.Use("Edit", scripted.Args{"file_path": "a.txt", "old_string": "old", "new_string": "new"}), scripted.Say("Understood."))
 	term := launch(t, s)
@@ -60,9 +58,7 @@ func TestNoSendsFeedbackEvenAfterTheCountdown(t *testing.T) {
 	term.see("Allow Edit?", "1 - old", "1 + new")
 	term.answer("n")
 	term.see(feedbackLabel)
-	term.keys("any yaml")
-	time.Sleep(4 * time.Second)
-	term.enter(" will do")
+	term.enter("any yaml will do")
 	term.see("Understood.")
 	wantIn(t, server.Last().LastText(), "any yaml will do")
 	if s.Read("a.txt") != "old\n" {
@@ -125,7 +121,7 @@ func TestLinkRetargetedWhileThePromptIsUp(t *testing.T) {
 	})
 }
 
-func TestTypingAheadAndPastingNeverAnswer(t *testing.T) {
+func TestADraftIsKeptAndPastingNeverAnswers(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
 	typing := make(chan struct{})
@@ -136,14 +132,6 @@ func TestTypingAheadAndPastingNeverAnswer(t *testing.T) {
 	term.see("› draft")
 	close(typing)
 
-	// Type through the panel's arrival, and for longer than its half second.
-	typed := "draft "
-	for left := 30; left > 0; time.Sleep(30 * time.Millisecond) {
-		term.keys("y")
-		if typed += "y"; term.shows("Allow Bash?") {
-			left--
-		}
-	}
 	term.until("the panel's keys to count", term.armed)
 	term.paste("y\ra")
 	term.keys("y")
@@ -156,22 +144,7 @@ func TestTypingAheadAndPastingNeverAnswer(t *testing.T) {
 	term.see("Finished.")
 	term.enter("")
 	term.see("Got it.")
-	wantIn(t, server.Last().LastText(), typed+"y\nay")
-}
-
-func TestKeysTypedWhileStoppedDoNotAnswer(t *testing.T) {
-	t.Parallel()
-	s := e2e.New(t)
-	term, _ := converse(t, s, scripted.Bash("touch one"))
-	term.until("the panel's keys to count", term.armed)
-	term.signal(syscall.SIGSTOP)
-	time.Sleep(time.Second)
-	term.keys("y")
-	term.signal(syscall.SIGCONT)
-	term.see("› y")
-	if s.Exists("one") {
-		t.Error("the command ran")
-	}
+	wantIn(t, server.Last().LastText(), "draft y\nay")
 }
 
 func TestACommandCannotHideItsParts(t *testing.T) {

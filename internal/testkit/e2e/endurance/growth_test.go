@@ -29,7 +29,7 @@ var allowance = map[string]int{"descriptors": 0, "mounts": 0, "threads": 6, "kB"
 // calls to collect it first. That happens at 4 MB, and the runtime then opens its epoll and its eventfd, once.
 var settling = map[gauge]int{{workerName, "kB"}: 4096, {workerName, "descriptors"}: 2}
 
-// readAtRest waits until no process is left but marex, its warden, its warm workers and a spare shell, and reads their gauges.
+// readAtRest waits until no process is left but marex, its warden and its warm workers, and reads their gauges.
 func readAtRest(t *testing.T, pid int) reading {
 	const warmWorkers = 4
 	var family []e2e.Process
@@ -39,8 +39,7 @@ func readAtRest(t *testing.T, pid int) reading {
 		for _, p := range family {
 			count[p.Name]++
 		}
-		return count[wardenName] == 1 && count[workerName] <= warmWorkers && count["bash"] <= 1 &&
-			len(family) == 2+count[workerName]+count["bash"]
+		return count[wardenName] == 1 && count[workerName] <= warmWorkers && len(family) == 2+count[workerName]
 	})
 	if !atRest {
 		t.Fatalf("with no call under way there are these processes: %+v", family)

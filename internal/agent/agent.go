@@ -21,8 +21,7 @@ const (
 	// MaxPromptBytes is the size of the longest prompt.
 	MaxPromptBytes = 4 << 20
 
-	defaultMaxSteps      = 200
-	defaultContextTokens = 200_000
+	defaultMaxSteps = 200
 )
 
 // Log keeps events. An event is appended before anything that it announces is done.
@@ -40,8 +39,11 @@ type Options struct {
 	Past []Event
 	// MaxSteps is the most replies that one prompt gets; 0 means 200.
 	MaxSteps int
-	// ContextTokens is the size of the model's context; 0 means 200,000, until the endpoint says that it is less.
+	// ContextTokens is the size of the model's context; 0 means what the endpoint says, or else 200,000.
 	ContextTokens int
+	// Meter, if set, is called with each [Spent] event's Spend. An error fails the turn: the reply is kept, but
+	// none of its calls runs, and no other request is made.
+	Meter func(Spend) error
 }
 
 // Agent is one conversation. Its methods must not be called concurrently; to interrupt one, cancel its context.
@@ -50,8 +52,11 @@ type Agent struct {
 	model    *model.Client
 	log      Log
 	maxSteps int
+	meter    func(Spend) error
 	// configured is the size of the context as the user set it, and window as far as it is known.
 	configured, window int
+	// windowAsked and cutNoticed keep a request and a notice from being repeated for one model.
+	windowAsked, cutNoticed bool
 
 	conversation conversation
 	guidance     guidance
@@ -65,7 +70,8 @@ func New(options Options) *Agent {
 		runner:     options.Runner,
 		log:        options.Log,
 		maxSteps:   cmp.Or(options.MaxSteps, defaultMaxSteps),
-		configured: cmp.Or(options.ContextTokens, defaultContextTokens),
+		configured: options.ContextTokens,
+		meter:      options.Meter,
 	}
 	a.SetModel(options.Model)
 	for _, event := range options.Past {
@@ -75,7 +81,9 @@ func New(options Options) *Agent {
 }
 
 // SetModel carries the conversation on with another model.
-func (a *Agent) SetModel(client *model.Client) { a.model, a.window = client, a.configured }
+func (a *Agent) SetModel(client *model.Client) {
+	a.model, a.window, a.windowAsked, a.cutNoticed = client, cmp.Or(a.configured, defaultWindow), false, false
+}
 
 // Prompt runs one turn: the model is asked, and its calls are run, until it answers without any.
 // Each @path in the text that names a file or folder is attached. emit gets the turn's events, one at a time.
@@ -90,7 +98,7 @@ func (a *Agent) Prompt(ctx context.Context, text string, emit func(Event)) Summa
 		}
 		a.runner.BeginTurn(t.id)
 		t.readGuidance(ctx)
-		t.tell(text + t.attachments(ctx, text))
+		t.tell(append([]model.Part{model.TextPart(text)}, t.attachments(ctx, text)...)...)
 		return t.converse(ctx)
 	})
 }
@@ -112,7 +120,7 @@ func (a *Agent) Shell(ctx context.Context, command string, emit func(Event)) Sum
 	return a.run(ctx, "!"+command, emit, func(t *turn) error {
 		a.runner.BeginTurn(t.id)
 		result := t.use(ctx, ownCall("Bash", "command", command))
-		t.tell(fmt.Sprintf("I ran a command myself.\n<command>\n%s\n</command>\n<output>\n%s\n</output>", command, result.Output))
+		t.tell(sourced(model.FromTool, fmt.Sprintf("I ran a command myself.\n<command>\n%s\n</command>\n<output>\n%s\n</output>", command, result.Output)))
 		return ctx.Err()
 	})
 }
@@ -124,8 +132,27 @@ func (a *Agent) Compact(ctx context.Context, emit func(Event)) Summary {
 			t.notice("There is nothing to compact.")
 			return nil
 		}
+		if a.model != nil {
+			t.askWindow(ctx)
+		}
 		return t.compact(ctx, len(a.conversation.messages), a.window/keptShare)
 	})
+}
+
+// Checkpoint is the start of a turn, which [Agent.Rewind] can go back to.
+type Checkpoint struct {
+	Turn, Prompt string
+	// Messages is how many fewer messages the conversation had then.
+	Messages int
+}
+
+// Checkpoints returns the conversation's turns, oldest first.
+func (a *Agent) Checkpoints() []Checkpoint {
+	var all []Checkpoint
+	for _, m := range a.conversation.marks {
+		all = append(all, Checkpoint{m.turn, m.prompt, max(len(a.conversation.messages)-len(m.messages), 0)})
+	}
+	return all
 }
 
 // Rewind takes the conversation back to where it was before the named turn.

@@ -46,7 +46,7 @@ func newRig(t *testing.T, provider string, options Options, steps ...scripted.St
 }
 
 func eachProvider(t *testing.T, body func(t *testing.T, provider string)) {
-	for _, provider := range []string{"openai", "anthropic"} {
+	for _, provider := range []string{"openai", "openai-responses", "anthropic"} {
 		t.Run(provider, func(t *testing.T) { body(t, provider) })
 	}
 }
@@ -137,8 +137,8 @@ func TestCallsRunInOrderAndEventsTellOfThem(t *testing.T) {
 			kinds = append(kinds, event.Kind)
 		}
 		want := []Kind{
-			TurnStart, UserMessage, TextDelta, Reply,
-			ToolStart, ToolOutput, ToolEnd, ToolStart, ToolOutput, ToolEnd, TextDelta, Reply, TurnEnd,
+			TurnStart, UserMessage, TextDelta, Spent, Reply,
+			ToolStart, ToolOutput, ToolEnd, ToolStart, ToolOutput, ToolEnd, TextDelta, Spent, Reply, TurnEnd,
 		}
 		if kinds = slices.Compact(kinds); !slices.Equal(kinds, want) {
 			t.Errorf("events: %v", kinds)
@@ -172,19 +172,6 @@ func TestBrokenCallsAreErrorsForTheModel(t *testing.T) {
 		if _, err := json.Marshal(r.events); err != nil {
 			t.Error(err)
 		}
-	})
-}
-
-func TestAReplyCutShortRunsNoCall(t *testing.T) {
-	eachProvider(t, func(t *testing.T, provider string) {
-		r := newRig(t, provider, Options{}, scripted.Step{Text: "So far", Calls: bashCalls("touch ran"), Cut: true}, scripted.Say("ok"))
-		contains(t, r.ask("go", Failed).Error, "cut short")
-		r.ask("again", Done)
-		if r.exists("ran") {
-			t.Error("the call ran")
-		}
-		contains(t, r.server.Last().Body, "So far")
-		lacks(t, r.server.Last().Body, "touch ran")
 	})
 }
 
@@ -222,18 +209,6 @@ func TestTurnLimit(t *testing.T) {
 	if summary := r.ask("go on", Done); summary.Requests != 3 {
 		t.Errorf("summary: %+v", summary)
 	}
-}
-
-func TestPoorRepliesAreRemarkedOn(t *testing.T) {
-	eachProvider(t, func(t *testing.T, provider string) {
-		r := newRig(t, provider, Options{}, scripted.Say(" "), scripted.Say("ok"))
-		r.ask("one", Done)
-		r.ask("two", Done)
-		contains(t, strings.Join(r.texts(Notice), "\n"), "empty")
-	})
-	r := newRig(t, "openai", Options{}, scripted.Step{Body: `{"choices":[{"message":{"content":"The"},"finish_reason":"length"}]}`})
-	r.ask("go", Done)
-	contains(t, strings.Join(r.texts(Notice), "\n"), "limit on output")
 }
 
 func TestPromptLimits(t *testing.T) {
@@ -295,6 +270,9 @@ func TestRewind(t *testing.T) {
 	r.ask("banana", Done)
 	banana := r.events[len(r.events)-1].Turn
 	r.ask("cherry", Done)
+	if got := r.Checkpoints(); len(got) != 3 || got[1] != (Checkpoint{banana, "banana", 4}) {
+		t.Errorf("checkpoints: %+v", got)
+	}
 	r.Compact(t.Context(), r.collect)
 	if r.Rewind("another") || !r.Rewind(banana) || r.Rewind(banana) {
 		t.Fatal("only a turn of this conversation can be rewound, and only once")

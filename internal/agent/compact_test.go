@@ -10,11 +10,11 @@ import (
 	"marex/internal/selfcheck/scripted"
 )
 
-var tooLong = scripted.Step{Status: 400, Body: `{"error":{"message":"prompt is too long: 9000 tokens > 8192 maximum"}}`}
+var tooLong = scripted.Step{Status: 400, Body: `{"error":{"message":"prompt is too long"}}`}
 
 // longPast returns a turn of twenty calls, whose results have the given size.
 func longPast(size int) []Event {
-	past := []Event{{Kind: UserMessage, Message: &model.Message{Role: model.RoleUser, Text: "the first task"}}}
+	past := []Event{{Kind: UserMessage, Message: new(model.NewMessage(model.RoleUser, "the first task"))}}
 	for i := range 20 {
 		call := &Call{ID: fmt.Sprint("old", i)}
 		past = append(past,
@@ -67,7 +67,7 @@ func TestCompactingInATurnKeepsThePrompt(t *testing.T) {
 	r.ask(prompt, Done)
 	contains(t, r.server.Requests()[2].LastText(), "1000", "bytes left out", "3999")
 	last := r.server.Last()
-	if first := last.Messages[0].Text; !strings.HasSuffix(first, "THE SUMMARY"+promptHeading+prompt) || strings.Count(first, promptHeading) != 1 {
+	if first := last.Messages[0].Text; first != summaryHeading+"THE SUMMARY\n\n"+saidHeading+"\n\n"+prompt {
 		t.Errorf("the conversation starts with %q", first)
 	}
 	contains(t, last.LastText(), "5000", "7999")
@@ -105,4 +105,71 @@ func TestCompactOnDemand(t *testing.T) {
 	r.SetModel(nil)
 	r.Compact(t.Context(), r.collect)
 	contains(t, r.texts(Compacted)[1], "outline")
+}
+
+// talkativePast returns turns of long results, each after a prompt of the given size with a rule in its middle.
+func talkativePast(turns, size int) (past []Event, rules []string) {
+	for i := range turns {
+		rule, filler := fmt.Sprintf("RULE-%d.", i), strings.Repeat("word ", size/10)
+		turn := longPast(4000)
+		turn[0].Message = new(model.NewMessage(model.RoleUser, filler+rule+filler))
+		past, rules = append(past, turn...), append(rules, rule)
+	}
+	return past, rules
+}
+
+func TestCompactionKeepsWhatTheUserSaid(t *testing.T) {
+	past, rules := talkativePast(6, 2000)
+	r := newRig(t, "openai", Options{Past: past, ContextTokens: 20_000}, scripted.Say("THE SUMMARY"), scripted.Say("ANOTHER"), scripted.Say("ok"))
+	r.Compact(t.Context(), r.collect)
+	contains(t, r.server.Last().LastText(), rules...)
+	if size := len(r.server.Last().LastText()); size > 41_000 {
+		t.Errorf("the model was given %d bytes to summarise", size)
+	}
+	r.Compact(t.Context(), r.collect)
+	contains(t, r.server.Last().LastText(), "THE SUMMARY")
+	r.ask("next", Done)
+	contains(t, r.server.Last().Body, append(rules, "ANOTHER")...)
+	lacks(t, strings.Join(r.texts(Compacted), ""), "no longer fit")
+}
+
+func TestPromptsThatDoNotFitAreSummarisedWhole(t *testing.T) {
+	past, rules := talkativePast(4, 30_000)
+	past = append(past, longPast(10)[0])
+	r := newRig(t, "openai", Options{Past: past, ContextTokens: 20_000}, slices.Repeat([]scripted.Step{scripted.Say("THE SUMMARY")}, maxPages)...)
+	r.Compact(t.Context(), r.collect)
+	var read string
+	for _, request := range r.server.Requests() {
+		if read += request.LastText(); len(request.LastText()) > 45_000 {
+			t.Errorf("a page has %d bytes", len(request.LastText()))
+		}
+	}
+	contains(t, read, append(rules, "[summary so far] THE SUMMARY")...)
+	contains(t, r.texts(Compacted)[0], "no longer fit")
+	contains(t, r.conversation.messages[0].Text(), "the first task")
+}
+
+func TestTheEndpointTellsTheSizeOfTheContext(t *testing.T) {
+	r := newRig(t, "openai", Options{Past: longPast(4000)}, scripted.Say("THE SUMMARY"), scripted.Say("ok"))
+	r.server.Offer("other", 1_000_000)
+	r.server.Offer("m", 20_000)
+	if r.ask("go", Done); len(r.texts(Compacted)) != 1 {
+		t.Errorf("from its list: a window of %d", r.window)
+	}
+	named := scripted.Step{Status: 400, Body: "This model's maximum context length is 4096 tokens."}
+	r = newRig(t, "openai", Options{Past: longPast(4000)}, named, scripted.Say("THE SUMMARY"), scripted.Say("ok"))
+	if r.ask("go", Done); r.window != 4096 {
+		t.Errorf("from a refusal: a window of %d", r.window)
+	}
+}
+
+func TestAServerThatCutsThePromptIsNoticed(t *testing.T) {
+	for counted, notices := range map[int]int{2048: 1, 25_000: 0} {
+		step := scripted.Step{Text: "ok", Input: counted}
+		r := newRig(t, "openai", Options{}, step, step)
+		r.ask(strings.Repeat("word ", 22_000), Done)
+		if summary := r.ask("again", Done); len(r.texts(Notice)) != notices || summary.Context < 25_000 {
+			t.Errorf("a count of %d gives %q, and a context of %d", counted, r.texts(Notice), summary.Context)
+		}
+	}
 }

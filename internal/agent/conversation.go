@@ -28,15 +28,15 @@ type conversation struct {
 }
 
 type mark struct {
-	turn     string
-	messages []model.Message
+	turn, prompt string
+	messages     []model.Message
 }
 
 func (c *conversation) apply(event Event) {
 	byModel := event.Call != nil && !event.Call.ByUser
 	switch {
 	case event.Kind == TurnStart:
-		c.marks = append(c.marks, mark{event.Turn, c.messages})
+		c.marks = append(c.marks, mark{event.Turn, event.Text, c.messages})
 	case (event.Kind == UserMessage || event.Kind == Reply) && event.Message != nil:
 		c.messages = append(c.messages, *event.Message)
 		if event.Usage != nil && event.Usage.Input > 0 {
@@ -47,7 +47,7 @@ func (c *conversation) apply(event Event) {
 		c.messages = append(c.messages, toolMessage(event.Call.ID, resultUnknown, true))
 	case event.Kind == ToolEnd && byModel && event.Result != nil:
 		if n := len(c.messages); n > 0 && c.messages[n-1].CallID == event.Call.ID {
-			c.messages[n-1] = toolMessage(event.Call.ID, event.Result.Output, event.Result.Failed)
+			c.messages[n-1] = toolMessage(event.Call.ID, event.Result.Output, event.Result.Failed, event.Result.imageParts()...)
 		}
 	case event.Kind == Compacted:
 		c.replace(slices.Clone(event.History))
@@ -84,16 +84,21 @@ func (c *conversation) label(calls []model.Call) {
 	}
 }
 
-func toolMessage(callID, text string, failed bool) model.Message {
-	return model.Message{Role: model.RoleTool, CallID: callID, Text: text, Failed: failed}
+func toolMessage(callID, text string, failed bool, images ...model.Part) model.Message {
+	return model.Message{Role: model.RoleTool, CallID: callID, Parts: append([]model.Part{model.TextPart(text)}, images...), Failed: failed}
 }
 
 // sendable returns the messages in the form that the strictest endpoint demands: the user speaks first, the
 // two sides take turns, nothing is blank, and each call has a plain name, an id of its own and one result.
+// The one exception is a paused reply, which the model continues.
 func sendable(messages []model.Message) []model.Message {
 	var out []model.Message
 	taken := map[string]bool{"": true}
 	for i, message := range messages {
+		// A paused reply with nothing but reasoning is of use only while it is being continued.
+		for message.Role == model.RoleUser && len(out) > 0 && isEmpty(out[len(out)-1]) {
+			out = out[:len(out)-1]
+		}
 		previous := model.RoleAssistant
 		if len(out) > 0 {
 			previous = out[len(out)-1].Role
@@ -101,19 +106,19 @@ func sendable(messages []model.Message) []model.Message {
 		if message.Role == model.RoleAssistant {
 			message.Calls = sendableCalls(message.Calls, taken)
 		} else {
-			message = model.Message{Role: message.Role, Text: message.Text}
+			message = model.Message{Role: message.Role, Parts: message.Parts}
 		}
 		switch {
-		case isBlank(message.Text) && len(message.Calls) == 0:
+		case isEmpty(message) && (!message.Paused || !message.Has(model.PartReasoning)):
 		case message.Role == model.RoleUser && previous == model.RoleUser:
-			out[len(out)-1].Text += "\n\n" + message.Text
+			out[len(out)-1].Parts = slices.Concat(out[len(out)-1].Parts, message.Parts)
 		case message.Role == model.RoleUser && previous == model.RoleTool:
-			out = append(out, model.Message{Role: model.RoleAssistant, Text: replyMissing}, message)
+			out = append(out, model.NewMessage(model.RoleAssistant, replyMissing), message)
 		case message.Role == model.RoleUser:
 			out = append(out, message)
 		case message.Role == model.RoleAssistant:
-			if previous == model.RoleAssistant {
-				out = append(out, model.Message{Role: model.RoleUser, Text: promptMissing})
+			if previous == model.RoleAssistant && (len(out) == 0 || !out[len(out)-1].Paused) {
+				out = append(out, model.NewMessage(model.RoleUser, promptMissing))
 			}
 			out = append(out, message)
 			for _, call := range message.Calls {
@@ -144,13 +149,15 @@ func resultOf(callID string, following []model.Message) model.Message {
 		case message.Role != model.RoleTool:
 			return toolMessage(callID, resultNotRun, true)
 		case message.CallID != callID:
-		case isBlank(message.Text):
-			return toolMessage(callID, resultEmpty, message.Failed)
+		case isBlank(message.Text()):
+			return toolMessage(callID, resultEmpty, message.Failed, message.Without(model.PartText).Parts...)
 		default:
-			return toolMessage(callID, message.Text, message.Failed)
+			return model.Message{Role: model.RoleTool, CallID: callID, Parts: message.Parts, Failed: message.Failed}
 		}
 	}
 	return toolMessage(callID, resultNotRun, true)
 }
+
+func isEmpty(message model.Message) bool { return len(message.Calls) == 0 && isBlank(message.Text()) }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

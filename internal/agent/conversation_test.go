@@ -35,7 +35,8 @@ func randomEvent(random *rand.Rand) Event {
 	message := func() *model.Message {
 		m := &model.Message{
 			Role:   pick(random, model.RoleUser, model.RoleAssistant, model.RoleAssistant, model.RoleTool, "system"),
-			Text:   pick(random, "", " ", "text", strings.Repeat("é", 2000)),
+			Parts:  []model.Part{model.TextPart(pick(random, "", " ", "text", strings.Repeat("é", 2000))), {Kind: pick(random, model.PartImage, model.PartReasoning, model.PartCall, "new")}},
+			Paused: random.IntN(4) == 0,
 			CallID: id(),
 		}
 		for range random.IntN(3) {

@@ -22,8 +22,10 @@ const (
 	TextDelta Kind = "text_delta"
 	// ReasoningDelta: Text is the next piece of the model's thinking.
 	ReasoningDelta Kind = "reasoning_delta"
-	// Retry: the request failed and will be sent again. Text says why. No delta of it has been seen.
+	// Retry: the request failed and will be sent again. Text says why. The deltas of the failed reply are void.
 	Retry Kind = "retry"
+	// Spent: a reply has ended, whole or not, or a summary has. Spend says what it cost.
+	Spent Kind = "usage"
 	// Reply: Message is the model's whole reply, which the deltas before it spelled out, and Usage is what it cost.
 	// After an interruption or an error it is the text so far, with no Usage.
 	Reply Kind = "reply"
@@ -57,10 +59,22 @@ type Event struct {
 	Text    string          `json:"text,omitempty"`
 	Message *model.Message  `json:"message,omitempty"`
 	Usage   *model.Usage    `json:"usage,omitempty"`
+	Spend   *Spend          `json:"spend,omitempty"`
 	Call    *Call           `json:"call,omitempty"`
 	Result  *Result         `json:"result,omitempty"`
 	History []model.Message `json:"history,omitempty"`
 	Summary *Summary        `json:"summary,omitempty"`
+}
+
+// Spend is what one reply cost.
+type Spend struct {
+	Turn  string      `json:"-"`
+	Model string      `json:"model"`
+	Usage model.Usage `json:"usage"`
+	// Reported is false if the endpoint gave no counts. Usage is then zero, but the reply was not free.
+	Reported bool `json:"reported"`
+	// Wait is the time from the request to the end of the reply.
+	Wait time.Duration `json:"waitNs"`
 }
 
 // Call is a tool call.
@@ -80,6 +94,8 @@ func (c Call) Subject() string { return runner.Call{Name: c.Name, Args: c.Args}.
 type Result struct {
 	// Output is what the model is told.
 	Output string `json:"output"`
+	// Images go to the model after it.
+	Images []model.Image `json:"images,omitempty"`
 	// Failed marks an error of any kind, a refusal included.
 	Failed bool `json:"failed,omitempty"`
 	// Refused marks a call that was not allowed to run.
@@ -87,6 +103,14 @@ type Result struct {
 	// Diff is the unified diff of a Write or an Edit.
 	Diff   string `json:"diff,omitempty"`
 	Millis int64  `json:"millis"`
+}
+
+func (r *Result) imageParts() []model.Part {
+	var parts []model.Part
+	for _, image := range r.Images {
+		parts = append(parts, model.ImagePart(image))
+	}
+	return parts
 }
 
 // Outcome says why a turn ended.

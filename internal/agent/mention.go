@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"marex/internal/model"
 )
 
 const (
@@ -17,8 +19,8 @@ const (
 
 // attachments reads the files, and lists the folders, that the text mentions as @path or @"a path".
 // A mention that names nothing, such as a decorator or a user name, is just text.
-func (t *turn) attachments(ctx context.Context, text string) string {
-	var attached strings.Builder
+func (t *turn) attachments(ctx context.Context, text string) []model.Part {
+	var attached []model.Part
 	seen := map[string]bool{}
 	for _, mention := range mentions(text) {
 		path, folder, ok := t.locate(mention)
@@ -33,9 +35,11 @@ func (t *turn) attachments(ctx context.Context, text string) string {
 		if folder {
 			call = ownCall("ListDir", "path", path)
 		}
-		fmt.Fprintf(&attached, "\n\n<attached path=%q>\n%s\n</attached>", path, t.use(ctx, call).Output)
+		result := t.use(ctx, call)
+		attached = append(attached, sourced(model.FromTool, fmt.Sprintf("<attached path=%q>\n%s\n</attached>", path, result.Output)))
+		attached = append(attached, result.imageParts()...)
 	}
-	return attached.String()
+	return attached
 }
 
 // locate finds what a mention names, with or without the punctuation of its sentence. It opens nothing.

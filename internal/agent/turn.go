@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"time"
 
 	"marex/internal/model"
@@ -19,6 +17,8 @@ type turn struct {
 	id      string
 	sink    func(Event)
 	summary Summary
+	// meterErr is set once [Options.Meter] has ended the turn.
+	meterErr error
 }
 
 func (t *turn) emit(event Event) {
@@ -43,85 +43,13 @@ func (t *turn) notice(format string, args ...any) {
 }
 
 // tell adds a message from the user to the conversation.
-func (t *turn) tell(text string) {
-	t.emit(Event{Kind: UserMessage, Message: &model.Message{Role: model.RoleUser, Text: text}})
+func (t *turn) tell(parts ...model.Part) {
+	t.emit(Event{Kind: UserMessage, Message: &model.Message{Role: model.RoleUser, Parts: parts}})
 }
 
-// converse is the loop.
-func (t *turn) converse(ctx context.Context) error {
-	for range t.maxSteps {
-		reply, err := t.nextReply(ctx)
-		if err != nil {
-			return err
-		}
-		t.remarkOn(reply)
-		if len(reply.Message.Calls) == 0 {
-			t.summary.Answer = reply.Message.Text
-			return nil
-		}
-		for _, call := range reply.Message.Calls {
-			if err := t.answer(ctx, call); err != nil {
-				return err
-			}
-		}
-	}
-	return fmt.Errorf("stopped at the turn limit of %d replies: ask the agent to go on, or raise maxSteps", t.maxSteps)
-}
-
-// remarkOn tells the user of a reply that is less than it seems.
-func (t *turn) remarkOn(reply model.Reply) {
-	switch {
-	case reply.Truncated():
-		t.notice("The reply stopped at the model's limit on output.")
-	case reply.Finish == "content_filter" || reply.Finish == "refusal":
-		t.notice("The endpoint's content filter stopped the reply.")
-	case strings.TrimSpace(reply.Message.Text) == "" && len(reply.Message.Calls) == 0:
-		t.notice("The model's reply was empty.")
-	}
-}
-
-// ask sends the conversation, streams the reply and adds it.
-func (t *turn) ask(ctx context.Context) (model.Reply, error) {
-	var said strings.Builder
-	text := t.runner.RedactStream(writerFunc(func(piece string) {
-		said.WriteString(piece)
-		t.emit(Event{Kind: TextDelta, Text: piece})
-	}))
-	reasoning := t.runner.RedactStream(writerFunc(func(piece string) { t.emit(Event{Kind: ReasoningDelta, Text: piece}) }))
-	reply, err := t.request(ctx, t.nextRequest(), model.Observer{Text: feed(text), Reasoning: feed(reasoning)})
-	_, _ = reasoning.Close(), text.Close() // A writerFunc does not fail.
-	if err != nil {
-		if said.Len() > 0 { // The user has seen these words, and may refer to them.
-			t.emit(Event{Kind: Reply, Message: &model.Message{Role: model.RoleAssistant, Text: said.String()}})
-		}
-		return reply, err
-	}
-	t.conversation.label(reply.Message.Calls)
-	t.emit(Event{Kind: Reply, Message: &reply.Message, Usage: &reply.Usage})
-	return reply, nil
-}
-
-// request makes one request of the model and accounts for it. The reply holds no key.
-func (t *turn) request(ctx context.Context, request model.Request, observer model.Observer) (model.Reply, error) {
-	observer.Retry = func(cause error, wait time.Duration) {
-		t.emit(Event{Kind: Retry, Text: t.runner.Redact(fmt.Sprintf("%v; trying again in %v", cause, wait.Round(100*time.Millisecond)))})
-	}
-	began := time.Now()
-	reply, err := t.model.Complete(ctx, request, observer)
-	t.summary.Model = t.model.Name()
-	t.summary.ModelMillis += time.Since(began).Milliseconds()
-	if err != nil {
-		return reply, err
-	}
-	t.summary.Requests++
-	t.summary.Usage = t.summary.Usage.Plus(reply.Usage)
-	for _, call := range reply.Message.Calls {
-		if t.runner.Redact(call.Args) != call.Args {
-			t.notice("The model put a key in a call of %s. The call gets [redacted] in its place.", call.Name)
-		}
-	}
-	reply.Message = reply.Message.Rewrite(t.runner.Redact)
-	return reply, nil
+// sourced returns a text for a user message that the user did not write.
+func sourced(source model.Source, text string) model.Part {
+	return model.Part{Kind: model.PartText, Text: text, Source: source}
 }
 
 // answer runs one of the model's calls. Whatever the model can put right is in the result; an error ends the turn.
@@ -144,12 +72,7 @@ func (t *turn) use(ctx context.Context, call Call) Result {
 	if call.ByUser {
 		request.Origin = runner.FromUser
 	}
-	if !json.Valid(call.Args) {
-		call.Args = quote(string(call.Args))
-	}
-	t.emit(Event{Kind: ToolStart, Call: &call})
-	// Later events name the call without repeating what may be a whole file.
-	named := &Call{ID: call.ID, Name: call.Name, ByUser: call.ByUser}
+	named := t.announce(call)
 	ended := t.runner.Call(ctx, request, func(chunk string) { t.emit(Event{Kind: ToolOutput, Call: named, Text: chunk}) })
 	result := Result{
 		Output:  ended.Content,
@@ -166,6 +89,15 @@ func (t *turn) use(ctx context.Context, call Call) Result {
 	return result
 }
 
+// announce emits a call's start. It returns the call as later events name it, without what may be a whole file.
+func (t *turn) announce(call Call) *Call {
+	if !json.Valid(call.Args) {
+		call.Args = quote(string(call.Args))
+	}
+	t.emit(Event{Kind: ToolStart, Call: &call})
+	return &Call{ID: call.ID, Name: call.Name, ByUser: call.ByUser}
+}
+
 // ownCall returns a call with one argument that the model did not ask for.
 func ownCall(tool, name, value string) Call {
 	return Call{ID: newID(), Name: tool, Args: fmt.Appendf(nil, "{%s:%s}", quote(name), quote(value)), ByUser: true}
@@ -174,20 +106,4 @@ func ownCall(tool, name, value string) Call {
 func quote(text string) json.RawMessage {
 	data, _ := json.Marshal(text) // A string always encodes.
 	return data
-}
-
-// writerFunc is an io.WriteCloser that passes on whatever is not empty.
-type writerFunc func(string)
-
-func (f writerFunc) Write(p []byte) (int, error) {
-	if len(p) > 0 {
-		f(string(p))
-	}
-	return len(p), nil
-}
-
-func (writerFunc) Close() error { return nil }
-
-func feed(w io.Writer) func(string) {
-	return func(piece string) { _, _ = io.WriteString(w, piece) }
 }

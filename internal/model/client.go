@@ -7,18 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
-const (
-	defaultIdle      = 5 * time.Minute
-	defaultMaxOutput = 16384
-	maxRedirects     = 3
-)
+const defaultIdle = 5 * time.Minute
 
 // ErrNoEndpoint is the error of [New] when no endpoint is set. There is no default.
 var ErrNoEndpoint = errors.New("no model endpoint is set: start marex and use /config, or set baseUrl and model " +
@@ -26,46 +22,65 @@ var ErrNoEndpoint = errors.New("no model endpoint is set: start marex and use /c
 
 // Config names an endpoint.
 type Config struct {
-	// Provider is "openai" (the default) or "anthropic".
+	// Provider is "openai" (the default), "openai-responses" or "anthropic".
 	Provider string
-	// BaseURL ends before /chat/completions or /messages.
+	// BaseURL ends before /chat/completions, /responses or /messages.
 	BaseURL string
 	Model   string
-	// Key may be empty, for a local server.
-	Key string
+	// Effort is how hard the model should think, from "none" to "max"; "" leaves that to the endpoint.
+	Effort string
 	// MaxOutput caps the tokens of a reply. When it is 0, only the Anthropic API, which demands a cap, gets one.
 	MaxOutput int
-	// Idle is how long the endpoint may stay silent; 0 means five minutes.
+	// Idle is how long a reply may make no progress; 0 means five minutes.
 	Idle time.Duration
+
+	// Key may be empty, for a local server.
+	Key string
+	// FetchKey, if set, replaces Key. It is called before the first request, and again when the key is refused.
+	FetchKey func(context.Context) (string, error)
+	// KeyHeader names the header that carries the key; "" chooses by the API and the host.
+	KeyHeader string
+	// Headers are added to each request, and replace marex's own.
+	Headers map[string]string
+	// ExtraBody is merged into each request for a reply.
+	ExtraBody map[string]json.RawMessage
+	// CertificateFile and CertificateKeyFile hold a TLS client certificate and its key, as PEM.
+	CertificateFile, CertificateKeyFile string
+	// Secrets are kept out of errors, as the key is.
+	Secrets []string
 }
 
 // Observer follows a request. Any of its functions may be nil.
 type Observer struct {
 	// Text and Reasoning get the reply piece by piece.
 	Text, Reasoning func(string)
-	// Retry is told why the request will be sent again, and when. No piece has been given out by then.
+	// Retry is told why the request will be sent again, and when. The pieces given out so far are void.
 	Retry func(cause error, wait time.Duration)
+	// Notice is told of what the request has to do without, because the endpoint refuses it.
+	Notice func(string)
+	// Spent is told of each reply as it ends, whole or not. The usage is zero if the endpoint reported none.
+	Spent func(Usage)
 }
 
-// dialect is what differs between the two APIs.
+// dialect is what differs between the APIs.
 type dialect interface {
 	// path follows the base URL.
 	path() string
-	authorize(header http.Header, key string)
-	encode(Request) ([]byte, error)
-	// adapt reports whether it has changed the encoding so as to avoid this refusal.
-	adapt(*Error) bool
+	encode(Request, options) ([]byte, error)
 	decoder(*draft) decoder
 }
 
-// Client sends requests to one endpoint, one at a time.
+var dialects = [...]dialect{chatAPI{}, responsesAPI{}, messagesAPI{}}
+
+// Client sends requests to one endpoint. It is safe for concurrent use.
 type Client struct {
-	config  Config
-	url     *url.URL
-	dialect dialect
-	http    *http.Client
+	config   Config
+	endpoint *endpoint
 	// backoff is the wait before the first retry.
 	backoff time.Duration
+
+	mu      sync.Mutex
+	options options
 }
 
 // New checks the configuration. It makes no connection.
@@ -78,58 +93,78 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("baseUrl must be an http or https URL, such as http://localhost:11434/v1")
 	}
 	if config.Model == "" {
-		return nil, errors.New("no model is set: set model with `marex config`, or as MAREX_MODEL")
+		return nil, errors.New("no model is set: set model with `marex config`, with --model or as MAREX_MODEL")
+	}
+	api, err := chooseDialect(config.Provider, base)
+	if err != nil {
+		return nil, err
 	}
 	config.Idle = cmp.Or(config.Idle, defaultIdle)
-	c := &Client{config: config, http: &http.Client{CheckRedirect: stayOnHost}, backoff: firstBackoff}
-	switch config.Provider {
+	endpoint, err := newEndpoint(config, base, api)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{config: config, endpoint: endpoint, backoff: firstBackoff, options: newOptions(config, api)}, nil
+}
+
+func chooseDialect(provider string, base *url.URL) (dialect, error) {
+	switch provider {
 	case "", "openai":
-		c.dialect = newOpenAI(config, base.Hostname())
+		// OpenAI's own models take tools together with reasoning only in the Responses API.
+		own := strings.EqualFold(base.Hostname(), "api.openai.com") && !strings.HasSuffix(base.Path, chatAPI{}.path())
+		if own || strings.HasSuffix(base.Path, responsesAPI{}.path()) {
+			return responsesAPI{}, nil
+		}
+		return chatAPI{}, nil
+	case "openai-responses":
+		return responsesAPI{}, nil
 	case "anthropic":
-		c.dialect = anthropic{model: config.Model, maxOutput: cmp.Or(config.MaxOutput, defaultMaxOutput)}
-	default:
-		return nil, fmt.Errorf("provider is %q, but must be openai or anthropic", config.Provider)
+		return messagesAPI{}, nil
 	}
-	c.url = base
-	if !strings.HasSuffix(base.Path, c.dialect.path()) {
-		c.url = base.JoinPath(c.dialect.path())
-	}
-	return c, nil
+	return nil, fmt.Errorf("provider is %q, but must be openai, openai-responses or anthropic", provider)
 }
 
 // Name returns the model's name.
 func (c *Client) Name() string { return c.config.Model }
 
-// stayOnHost follows only a redirect that repeats the request on the same scheme, host and port.
-// Any other comes back as the response, so neither the prompt nor the key goes elsewhere.
-func stayOnHost(next *http.Request, via []*http.Request) error {
-	first := via[0].URL
-	if next.Method != http.MethodPost || next.URL.Scheme != first.Scheme || next.URL.Host != first.Host || len(via) > maxRedirects {
-		return http.ErrUseLastResponse
-	}
-	return nil
+// WithModel returns a client for another model at the same endpoint.
+func (c *Client) WithModel(name string) *Client {
+	config := c.config
+	config.Model = name
+	return &Client{config: config, endpoint: c.endpoint, backoff: c.backoff, options: newOptions(config, c.endpoint.api)}
 }
 
 // Complete returns the model's next message, retrying while a failure looks transient.
 // A reply that did not arrive whole is an error. When ctx ends, the error is that of ctx; otherwise it is an [*Error].
 func (c *Client) Complete(ctx context.Context, request Request, observer Observer) (Reply, error) {
-	for retries := 0; ; {
-		reply, failure := c.attempt(ctx, request, observer)
+	c.mu.Lock()
+	options := c.options
+	c.mu.Unlock()
+	retries := retries{backoff: c.backoff}
+	for {
+		reply, failure := c.attempt(ctx, request, options, observer)
 		if failure == nil {
 			return reply, nil
 		}
 		if ctx.Err() != nil {
 			return Reply{}, ctx.Err()
 		}
-		if c.dialect.adapt(failure) {
+		c.endpoint.hide(failure)
+		if notice, ok := options.adapt(failure, request); ok {
+			if !failure.ContextFull { // That one is about this request alone.
+				c.mu.Lock()
+				c.options = options
+				c.mu.Unlock()
+			}
+			if notice != "" && observer.Notice != nil {
+				observer.Notice(notice)
+			}
 			continue
 		}
-		failure.hide(c.config.Key)
-		wait, ok := c.nextTry(failure, retries)
+		wait, ok := retries.next(failure)
 		if !ok {
 			return Reply{}, failure
 		}
-		retries++
 		if observer.Retry != nil {
 			observer.Retry(failure, wait)
 		}
@@ -141,56 +176,47 @@ func (c *Client) Complete(ctx context.Context, request Request, observer Observe
 	}
 }
 
-func (c *Client) attempt(ctx context.Context, request Request, observer Observer) (Reply, *Error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silent := &Error{Message: fmt.Sprintf("the endpoint sent nothing for %v", c.config.Idle)}
-	watchdog := time.AfterFunc(c.config.Idle, func() { cancel(silent) })
-	defer watchdog.Stop()
-
-	reply, err := c.exchange(ctx, request, observer, func() { watchdog.Reset(c.config.Idle) })
+// attempt sends the request once, and reads the reply.
+func (c *Client) attempt(ctx context.Context, request Request, o options, observer Observer) (Reply, *Error) {
+	origin := c.endpoint.base.Host + c.endpoint.base.Path + o.api.path() + " " + o.model
+	request, prefix := o.prepare(request, origin)
+	body, err := o.api.encode(request, o)
 	if err == nil {
-		return reply, nil
+		body, err = withExtra(body, c.config.ExtraBody, request)
 	}
-	if failure, ok := errors.AsType[*Error](cmp.Or(context.Cause(ctx), err)); ok {
-		return Reply{}, failure
+	if err != nil {
+		return Reply{}, &Error{Message: "encode the request: " + err.Error()}
 	}
-	return Reply{}, &Error{Message: err.Error()}
+	d := &draft{observer: observer}
+	var reply Reply
+	failure := c.endpoint.exchange(ctx, outgoing{http.MethodPost, o.api.path(), body, c.config.Idle}, func(response *http.Response, progress func()) (err error) {
+		d.progress = progress
+		reply, err = read(response.Body, o.api, d)
+		return err
+	})
+	if observer.Spent != nil && (failure == nil || d.size > 0 || d.usage != Usage{}) {
+		observer.Spent(d.usage)
+	}
+	reply.Message.Origin, reply.Message.Prefix = origin, prefix
+	return reply, failure
 }
 
-// exchange sends the request and reads the reply, calling alive whenever bytes arrive.
-func (c *Client) exchange(ctx context.Context, request Request, observer Observer, alive func()) (Reply, error) {
-	body, err := c.dialect.encode(request)
-	if err != nil {
-		return Reply{}, fmt.Errorf("encode the request: %w", err)
+// withExtra merges the user's members into a request's body.
+func withExtra(body []byte, extra object, request Request) ([]byte, error) {
+	if len(extra) == 0 {
+		return body, nil
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(body))
-	if err != nil {
-		return Reply{}, err
+	var members object
+	if err := json.Unmarshal(body, &members); err != nil {
+		return nil, err
 	}
-	post.Header.Set("Content-Type", "application/json")
-	post.Header.Set("User-Agent", "marex")
-	c.dialect.authorize(post.Header, c.config.Key)
-	response, err := c.http.Do(post)
-	if err != nil {
-		return Reply{}, unreachable(c.url.Host, err)
+	members.merge(extra)
+	// A choice that forces a call holds for the first reply to a prompt, or no turn could ever end.
+	choice, answered := extra["tool_choice"], len(request.Messages) > 0 && request.Messages[len(request.Messages)-1].Role == RoleTool
+	if answered && !mentions(string(choice), `"auto"`, `"none"`) || len(request.Tools) == 0 {
+		delete(members, "tool_choice")
 	}
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return Reply{}, refusal(response)
-	}
-	return read(watched{response.Body, alive}, c.dialect, observer)
-}
-
-// watched reports each read.
-type watched struct {
-	io.Reader
-	alive func()
-}
-
-func (w watched) Read(p []byte) (int, error) {
-	defer w.alive()
-	return w.Reader.Read(p)
+	return marshal(members)
 }
 
 // marshal is json.Marshal without the escaping of <, > and &, which source code is full of.

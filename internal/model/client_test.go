@@ -1,9 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -14,29 +17,38 @@ import (
 
 const testKey = "sk-test-0123456789"
 
-var hello = Request{System: "sys", Messages: []Message{{Role: RoleUser, Text: "hello"}}}
+var hello = Request{System: "sys", Messages: []Message{NewMessage(RoleUser, "hello")}}
+
+var providers = []string{"openai", "openai-responses", "anthropic"}
 
 func connect(t *testing.T, config Config, steps ...scripted.Step) (*Client, *scripted.Server) {
 	t.Helper()
 	server := scripted.Serve(t, steps...)
-	config.BaseURL, config.Model, config.Key = server.URL+"/", "m", testKey
+	config.BaseURL, config.Key = server.URL+"/", testKey
+	return newClient(t, config), server
+}
+
+func newClient(t *testing.T, config Config) *Client {
+	t.Helper()
+	config.Model = cmp.Or(config.Model, "m")
 	client, err := New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
 	client.backoff = time.Millisecond
-	return client, server
+	return client
 }
 
-func TestBothAPIs(t *testing.T) {
+func TestEachAPI(t *testing.T) {
 	for provider, want := range map[string]struct{ path, header string }{
-		"openai":    {"/v1/chat/completions", "Authorization"},
-		"anthropic": {"/v1/messages", "X-Api-Key"},
+		"openai":           {"/v1/chat/completions", "Authorization"},
+		"openai-responses": {"/v1/responses", "Authorization"},
+		"anthropic":        {"/v1/messages", "X-Api-Key"},
 	} {
 		step := scripted.Step{Text: "on it", Calls: []scripted.Call{{Name: "A", Args: `{"é":1}`}}, Input: 9, Cached: 4}
 		client, server := connect(t, Config{Provider: provider}, step)
 		reply, err := client.Complete(t.Context(), hello, Observer{})
-		if m := reply.Message; err != nil || m.Text != "on it" || m.Calls[0].Args != `{"é":1}` || reply.Usage != (Usage{9, 10, 4, 0}) {
+		if m := reply.Message; err != nil || m.Text() != "on it" || m.Calls[0].Args != `{"é":1}` || reply.Usage != (Usage{9, 10, 4, 0}) {
 			t.Errorf("%s: got %+v, %v", provider, reply, err)
 		}
 		got := server.Last()
@@ -60,28 +72,38 @@ func TestBadConfigurations(t *testing.T) {
 }
 
 func TestWhatIsRetried(t *testing.T) {
+	const always = maxRetries + 1
 	const overloaded = `{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`
 	for name, c := range map[string]struct {
 		step     scripted.Step
 		requests int
 	}{
-		"429":              {scripted.Step{Status: 429}, 5},
-		"500":              {scripted.Step{Status: 500}, 5},
-		"529":              {scripted.Step{Status: 529}, 5},
-		"overloaded":       {scripted.Step{Body: sse(messageStart, overloaded)}, 5},
-		"overloaded later": {scripted.Step{Body: sse(messageStart, callStart, overloaded)}, 1},
-		"400":              {scripted.Step{Status: 400}, 1},
-		"401":              {scripted.Step{Status: 401}, 1},
-		"no credit":        {scripted.Step{Status: 429, Body: `{"error":{"code":"insufficient_quota"}}`}, 1},
-		"come back later":  {scripted.Step{Status: 429, Header: http.Header{"Retry-After": {"121"}}}, 1},
-		"context full":     {scripted.Step{Status: 500, Body: "the request exceeds the available context size"}, 1},
-		"cut":              {scripted.Step{Text: "so far", Cut: true}, 1},
+		"429":                     {scripted.Step{Status: 429}, always},
+		"500":                     {scripted.Step{Status: 500}, always},
+		"529":                     {scripted.Step{Status: 529}, always},
+		"overloaded":              {scripted.Step{Body: sse(messageStart, overloaded)}, always},
+		"overloaded later":        {scripted.Step{Body: sse(messageStart, callStart, overloaded)}, always},
+		"400":                     {scripted.Step{Status: 400}, 1},
+		"401":                     {scripted.Step{Status: 401}, 1},
+		"no credit":               {scripted.Step{Status: 429, Body: `{"error":{"code":"insufficient_quota"}}`}, 1},
+		"come back later":         {scripted.Step{Status: 429, Header: http.Header{"Retry-After": {"301"}}}, 1},
+		"context full":            {scripted.Step{Status: 500, Body: "the request exceeds the available context size"}, 1},
+		"cut":                     {scripted.Step{Text: "so far", Cut: true}, always},
+		"cut after a keep-alive":  {scripted.Step{Body: ": alive\n\n"}, always},
+		"api_error":               {scripted.Step{Body: sse(`{"type":"error","error":{"type":"api_error"}}`)}, always},
+		"server_error":            {scripted.Step{Body: sse(`{"error":{"code":"server_error"}}`)}, always},
+		"502 inside":              {scripted.Step{Body: `{"error":{"code":502,"message":"upstream"}}`}, always},
+		"400 inside":              {scripted.Step{Body: `{"error":{"code":400,"message":"try again with less"}}`}, 1},
+		"tokens a minute":         {scripted.Step{Status: 429, Body: "Too many tokens, please wait"}, always},
+		"a long wait in the body": {scripted.Step{Status: 429, Body: `{"details":[{"retryDelay":"3600s"}]}`}, 1},
+		"empty":                   {scripted.Step{Status: 200}, 2},
 	} {
-		client, server := connect(t, Config{Provider: "anthropic"}, slices.Repeat([]scripted.Step{c.step}, 5)...)
+		client, server := connect(t, Config{Provider: "anthropic"}, slices.Repeat([]scripted.Step{c.step}, always)...)
+		client.backoff = time.Microsecond
 		var waits []time.Duration
 		_, err := client.Complete(t.Context(), hello, Observer{Retry: func(_ error, wait time.Duration) { waits = append(waits, wait) }})
 		failure, ok := errors.AsType[*Error](err)
-		if !ok || len(server.Requests()) != c.requests || len(waits) != c.requests-1 || !slices.IsSorted(waits) {
+		if !ok || len(server.Requests()) != c.requests || len(waits) != c.requests-1 || !slices.IsSorted(waits[:min(len(waits), maxDoublings)]) {
 			t.Fatalf("%s: %v after %d requests and waits of %v", name, err, len(server.Requests()), waits)
 		}
 		if failure.ContextFull != (name == "context full") {
@@ -94,7 +116,7 @@ func TestRetryAfterIsWaitedFor(t *testing.T) {
 	client, _ := connect(t, Config{}, scripted.Step{Status: 429, Header: http.Header{"Retry-After": {"0.2"}}}, scripted.Say("hi"))
 	began := time.Now()
 	reply, err := client.Complete(t.Context(), hello, Observer{})
-	if took := time.Since(began); err != nil || reply.Message.Text != "hi" || took < 200*time.Millisecond {
+	if took := time.Since(began); err != nil || reply.Message.Text() != "hi" || took < 200*time.Millisecond {
 		t.Errorf("got %+v, %v after %v", reply, err, took)
 	}
 	date := time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)
@@ -168,7 +190,7 @@ func TestRefusedOptionsAreDropped(t *testing.T) {
 		scripted.Step{Status: 400, Body: `{"error":"messages.1: text content blocks must be non-empty"}`},
 		scripted.Say("hi"))
 	request := Request{Messages: []Message{
-		hello.Messages[0], {Role: RoleAssistant, Calls: []Call{{ID: "a", Name: "A"}}}, {Role: RoleTool, CallID: "a", Text: "done"},
+		hello.Messages[0], {Role: RoleAssistant, Calls: []Call{{ID: "a", Name: "A"}}}, {Role: RoleTool, CallID: "a", Parts: []Part{TextPart("done")}},
 	}}
 	_, err := client.Complete(t.Context(), request, Observer{})
 	if body := server.Last().Body; err != nil || !strings.Contains(body, `"content":null`) ||
@@ -177,10 +199,60 @@ func TestRefusedOptionsAreDropped(t *testing.T) {
 	}
 }
 
-func TestSilenceEndsTheRequest(t *testing.T) {
-	client, _ := connect(t, Config{Idle: 100 * time.Millisecond}, scripted.Step{Text: "so far", Hang: true})
-	if _, err := client.Complete(t.Context(), hello, Observer{}); err == nil || !strings.Contains(err.Error(), "sent nothing for 100ms") {
-		t.Errorf("got %v", err)
+func TestKeepAlivesAreSilence(t *testing.T) {
+	for _, c := range []struct{ provider, alive string }{
+		{"openai", ""}, {"openai", " "}, {"openai", ": alive\n\n"}, {"openai", sse(chunk(`{"content":""}`))},
+		{"anthropic", sse(`{"type":"ping"}`)}, {"openai-responses", sse(`{"type":"response.in_progress"}`)},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			for r.Context().Err() == nil {
+				_, _ = io.WriteString(w, c.alive)
+				_ = http.NewResponseController(w).Flush()
+				time.Sleep(time.Millisecond)
+			}
+		}))
+		client := newClient(t, Config{Provider: c.provider, BaseURL: server.URL, Idle: 50 * time.Millisecond})
+		if _, err := client.Complete(t.Context(), hello, Observer{}); err == nil || !strings.Contains(err.Error(), "sent nothing for 50ms") {
+			t.Errorf("%q: got %v", c.alive, err)
+		}
+		server.Close()
+	}
+}
+
+func TestWaitsInBodies(t *testing.T) {
+	for body, want := range map[string]time.Duration{
+		`{"details":[{"retryDelay": "34s"}]}`:        34 * time.Second,
+		`{"raw":"{\"retryDelay\":\"1.5s\"}"}`:        1500 * time.Millisecond,
+		"Please try again in 1m3s. Visit":            63 * time.Second,
+		"Please try again in 20ms.":                  20 * time.Millisecond,
+		"Please retry after 2 minutes.":              2 * time.Minute,
+		`{"retry_after":7}`:                          7 * time.Second,
+		"Try again in a while, or retry after -1 s.": 0,
+	} {
+		if got := waitIn(body); got != want {
+			t.Errorf("%s gives %v", body, got)
+		}
+	}
+}
+
+func TestOverflows(t *testing.T) {
+	for _, c := range []struct {
+		status, limit int
+		body          string
+	}{
+		{429, 30000, "Request too large for m in organization o on tokens per min (TPM): Limit 30000, Requested 45000."},
+		{400, 128000, "This model's maximum context length is 128,000 tokens. However, you sent more."},
+		{400, 200000, `prompt is too long: 210000 tokens \u003e 200000 maximum`},
+		{400, 4096, `{"error":{"type":"exceed_context_size_error","n_prompt_tokens":9000,"n_ctx":4096}}`},
+		{400, 1048576, "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576)."},
+		{400, 0, "prompt token count of 9000 exceeds the limit"},
+		{413, 0, ""},
+	} {
+		var got Error
+		if got.classify(c.status, c.body); !got.ContextFull || got.ContextTokens != c.limit || got.transience != permanent {
+			t.Errorf("%s gives %#v", c.body, got)
+		}
 	}
 }
 

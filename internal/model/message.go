@@ -1,7 +1,8 @@
-// Package model talks to language models over the OpenAI chat completions and Anthropic messages APIs.
+// Package model talks to language models over OpenAI's chat completions and Responses APIs, and Anthropic's messages API.
 package model
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -17,35 +18,209 @@ const (
 	RoleTool      Role = "tool"
 )
 
-// Message is one entry of a conversation, in a form that can be sent to either API.
+// Message is one entry of a conversation, in a form that can be sent to any of the APIs.
 type Message struct {
-	Role Role   `json:"role"`
-	Text string `json:"text,omitempty"`
+	Role  Role   `json:"role"`
+	Parts []Part `json:"parts,omitempty"`
 	// Calls are the tools that an assistant message asks for.
 	Calls []Call `json:"calls,omitempty"`
-	// Reasoning is what an assistant message thought first.
-	Reasoning Reasoning `json:"reasoning,omitzero"`
 	// CallID names the call that a tool message answers, and Failed marks the answer as an error.
 	CallID string `json:"callId,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
+	// Paused marks an assistant message that the next one continues.
+	Paused bool `json:"paused,omitempty"`
+	// Origin names the API, the endpoint and the model that wrote an assistant message. No other gets its reasoning.
+	Origin string `json:"origin,omitempty"`
+	// Prefix is a digest of the request that it answered. Claude takes its thinking back only after that same request.
+	Prefix string `json:"prefix,omitempty"`
+}
+
+// PartKind says which fields of a [Part] are set.
+type PartKind string
+
+// The kinds of part.
+const (
+	// PartText has Text.
+	PartText PartKind = "text"
+	// PartImage has Image. It may be in a user or a tool message.
+	PartImage PartKind = "image"
+	// PartReasoning is what only the model that wrote it understands: Opaque goes back as it
+	// came, and Text is as much of it as can be read.
+	PartReasoning PartKind = "reasoning"
+	// PartCall holds the place of the next of the message's calls, since endpoints check the order of a reply.
+	PartCall PartKind = "call"
+)
+
+// Source says where a text in a user message came from, if the user did not write it.
+type Source string
+
+// The sources of a text.
+const (
+	FromTool  Source = "tool"
+	FromMarex Source = "marex"
+)
+
+// Part is a piece of a message's content.
+type Part struct {
+	Kind   PartKind        `json:"type"`
+	Text   string          `json:"text,omitempty"`
+	Source Source          `json:"source,omitempty"`
+	Image  *Image          `json:"image,omitempty"`
+	Opaque json.RawMessage `json:"opaque,omitempty"`
+	// Field names the member of a chat completion that carried the reasoning.
+	Field string `json:"field,omitempty"`
+	// ID and Phase are those of an output item of the Responses API.
+	ID    string `json:"id,omitempty"`
+	Phase string `json:"phase,omitempty"`
+}
+
+// Image is a PNG, JPEG, GIF or WebP file.
+type Image struct {
+	// MediaType is such as "image/png".
+	MediaType string `json:"mediaType"`
+	Data      []byte `json:"data"`
+}
+
+func (i *Image) dataURL() string {
+	return "data:" + i.MediaType + ";base64," + base64.StdEncoding.EncodeToString(i.Data)
+}
+
+// TextPart returns a part that holds a text.
+func TextPart(text string) Part { return Part{Kind: PartText, Text: text} }
+
+// ImagePart returns a part that holds an image.
+func ImagePart(image Image) Part { return Part{Kind: PartImage, Image: &image} }
+
+// NewMessage returns a message of one text.
+func NewMessage(role Role, text string) Message {
+	return Message{Role: role, Parts: []Part{TextPart(text)}}
+}
+
+// Text joins the message's texts. A model's run on from one another; the rest are paragraphs.
+func (m Message) Text() string {
+	if m.Role == RoleAssistant {
+		return m.join(PartText, "")
+	}
+	return m.join(PartText, "\n\n")
+}
+
+// Reasoning returns as much of the model's thinking as can be read.
+func (m Message) Reasoning() string { return m.join(PartReasoning, "") }
+
+func (m Message) join(kind PartKind, gap string) string {
+	var texts []string
+	for _, part := range m.Parts {
+		if part.Kind == kind && part.Text != "" {
+			texts = append(texts, part.Text)
+		}
+	}
+	return strings.Join(texts, gap)
+}
+
+// Has reports whether the message has a part of that kind.
+func (m Message) Has(kind PartKind) bool {
+	return slices.ContainsFunc(m.Parts, func(part Part) bool { return part.Kind == kind })
+}
+
+// Without returns a copy of the message with no part of that kind.
+func (m Message) Without(kind PartKind) Message {
+	m.Parts = slices.DeleteFunc(slices.Clone(m.Parts), func(part Part) bool { return part.Kind == kind })
+	return m
 }
 
 // Rewrite returns a copy of the message with edit applied to each of its texts.
 func (m Message) Rewrite(edit func(string) string) Message {
-	editAll := func(values []json.RawMessage) []json.RawMessage {
-		values = slices.Clone(values)
-		for i, value := range values {
-			values[i] = json.RawMessage(edit(string(value)))
+	editJSON := func(value json.RawMessage) json.RawMessage {
+		if value == nil {
+			return nil
 		}
-		return values
+		return json.RawMessage(edit(string(value)))
 	}
-	m.CallID, m.Text, m.Reasoning.Text = edit(m.CallID), edit(m.Text), edit(m.Reasoning.Text)
-	m.Reasoning.Details, m.Reasoning.Blocks = editAll(m.Reasoning.Details), editAll(m.Reasoning.Blocks)
-	m.Calls = slices.Clone(m.Calls)
+	m.CallID, m.Parts, m.Calls = edit(m.CallID), slices.Clone(m.Parts), slices.Clone(m.Calls)
+	for i := range m.Parts {
+		part := &m.Parts[i]
+		part.Text, part.Opaque, part.ID, part.Phase = edit(part.Text), editJSON(part.Opaque), edit(part.ID), edit(part.Phase)
+	}
 	for i, call := range m.Calls {
-		m.Calls[i].ID, m.Calls[i].Name, m.Calls[i].Args = edit(call.ID), edit(call.Name), edit(call.Args)
+		m.Calls[i] = Call{ID: edit(call.ID), Name: edit(call.Name), Args: edit(call.Args), Extra: editJSON(call.Extra)}
 	}
 	return m
+}
+
+// content returns a user or tool message's texts and images in order, with neighbouring texts joined and blank ones left out.
+func (m Message) content() []Part {
+	var content []Part
+	start := 0
+	for i, part := range append(slices.Clip(m.Parts), Part{Kind: PartImage}) {
+		if part.Kind != PartImage {
+			continue
+		}
+		if text := (Message{Parts: m.Parts[start:i]}).Text(); strings.TrimSpace(text) != "" {
+			content = append(content, TextPart(text))
+		}
+		if start = i + 1; part.Image != nil {
+			content = append(content, part)
+		}
+	}
+	return content
+}
+
+// inOrder visits an assistant message's parts, and with each [PartCall] its call. Calls that have no place come last.
+func (m Message) inOrder(visit func(Part, Call)) {
+	calls := m.Calls
+	for _, part := range m.Parts {
+		switch {
+		case part.Kind != PartCall:
+			visit(part, Call{})
+		case len(calls) > 0:
+			visit(part, calls[0])
+			calls = calls[1:]
+		}
+	}
+	for _, call := range calls {
+		visit(Part{Kind: PartCall}, call)
+	}
+}
+
+type messageFields Message
+
+// storedMessage is a message in a session's file and in --json. It always has its text, and has parts only when it is more than that.
+type storedMessage struct {
+	messageFields
+	Text string `json:"text,omitempty"`
+	// Reasoning is how the first sessions kept thinking. They do not say which endpoint it came from, so it is never sent.
+	Reasoning struct {
+		Text string `json:"text"`
+	} `json:"reasoning,omitzero"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (m Message) MarshalJSON() ([]byte, error) {
+	stored := storedMessage{messageFields: messageFields(m), Text: m.Text()}
+	if len(m.Parts) == 1 {
+		if only := m.Parts[0]; only.Kind == PartText && only.Source == "" && only.ID == "" && only.Phase == "" {
+			stored.Parts = nil
+		}
+	}
+	return marshal(stored)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (m *Message) UnmarshalJSON(data []byte) error {
+	var stored storedMessage
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	if *m = Message(stored.messageFields); m.Parts != nil {
+		return nil
+	}
+	if stored.Reasoning.Text != "" {
+		m.Parts = append(m.Parts, Part{Kind: PartReasoning, Text: stored.Reasoning.Text})
+	}
+	if stored.Text != "" {
+		m.Parts = append(m.Parts, TextPart(stored.Text))
+	}
+	return nil
 }
 
 // Call is a model's request for a tool.
@@ -85,22 +260,6 @@ func Identifier(name string) string {
 	}, name)
 }
 
-// Reasoning is a reply's thinking, kept in the form that the endpoint wants it back.
-type Reasoning struct {
-	Text string `json:"text,omitempty"`
-	// Field names the member of a chat completion that carried Text.
-	Field string `json:"field,omitempty"`
-	// Details are a chat completion's reasoning_details.
-	Details []json.RawMessage `json:"details,omitempty"`
-	// Extra is a chat completion's own extra_content.
-	Extra json.RawMessage `json:"extra,omitempty"`
-	// Blocks is the whole content of an Anthropic reply that holds more than text and calls.
-	// The API checks the order of such blocks as well as their signatures.
-	Blocks []json.RawMessage `json:"blocks,omitempty"`
-	// Origin names the API and the model that wrote it, since no other accepts its signatures.
-	Origin string `json:"origin,omitempty"`
-}
-
 // Tool describes a tool to the model.
 type Tool struct {
 	Name        string
@@ -114,38 +273,4 @@ type Request struct {
 	System   string
 	Messages []Message
 	Tools    []Tool
-}
-
-// Reply is a complete answer.
-type Reply struct {
-	Message Message
-	Usage   Usage
-	// Finish is the endpoint's own word for why it stopped, and may be empty.
-	Finish string
-}
-
-// Truncated reports whether the model was stopped by its limit on output.
-func (r Reply) Truncated() bool {
-	switch r.Finish {
-	case "length", "model_length", "max_tokens", "model_context_window_exceeded":
-		return true
-	}
-	return false
-}
-
-// Usage counts tokens, in the same way for every endpoint.
-type Usage struct {
-	// Input is the whole prompt, Cached and CacheWrite included.
-	Input int `json:"inputTokens"`
-	// Output is all that the model wrote, reasoning included.
-	Output int `json:"outputTokens"`
-	// Cached is the part of Input that was read from the endpoint's cache.
-	Cached int `json:"cachedTokens"`
-	// CacheWrite is the part of Input that was written to it.
-	CacheWrite int `json:"cacheWriteTokens"`
-}
-
-// Plus returns the sum of two counts.
-func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.CacheWrite + v.CacheWrite}
 }

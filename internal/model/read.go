@@ -20,6 +20,7 @@ const (
 
 var (
 	errCutShort = errors.New("the reply was cut short, so none of its calls ran")
+	errEmpty    = errors.New("the endpoint's reply was empty")
 	errTooLong  = errors.New("the reply is larger than 8 MiB, or has more than 512 calls or blocks")
 	errNotAPI   = errors.New("the response is not a model's reply (check provider and baseUrl, which usually ends in /v1)")
 )
@@ -34,11 +35,14 @@ type decoder interface {
 	reply() (Reply, error)
 }
 
-// draft holds what both APIs' replies have in common, and keeps count of the reply's size.
+// draft holds what all APIs' replies have in common, and keeps count of the reply's size.
 type draft struct {
 	observer        Observer
 	text, reasoning strings.Builder
+	usage           Usage
 	size            int
+	// progress, if set, is called when an event has added to the reply, which a keep-alive does not.
+	progress func()
 }
 
 func (d *draft) say(piece string)   { d.add(&d.text, piece, d.observer.Text) }
@@ -53,34 +57,39 @@ func (d *draft) add(to *strings.Builder, piece string, show func(string)) {
 }
 
 // read turns the body of a successful response into a reply. It goes by the bytes, since servers mislabel them.
-func read(body io.Reader, api dialect, observer Observer) (Reply, error) {
-	d := &draft{observer: observer}
+func read(body io.Reader, api dialect, d *draft) (Reply, error) {
 	decoder := api.decoder(d)
 	in := bufio.NewReader(body)
 	first, err := firstRune(in)
 	switch {
+	case errors.Is(err, io.EOF):
+		err = errEmpty
 	case err != nil:
-		err = errCutShort
-	case first == '<':
-		err = errNotAPI
+		err = fmt.Errorf("%w: %w", errCutShort, err)
 	case first == '{' || first == '[':
 		err = readWhole(in, decoder)
-	default:
+	case strings.ContainsRune(":deir", first): // A comment, or a field: data, event, id or retry.
 		err = readStream(in, decoder, d)
-	}
-	if failure, ok := errors.AsType[*Error](err); ok && d.size > 0 {
-		failure.transient = false // Part of the reply has been seen, and paid for.
+	default:
+		err = errNotAPI
 	}
 	if err != nil {
 		return Reply{}, err
 	}
-	return decoder.reply()
+	reply, err := decoder.reply()
+	if err == nil {
+		reply.Usage = d.usage
+	}
+	return reply, err
 }
 
 // firstRune skips blanks and a byte order mark, and peeks at what follows.
 func firstRune(in *bufio.Reader) (rune, error) {
-	for {
+	for keptAlive := false; ; keptAlive = true {
 		r, _, err := in.ReadRune()
+		if keptAlive && errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
 		if err != nil {
 			return 0, err
 		}
@@ -110,10 +119,14 @@ func readStream(in io.Reader, decoder decoder, d *draft) error {
 			return err
 		case event.name == "error":
 			return reported(event.data)
-		case event.name == "ping":
+		case event.name == "ping", event.name == "keepalive":
 			continue
 		}
+		before := d.size
 		last, err := decoder.event(event.data)
+		if d.size > before && d.progress != nil {
+			d.progress()
+		}
 		if d.size > maxReply {
 			return errTooLong
 		}
@@ -163,6 +176,22 @@ func (o object) text(name string) string {
 
 func (o object) setText(name, text string) {
 	o[name], _ = marshal(text) // A string always encodes.
+}
+
+// merge applies a JSON merge patch (RFC 7396): objects are merged member by member, and null removes one.
+func (o object) merge(patch object) {
+	for name, value := range patch {
+		var old, inner object
+		switch {
+		case string(value) == "null":
+			delete(o, name)
+		case json.Unmarshal(value, &inner) == nil && json.Unmarshal(o[name], &old) == nil && old != nil:
+			old.merge(inner)
+			o[name] = old.raw()
+		default:
+			o[name] = value
+		}
+	}
 }
 
 func (o object) raw() json.RawMessage {

@@ -34,7 +34,7 @@ func fragment(index int, id, name, args string) string {
 }
 
 func parse(api, body string) (Reply, error) {
-	return read(strings.NewReader(body), dialectOf(api), Observer{})
+	return read(strings.NewReader(body), dialectOf(api), &draft{})
 }
 
 func TestFragmentsAreSortedIntoCalls(t *testing.T) {
@@ -92,12 +92,13 @@ func TestFramings(t *testing.T) {
 		"refusal":          {"openai", chat(`{"content":null,"refusal":"hi"}`)},
 		"odd usage":        {"openai", sse(hi, `{"usage":{"prompt_tokens":"many"}}`, doneMark)},
 		"not streamed":     {"openai", ` {"choices":[{"message":{"content":"hi"}}]}`},
+		"whole response":   {"openai-responses", `{"status":"completed","output":[{"type":"message","content":[{"type":"output_text","text":"hi"}]}]}`},
 		"whole message":    {"anthropic", `{"type":"message","content":[{"type":"text","text":"hi"}]}`},
 		"unknown events": {"anthropic", sse(messageStart, `{"type":"news","message":"x","content":"y","delta":1}`,
 			`{"type":"content_block_start","content_block":{"type":"text","text":"hi"}}`,
 			`{"type":"content_block_delta","delta":{"type":"citations_delta","citation":{}}}`, messageStop)},
 	} {
-		if reply, err := parse(c.api, c.body); err != nil || reply.Message.Text != "hi" {
+		if reply, err := parse(c.api, c.body); err != nil || reply.Message.Text() != "hi" {
 			t.Errorf("%s: got %+v, %v", name, reply, err)
 		}
 	}
@@ -106,8 +107,8 @@ func TestFramings(t *testing.T) {
 func TestBrokenRepliesAreErrors(t *testing.T) {
 	call := chunk(fragment(0, "a", "A", "{}"))
 	for name, c := range map[string]struct{ api, body, want string }{
-		"empty":              {"openai", "", "cut short"},
-		"only the end mark":  {"openai", sse(doneMark), "cut short"},
+		"empty":              {"openai", "", "empty"},
+		"only the end mark":  {"openai", sse(doneMark), "empty"},
 		"no end":             {"openai", sse(call), "cut short"},
 		"torn event":         {"openai", sse(call) + `data: {"choi`, "cut short"},
 		"garbled event":      {"openai", sse(call, `{"choi`, doneMark), "cannot be read"},
@@ -124,6 +125,10 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 		"web page":           {"openai", "<!doctype html>", "baseUrl"},
 		"no message_stop":    {"anthropic", sse(messageStart, callStart, `{"type":"message_delta","delta":{"stop_reason":"tool_use"}}`), "cut short"},
 		"Anthropic's error":  {"anthropic", sse(messageStart, callStart, `{"type":"error","error":{"message":"boom"}}`, messageStop), "boom"},
+		"failed response":    {"openai-responses", sse(`{"type":"response.failed","response":{"error":{"message":"boom"}}}`), "boom"},
+		"Responses' error":   {"openai-responses", sse(`{"type":"error","message":"boom"}`), "boom"},
+		"JSON, no response":  {"openai-responses", `{"detail":"boom"}`, "boom"},
+		"plain text":         {"openai", "OK", "baseUrl"},
 		"delta without head": {"anthropic", sse(`{"type":"content_block_delta","index":3}`, messageStop), "not started"},
 	} {
 		reply, err := parse(c.api, c.body)
@@ -132,8 +137,33 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 		}
 	}
 	broken := io.MultiReader(strings.NewReader(sse(call)), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if _, err := read(broken, dialectOf("openai"), Observer{}); !errors.Is(err, errCutShort) {
+	if _, err := read(broken, dialectOf("openai"), &draft{}); !errors.Is(err, errCutShort) {
 		t.Errorf("a broken connection gives %v", err)
+	}
+}
+
+func TestOnlyAKnownEndingIsComplete(t *testing.T) {
+	call := chunk(fragment(0, "a", "A", "{}"))
+	finish := func(members string) string { return sse(call, `{"choices":[{`+members+`}]}`, doneMark) }
+	const item = `{"type":"function_call","call_id":"a","name":"A"}`
+	for name, c := range map[string]struct {
+		api, body string
+		want      Ending
+	}{
+		"calls":              {"openai", finish(`"finish_reason":"tool_calls"`), Complete},
+		"capitals":           {"openai", finish(`"finish_reason":"STOP"`), Complete},
+		"a new word":         {"openai", finish(`"finish_reason":"recitation"`), Stopped},
+		"hidden by a stop":   {"openai", finish(`"finish_reason":"length"},{"finish_reason":"stop"`), Truncated},
+		"malformed upstream": {"openai", finish(`"finish_reason":"stop","native_finish_reason":"MALFORMED_FUNCTION_CALL"`), Stopped},
+		"refusal as content": {"openai", finish(`"delta":{"refusal":"no"},"finish_reason":"stop"`), Stopped},
+		"calls, but none":    {"openai", sse(`{"choices":[{"finish_reason":"tool_calls"}]}`), Stopped},
+		"call done":          {"openai-responses", sse(`{"type":"response.output_item.done","item":`+item+`}`, `{"type":"response.completed","response":{}}`), Complete},
+		"call never done":    {"openai-responses", sse(`{"type":"response.output_item.added","item":`+item+`}`, `{"type":"response.completed","response":{}}`), Stopped},
+		"refusal item":       {"openai-responses", `{"status":"completed","output":[` + item + `,{"type":"message","content":[{"type":"refusal","refusal":"no"}]}]}`, Stopped},
+	} {
+		if reply, err := parse(c.api, c.body); err != nil || reply.Ending() != c.want {
+			t.Errorf("%s: got %+v, %v", name, reply, err)
+		}
 	}
 }
 
@@ -175,7 +205,7 @@ func TestRepliesAreBounded(t *testing.T) {
 		"blocks":    {"anthropic", "", sse(callStart)},
 	} {
 		body := io.MultiReader(strings.NewReader(c.start), &endless{text: c.repeated})
-		if _, err := read(body, dialectOf(c.api), Observer{}); !errors.Is(err, errTooLong) {
+		if _, err := read(body, dialectOf(c.api), &draft{}); !errors.Is(err, errTooLong) {
 			t.Errorf("endless %s: %v", name, err)
 		}
 	}
@@ -191,14 +221,15 @@ func FuzzRead(f *testing.F) {
 	f.Add(sse(messageStart, callStart, `{"type":"content_block_start","index":1,"content_block":{"type":"thinking"}}`, messageStop))
 	f.Add("\ufeffevent: error\r\ndata: {\"detail\":[{\"loc\":[1],\"msg\":\"a\"}]}\r\r")
 	f.Add(`{"choices":[{"message":{"content":"a"}}]}`)
+	f.Add(sse(`{"type":"response.output_item.done","item":{"type":"reasoning","encrypted_content":"a"}}`, `{"type":"response.completed","response":{"output":[{},{"type":"function_call"}]}}`))
 	f.Fuzz(func(t *testing.T, body string) {
-		for _, api := range []string{"openai", "anthropic"} {
+		for _, api := range providers {
 			whole, err := parse(api, body)
-			split, splitErr := read(iotest.OneByteReader(strings.NewReader(body)), dialectOf(api), Observer{})
+			split, splitErr := read(iotest.OneByteReader(strings.NewReader(body)), dialectOf(api), &draft{})
 			if !reflect.DeepEqual(whole, split) || fmt.Sprint(err) != fmt.Sprint(splitErr) {
 				t.Fatalf("whole: %+v, %v\nsplit: %+v, %v", whole, err, split, splitErr)
 			}
-			if _, err := dialectOf(api).encode(Request{Messages: []Message{whole.Message}}); err != nil {
+			if _, err := dialectOf(api).encode(Request{Messages: []Message{whole.Message}}, options{}); err != nil {
 				t.Fatalf("the reply cannot be sent back: %v", err)
 			}
 		}

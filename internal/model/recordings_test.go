@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -35,7 +36,7 @@ func sharedFile(t *testing.T, name string) []byte {
 	if dir == "" {
 		t.Skip("MAREX_TEST_DATA is not set")
 	}
-	data, err := os.ReadFile(filepath.Join(dir, "streams", name))
+	data, err := os.ReadFile(filepath.Join(dir, name))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,19 +45,16 @@ func sharedFile(t *testing.T, name string) []byte {
 
 func eachRecording(t *testing.T, check func(t *testing.T, stream []byte, want recording)) {
 	var all map[string]recording
-	if err := json.Unmarshal(sharedFile(t, "expected.json"), &all); err != nil || len(all) == 0 {
+	if err := json.Unmarshal(sharedFile(t, "streams/expected.json"), &all); err != nil || len(all) == 0 {
 		t.Fatalf("%d recordings: %v", len(all), err)
 	}
 	for name, want := range all {
-		t.Run(name, func(t *testing.T) { check(t, sharedFile(t, name), want) })
+		t.Run(name, func(t *testing.T) { check(t, sharedFile(t, "streams/"+name), want) })
 	}
 }
 
 func dialectOf(api string) dialect {
-	if api == "anthropic" {
-		return anthropic{model: "m", maxOutput: 1}
-	}
-	return &openAI{model: "m"}
+	return map[string]dialect{"openai": chatAPI{}, "openai-responses": responsesAPI{}, "anthropic": messagesAPI{}}[api]
 }
 
 // pieces reads a few bytes at a time.
@@ -80,10 +78,10 @@ func TestRecordingsParseHoweverTheyAreSplit(t *testing.T) {
 			"BOM, CR":  strings.NewReader("\ufeff" + strings.ReplaceAll(string(unix), "\n", "\r")),
 		} {
 			var text, reasoning string
-			reply, err := read(body, dialectOf(want.API), Observer{
+			reply, err := read(body, dialectOf(want.API), &draft{observer: Observer{
 				Text:      func(s string) { text += s },
 				Reasoning: func(s string) { reasoning += s },
-			})
+			}})
 			if text != want.Text || reasoning != want.Reasoning {
 				t.Errorf("%s: streamed %q and %q, want %q and %q", form, text, reasoning, want.Text, want.Reasoning)
 			}
@@ -107,8 +105,11 @@ func checkReply(t *testing.T, got Reply, want recording) {
 	for _, call := range want.Calls {
 		calls = append(calls, Call{ID: call.ID, Name: call.Name, Args: call.Args})
 	}
-	if m := got.Message; m.Text != want.Text || m.Reasoning.Text != want.Reasoning || !reflect.DeepEqual(m.Calls, calls) || got.Finish != want.Finish {
+	if m := got.Message; m.Text() != want.Text || m.Reasoning() != want.Reasoning || !reflect.DeepEqual(m.Calls, calls) || got.Finish != want.Finish {
 		t.Errorf("got %+v\nwant %+v", got, want)
+	}
+	if ending := got.Ending(); ending != Complete && (ending != Truncated || want.Finish != "length" && want.Finish != "max_tokens") {
+		t.Errorf("it ends as %v after %q", ending, want.Finish)
 	}
 	// The expected counts are the endpoint's own, which leave these two out.
 	if got.Usage.Input != want.Input+want.Cached {
@@ -122,12 +123,12 @@ func checkReply(t *testing.T, got Reply, want recording) {
 
 func TestRecordingsCutAnywhereGiveNoPartialReply(t *testing.T) {
 	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
-		whole, _ := read(bytes.NewReader(stream), dialectOf(want.API), Observer{})
+		whole, _ := read(bytes.NewReader(stream), dialectOf(want.API), &draft{})
 		for end := range stream {
 			if stream[end] != '\n' && end%211 != 0 {
 				continue
 			}
-			got, err := read(bytes.NewReader(stream[:end]), dialectOf(want.API), Observer{})
+			got, err := read(bytes.NewReader(stream[:end]), dialectOf(want.API), &draft{})
 			if err == nil && want.Error == "" && !reflect.DeepEqual(got.Message, whole.Message) {
 				t.Fatalf("cut at byte %d, it gives %+v", end, got.Message)
 			}
@@ -138,11 +139,11 @@ func TestRecordingsCutAnywhereGiveNoPartialReply(t *testing.T) {
 func TestRecordedSignaturesGoBack(t *testing.T) {
 	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
 		api := dialectOf(want.API)
-		reply, err := read(bytes.NewReader(stream), api, Observer{})
+		reply, err := read(bytes.NewReader(stream), api, &draft{})
 		if err != nil {
 			return
 		}
-		body, err := api.encode(Request{Messages: []Message{reply.Message}})
+		body, err := api.encode(Request{Messages: []Message{reply.Message}}, options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -167,7 +168,7 @@ func TestRecordedErrorsAreExplained(t *testing.T) {
 		Status int
 		Body   string
 	}
-	if err := json.Unmarshal(sharedFile(t, "http-errors.json"), &bodies); err != nil || len(bodies) == 0 {
+	if err := json.Unmarshal(sharedFile(t, "streams/http-errors.json"), &bodies); err != nil || len(bodies) == 0 {
 		t.Fatalf("%d bodies: %v", len(bodies), err)
 	}
 	for _, recorded := range bodies {
@@ -191,6 +192,48 @@ func TestRecordedErrorsAreExplained(t *testing.T) {
 		text := got.Error()
 		if want == "" || !strings.Contains(text, want) || !strings.Contains(text, http.StatusText(recorded.Status)) || strings.Contains(text, `{"`) || got.ContextFull {
 			t.Errorf("%s\ngives %q", recorded.Body, text)
+		}
+	}
+}
+
+func TestRecordedResponses(t *testing.T) {
+	for name, want := range map[string]struct {
+		calls           int
+		text, encrypted bool
+	}{
+		"reasoning-tool": {1, false, true}, "reasoning-text": {0, true, true}, "parallel-tools": {2, false, false},
+		"text": {0, true, false}, "azure-tool": {1, false, false},
+	} {
+		stream := sharedFile(t, "responses/"+name+".sse")
+		var text, reasoning string
+		reply, err := read(iotest.OneByteReader(bytes.NewReader(stream)), responsesAPI{}, &draft{observer: Observer{
+			Text:      func(s string) { text += s },
+			Reasoning: func(s string) { reasoning += s },
+		}})
+		m := reply.Message
+		if err != nil || reply.Ending() != Complete || len(m.Calls) != want.calls || (text != "") != want.text ||
+			text != m.Text() || reasoning != m.Reasoning() || reply.Usage.Input == 0 || reply.Usage.Output == 0 {
+			t.Fatalf("%s: got %+v, %v, after %q and %q", name, reply, err, reasoning, text)
+		}
+		body := encoded(t, responsesAPI{}, Request{Messages: []Message{stored(t, m)}})
+		for line := range strings.Lines(string(stream)) {
+			var event struct {
+				Type string
+				Item outputItem
+			}
+			if json.Unmarshal([]byte(strings.TrimPrefix(line, "data: ")), &event) != nil || event.Item.Encrypted == "" {
+				continue
+			}
+			if done := event.Type == "response.output_item.done"; strings.Contains(body, event.Item.Encrypted) != done {
+				t.Errorf("%s: after %s, the request is %s", name, event.Type, body)
+			}
+		}
+		if strings.Contains(body, `"type":"reasoning"`) != want.encrypted || strings.Contains(body, `"id":`) != want.encrypted {
+			t.Errorf("%s: the request is %s", name, body)
+		}
+		end := bytes.LastIndex(stream, []byte("event: response.completed"))
+		if _, err := read(bytes.NewReader(stream[:end]), responsesAPI{}, &draft{}); !errors.Is(err, errCutShort) {
+			t.Errorf("%s without its last event: %v", name, err)
 		}
 	}
 }

@@ -77,9 +77,10 @@ func TestErrorsAndUsage(t *testing.T) {
 	connect(t, s, "openai",
 		scripted.Step{Status: 503, Header: http.Header{"Retry-After": {"0"}}},
 		scripted.Step{Status: 401, Body: `{"error":{"message":"Wrong key ` + key + ` \u001b[2J"}}`},
-		scripted.Step{Text: "Half an", Calls: scripted.Bash("touch ran").Calls, Cut: true})
+		scripted.Step{Text: "Half an", Calls: scripted.Bash("touch ran").Calls, Cut: true},
+		scripted.Step{Text: "Not that", Calls: scripted.Bash("touch ran").Calls, Finish: "content_filter"})
 	s.Run("-p", "go").Want(1).Err("503", "trying again", "401", "Wrong key").Never(key, "\x1b")
-	if result := s.Run("-p", "go", "--level", "auto").Want(1).Err("Half an", "cut short"); result.Stdout != "" || s.Exists("ran") {
+	if result := s.Run("-p", "go", "--level", "auto").Want(1).Err("cut short", "content_filter", "Not that"); result.Stdout != "" || s.Exists("ran") {
 		t.Error(result)
 	}
 	s.Run("-p", " ").Want(2).Err("empty")

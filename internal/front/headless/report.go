@@ -20,7 +20,7 @@ func progress(event agent.Event) string {
 	switch event.Kind {
 	case agent.Reply:
 		// A whole reply without calls is the answer, which belongs on stdout.
-		if text := strings.TrimSpace(event.Message.Text); text != "" && (len(event.Message.Calls) > 0 || event.Usage == nil) {
+		if text := strings.TrimSpace(event.Message.Text()); text != "" && (len(event.Message.Calls) > 0 || event.Usage == nil) {
 			return plain.Text(text) + "\n"
 		}
 	case agent.ToolStart:

@@ -81,7 +81,7 @@ func (t *transcript) show(e agent.Event) {
 		t.addReply(t.reply.Write(e.Text, t.inner()))
 	case agent.Reply:
 		if !t.streamed && e.Message != nil {
-			t.addReply(t.reply.Write(e.Message.Text, t.inner()))
+			t.addReply(t.reply.Write(e.Message.Text(), t.inner()))
 		}
 		t.closeReply()
 		t.streamed = false

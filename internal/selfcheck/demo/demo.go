@@ -86,7 +86,7 @@ func (s *show) play(ctx context.Context, scene scene) error {
 		case agent.TurnStart:
 			fmt.Fprintf(s.out, "\n> %s\n", event.Text)
 		case agent.Reply:
-			fmt.Fprintf(s.out, "\n%s\n", event.Message.Text)
+			fmt.Fprintf(s.out, "\n%s\n", event.Message.Text())
 		case agent.ToolStart:
 			fmt.Fprintf(s.out, "  → %s %s\n", event.Call.Name, event.Call.Subject())
 		case agent.ToolEnd:

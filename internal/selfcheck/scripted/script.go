@@ -1,5 +1,5 @@
 // Package scripted is a model endpoint on loopback that plays a script, for tests and the demo.
-// It speaks both the OpenAI and the Anthropic API, and refuses a conversation that the strictest real endpoint would.
+// It speaks chat completions, Responses and Anthropic's messages API, and refuses a conversation that the strictest real endpoint would.
 package scripted
 
 import (
@@ -11,6 +11,11 @@ import (
 type Step struct {
 	Text  string
 	Calls []Call
+	// Thought, if set, is reasoning that comes first, with a signature. The server refuses a
+	// signature that it did not give, and in the messages API one that comes after anything else than it did then.
+	Thought string
+	// Finish replaces the usual reason for stopping.
+	Finish string
 	// Input, Output and Cached are the token counts to report; Input includes Cached.
 	// Input and Output default to 100 and 10.
 	Input, Output, Cached int
@@ -26,6 +31,8 @@ type Step struct {
 	Hang bool
 	// Cut sends the text and the calls, then closes the stream before its end.
 	Cut bool
+
+	signature string
 }
 
 // Call is a tool call in a reply.

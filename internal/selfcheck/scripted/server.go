@@ -9,14 +9,13 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
 
 // Server is a running endpoint.
 type Server struct {
-	// URL is the baseUrl to configure, for either provider.
+	// URL is the baseUrl to configure, for any provider.
 	URL string
 
 	http *http.Server
@@ -26,6 +25,11 @@ type Server struct {
 	requests []Request
 	faults   []error
 	calls    int
+	models   []Args
+	// signed maps each signature to the conversation that it was given after.
+	signed map[string]string
+	// paused is set while the last reply is one that may be sent back to be continued.
+	paused bool
 }
 
 // Start listens on loopback and answers each request with the next step.
@@ -34,8 +38,11 @@ func Start(steps ...Step) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the scripted endpoint: %w", err)
 	}
-	s := &Server{URL: "http://" + listener.Addr().String() + "/v1", steps: slices.Clone(steps)}
-	s.http = &http.Server{Handler: http.HandlerFunc(s.answer), ReadHeaderTimeout: time.Minute}
+	s := &Server{URL: "http://" + listener.Addr().String() + "/v1", steps: slices.Clone(steps), signed: map[string]string{}}
+	routes := http.NewServeMux()
+	routes.HandleFunc("/", s.answer)
+	routes.HandleFunc("GET /v1/models", s.list)
+	s.http = &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 	go func() { _ = s.http.Serve(listener) }() // It ends with Close.
 	return s, nil
 }
@@ -70,7 +77,20 @@ func (s *Server) Add(steps ...Step) {
 	s.steps = append(s.steps, steps...)
 }
 
-// Requests returns the requests so far.
+// Offer adds a model to the list at /models. Asking for that list takes no step.
+func (s *Server) Offer(model string, contextTokens int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.models = append(s.models, Args{"id": model, "context_length": contextTokens})
+}
+
+func (s *Server) list(w http.ResponseWriter, _ *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream{w}.send(string(encode(Args{"data": s.models})))
+}
+
+// Requests returns the requests for replies so far.
 func (s *Server) Requests() []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,8 +121,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 		return // The client has gone.
 	}
 	request := Request{Path: r.URL.Path, Header: r.Header, Body: string(body)}
-	anthropic := strings.HasSuffix(request.Path, "/messages")
-	step, err := s.next(&request, anthropic)
+	step, err := s.next(&request)
 	if err != nil {
 		step = Step{Status: http.StatusBadRequest, Body: string(encode(Args{"error": Args{"message": err.Error()}}))}
 	}
@@ -118,7 +137,9 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case step.Body != "" || step.Status != 0:
 		out.send(step.Body)
-	case anthropic:
+	case request.isResponses():
+		out.responses(step)
+	case request.isAnthropic():
 		out.anthropic(step)
 	default:
 		out.openAI(step)
@@ -128,12 +149,30 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *Server) check(request *Request) error {
+	messages := request.Messages
+	for i, m := range messages {
+		for _, signature := range m.Signatures {
+			if before, ok := s.signed[signature]; !ok || request.isAnthropic() && before != request.before(i) {
+				return fmt.Errorf("messages.%d: invalid `signature` in `thinking` block", i)
+			}
+		}
+	}
+	if n := len(messages); s.paused && n > 0 && messages[n-1].Role == "assistant" {
+		messages = messages[:n-1]
+	}
+	return Check(messages)
+}
+
 // next checks and records a request, and takes its step from the script.
-func (s *Server) next(request *Request, anthropic bool) (Step, error) {
-	err := request.parse(anthropic)
+func (s *Server) next(request *Request) (Step, error) {
+	err := request.parse()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests = append(s.requests, *request)
+	if err == nil {
+		err = s.check(request)
+	}
 	if err == nil && len(s.steps) == 0 {
 		err = errors.New("the script has ended")
 	}
@@ -145,6 +184,10 @@ func (s *Server) next(request *Request, anthropic bool) (Step, error) {
 	s.steps = s.steps[1:]
 	step.Input, step.Output = cmp.Or(step.Input, 100), cmp.Or(step.Output, 10)
 	step.Calls = slices.Clone(step.Calls)
+	if s.paused = step.Finish == "pause_turn"; step.Thought != "" {
+		step.signature = fmt.Sprintf("signed-%d", len(s.requests))
+		s.signed[step.signature] = request.before(len(request.Messages))
+	}
 	for i := range step.Calls {
 		s.calls++
 		step.Calls[i].ID = cmp.Or(step.Calls[i].ID, fmt.Sprintf("call_%d", s.calls))

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strings"
@@ -26,6 +27,9 @@ func (s stream) event(name string, value Args) {
 func (s stream) openAI(step Step) {
 	delta := func(delta Args) { s.data(Args{"choices": []Args{{"index": 0, "delta": delta}}}) }
 	delta(Args{"role": "assistant"})
+	if step.Thought != "" {
+		delta(Args{"reasoning": step.Thought, "reasoning_details": []Args{{"type": "reasoning.text", "text": step.Thought, "signature": step.signature}}})
+	}
 	for word := range strings.SplitAfterSeq(step.Text, " ") {
 		delta(Args{"content": word})
 	}
@@ -40,7 +44,7 @@ func (s stream) openAI(step Step) {
 	if step.Hang || step.Cut {
 		return
 	}
-	s.data(Args{"choices": []Args{{"index": 0, "delta": Args{}, "finish_reason": finish}}})
+	s.data(Args{"choices": []Args{{"index": 0, "delta": Args{}, "finish_reason": cmp.Or(step.Finish, finish)}}})
 	s.data(Args{"choices": []Args{}, "usage": Args{
 		"prompt_tokens": step.Input, "completion_tokens": step.Output,
 		"prompt_tokens_details": Args{"cached_tokens": step.Cached},
@@ -61,6 +65,9 @@ func (s stream) anthropic(step Step) {
 		s.event("content_block_stop", Args{"index": index})
 		index++
 	}
+	if step.Thought != "" {
+		block(Args{"type": "thinking", "signature": step.signature}, "thinking_delta", "thinking", halves(step.Thought))
+	}
 	if step.Text != "" {
 		block(Args{"type": "text", "text": ""}, "text_delta", "text", strings.SplitAfter(step.Text, " "))
 	}
@@ -73,8 +80,39 @@ func (s stream) anthropic(step Step) {
 	if step.Hang || step.Cut {
 		return
 	}
-	s.event("message_delta", Args{"delta": Args{"stop_reason": finish}, "usage": Args{"output_tokens": step.Output}})
+	s.event("message_delta", Args{"delta": Args{"stop_reason": cmp.Or(step.Finish, finish)}, "usage": Args{"output_tokens": step.Output}})
 	s.event("message_stop", Args{})
+}
+
+func (s stream) responses(step Step) {
+	s.event("response.created", Args{"response": Args{"status": "in_progress"}})
+	item := func(item Args, delta string, pieces []string) {
+		s.event("response.output_item.added", Args{"item": Args{"type": item["type"]}})
+		for _, piece := range pieces {
+			s.event("response."+delta+".delta", Args{"delta": piece})
+		}
+		s.event("response.output_item.done", Args{"item": item})
+	}
+	if step.Thought != "" {
+		summary := []Args{{"type": "summary_text", "text": step.Thought}}
+		item(Args{"type": "reasoning", "summary": summary, "encrypted_content": step.signature}, "reasoning_summary_text", halves(step.Thought))
+	}
+	if step.Text != "" {
+		item(Args{"type": "message", "content": []Args{{"type": "output_text", "text": step.Text}}}, "output_text", strings.SplitAfter(step.Text, " "))
+	}
+	for _, call := range step.Calls {
+		item(Args{"type": "function_call", "call_id": call.ID, "name": call.Name, "arguments": call.Args}, "function_call_arguments", halves(call.Args))
+	}
+	if step.Hang || step.Cut {
+		return
+	}
+	status := "completed"
+	if step.Finish != "" {
+		status = "incomplete"
+	}
+	s.event("response."+status, Args{"response": Args{"status": status, "incomplete_details": Args{"reason": step.Finish}, "usage": Args{
+		"input_tokens": step.Input, "output_tokens": step.Output, "input_tokens_details": Args{"cached_tokens": step.Cached},
+	}}})
 }
 
 func halves(text string) []string {

@@ -7,23 +7,22 @@ import (
 	"strings"
 )
 
-// callPlace stands in [Reasoning.Blocks] for the next of the message's calls.
-const callPlace = `{"type":"tool_use"}`
-
 // messagesEvent is an event of a stream, or a whole message.
 type messagesEvent struct {
-	Type       string
-	Index      int
-	Error      json.RawMessage
-	Message    *messagesEvent
-	Content    []object
-	StopReason string `json:"stop_reason"`
-	Usage      json.RawMessage
-	Block      object `json:"content_block"`
-	Delta      struct {
+	Type        string
+	Index       int
+	Error       json.RawMessage
+	Message     *messagesEvent
+	Content     []object
+	StopReason  string `json:"stop_reason"`
+	StopDetails object `json:"stop_details"`
+	Usage       json.RawMessage
+	Block       object `json:"content_block"`
+	Delta       struct {
 		Text, Thinking, Signature string
 		PartialJSON               string `json:"partial_json"`
 		StopReason                string `json:"stop_reason"`
+		StopDetails               object `json:"stop_details"`
 	}
 }
 
@@ -36,22 +35,21 @@ type partialBlock struct {
 // messagesDecoder puts an Anthropic message together.
 type messagesDecoder struct {
 	*draft
-	origin  string
 	blocks  []*partialBlock
 	byIndex map[int]*partialBlock
-	// usage is decoded into again and again, since each report holds only some of the counts.
-	usage struct {
+	// counts is decoded into again and again, since each report holds only some of the counts.
+	counts struct {
 		Input      float64 `json:"input_tokens"`
 		Output     float64 `json:"output_tokens"`
 		CacheRead  float64 `json:"cache_read_input_tokens"`
 		CacheWrite float64 `json:"cache_creation_input_tokens"`
 	}
-	finish   string
-	complete bool
+	finish, explanation string
+	complete            bool
 }
 
-func (a anthropic) decoder(d *draft) decoder {
-	return &messagesDecoder{draft: d, origin: a.origin(), byIndex: map[int]*partialBlock{}}
+func (messagesAPI) decoder(d *draft) decoder {
+	return &messagesDecoder{draft: d, byIndex: map[int]*partialBlock{}}
 }
 
 func (m *messagesDecoder) whole(data []byte) error {
@@ -89,7 +87,7 @@ func (m *messagesDecoder) event(data []byte) (bool, error) {
 		}
 		m.extend(block, event.Delta.Text, event.Delta.Thinking, event.Delta.Signature, event.Delta.PartialJSON)
 	case "message_delta":
-		m.finish = cmp.Or(event.Delta.StopReason, m.finish)
+		m.finish, m.explanation = cmp.Or(event.Delta.StopReason, m.finish), cmp.Or(event.Delta.StopDetails.text("explanation"), m.explanation)
 		m.count(event.Usage)
 	case "message_stop":
 		m.complete = true
@@ -104,14 +102,16 @@ func (m *messagesDecoder) message(message *messagesEvent) {
 	for i, members := range message.Content {
 		m.start(i, members)
 	}
-	m.finish = message.StopReason
+	m.finish, m.explanation = message.StopReason, message.StopDetails.text("explanation")
 	m.count(message.Usage)
 }
 
 func (m *messagesDecoder) count(data json.RawMessage) {
-	input := m.usage.Input
-	_ = json.Unmarshal(data, &m.usage) // An odd count is no reason to lose the reply.
-	m.usage.Input = cmp.Or(m.usage.Input, input)
+	input := m.counts.Input
+	_ = json.Unmarshal(data, &m.counts) // An odd count is no reason to lose the reply.
+	m.counts.Input = cmp.Or(m.counts.Input, input)
+	read, written := tokens(m.counts.CacheRead), tokens(m.counts.CacheWrite)
+	m.usage = Usage{Input: tokens(m.counts.Input) + read + written, Output: tokens(m.counts.Output), Cached: read, CacheWrite: written}
 }
 
 func (m *messagesDecoder) start(index int, members object) {
@@ -140,9 +140,7 @@ func (m *messagesDecoder) reply() (Reply, error) {
 	if !m.complete {
 		return Reply{}, errCutShort
 	}
-	message := Message{Role: RoleAssistant, Text: m.text.String()}
-	var kept []json.RawMessage
-	plain := true
+	message := Message{Role: RoleAssistant}
 	for _, block := range m.blocks {
 		members, input := block.members, block.input.String()
 		switch members.text("type") {
@@ -151,30 +149,20 @@ func (m *messagesDecoder) reply() (Reply, error) {
 				input = cmp.Or(input, string(members["input"]))
 			}
 			message.Calls = append(message.Calls, Call{ID: members.text("id"), Name: members.text("name"), Args: input})
-			kept = append(kept, json.RawMessage(callPlace))
+			message.Parts = append(message.Parts, Part{Kind: PartCall})
 			continue
 		case "text":
-			if strings.TrimSpace(block.text.String()) == "" {
-				continue // The API sends blank text, but does not take it back.
-			}
-			members = object{"type": members["type"]}
-			members.setText("text", block.text.String())
+			message.Parts = append(message.Parts, TextPart(block.text.String()))
+			continue
 		case "thinking":
 			members.setText("thinking", block.thinking.String())
 			members.setText("signature", block.signature.String())
-			plain = false
 		default: // Redacted thinking, or a tool that the endpoint ran itself.
 			if json.Valid([]byte(input)) {
 				members["input"] = json.RawMessage(input)
 			}
-			plain = false
 		}
-		kept = append(kept, members.raw())
+		message.Parts = append(message.Parts, Part{Kind: PartReasoning, Text: block.thinking.String(), Opaque: members.raw()})
 	}
-	if !plain {
-		message.Reasoning = Reasoning{Text: m.reasoning.String(), Blocks: kept, Origin: m.origin}
-	}
-	read, written := tokens(m.usage.CacheRead), tokens(m.usage.CacheWrite)
-	usage := Usage{Input: tokens(m.usage.Input) + read + written, Output: tokens(m.usage.Output), Cached: read, CacheWrite: written}
-	return Reply{Message: message, Usage: usage, Finish: m.finish}, nil
+	return Reply{Message: message, Finish: m.finish, Explanation: m.explanation}, nil
 }

@@ -12,7 +12,9 @@ type chatChunk struct {
 	Choices []struct {
 		Delta, Message chatDelta
 		FinishReason   loose `json:"finish_reason"`
-		Error, Usage   json.RawMessage
+		// NativeFinish is the word that OpenRouter got, and may have turned into "stop".
+		NativeFinish loose `json:"native_finish_reason"`
+		Error, Usage json.RawMessage
 	}
 	Usage json.RawMessage
 	Groq  struct{ Error, Usage json.RawMessage } `json:"x_groq"`
@@ -24,6 +26,7 @@ type chatDelta struct {
 	Reasoning        loose
 	ReasoningContent *loose          `json:"reasoning_content"`
 	ReasoningDetails []object        `json:"reasoning_details"`
+	ThinkingBlocks   []object        `json:"thinking_blocks"`
 	ExtraContent     json.RawMessage `json:"extra_content"`
 	ToolCalls        []callDelta     `json:"tool_calls"`
 	FunctionCall     functionDelta   `json:"function_call"`
@@ -32,19 +35,18 @@ type chatDelta struct {
 // chatDecoder puts a chat completion together.
 type chatDecoder struct {
 	*draft
-	origin  string
 	calls   callList
 	details []*detail
 	field   string
 	extra   json.RawMessage
-	usage   Usage
 	finish  string
+	refused bool
 	// begun is set by the first choice. Since some servers send no finish reason and
 	// others no end mark, either of the two sets complete.
 	begun, complete bool
 }
 
-func (o *openAI) decoder(d *draft) decoder { return &chatDecoder{draft: d, origin: o.origin()} }
+func (chatAPI) decoder(d *draft) decoder { return &chatDecoder{draft: d} }
 
 func (c *chatDecoder) event(data []byte) (bool, error) {
 	if string(data) == doneMark {
@@ -86,8 +88,11 @@ func (c *chatDecoder) chunk(data []byte, streamed bool) error {
 		} else {
 			c.delta(choice.Message)
 		}
+		if mentions(string(choice.NativeFinish), "malformed", finishRefusal) {
+			choice.FinishReason = choice.NativeFinish
+		}
 		if choice.FinishReason != "" {
-			c.finish, c.complete = string(choice.FinishReason), true
+			c.end(string(choice.FinishReason))
 		}
 		c.count(choice.Usage)
 	}
@@ -97,6 +102,13 @@ func (c *chatDecoder) chunk(data []byte, streamed bool) error {
 		return errTooLong
 	}
 	return nil
+}
+
+// end takes a finish reason. A gateway may add a "stop" of its own, which must not hide an earlier one such as "length".
+func (c *chatDecoder) end(finish string) {
+	if c.complete = true; c.finish == "" || finish != "stop" {
+		c.finish = finish
+	}
 }
 
 func (c *chatDecoder) delta(delta chatDelta) {
@@ -112,7 +124,10 @@ func (c *chatDecoder) delta(delta chatDelta) {
 		c.field = cmp.Or(c.field, fieldReasoningContent)
 	}
 	for _, fragment := range delta.ReasoningDetails {
-		c.detail(fragment)
+		c.detail(fieldDetails, fragment)
+	}
+	for _, fragment := range delta.ThinkingBlocks {
+		c.detail(fieldBlocks, fragment)
 	}
 	for _, part := range delta.Content {
 		for _, thought := range part.Thinking {
@@ -122,6 +137,7 @@ func (c *chatDecoder) delta(delta chatDelta) {
 		c.say(part.Text)
 	}
 	c.say(string(delta.Refusal))
+	c.refused = c.refused || delta.Refusal != ""
 	if present(delta.ExtraContent) {
 		c.extra = delta.ExtraContent
 	}
@@ -131,8 +147,9 @@ func (c *chatDecoder) delta(delta chatDelta) {
 	}
 }
 
-// detail is one of reasoning_details. Its text comes in fragments, and its signature after them.
+// detail is one of reasoning_details or thinking_blocks. Its text comes in fragments, and its signature after them.
 type detail struct {
+	field   string
 	members object
 	text    strings.Builder
 }
@@ -144,6 +161,8 @@ func textMember(kind string) string {
 		return "text"
 	case "reasoning.summary":
 		return "summary"
+	case "thinking":
+		return "thinking"
 	}
 	return ""
 }
@@ -154,13 +173,15 @@ func (d *detail) continuedBy(fragment object) bool {
 		string(fragment["index"]) == string(d.members["index"]) && !present(d.members["signature"])
 }
 
-func (c *chatDecoder) detail(fragment object) {
+func (c *chatDecoder) detail(field string, fragment object) {
 	if len(c.details) == 0 || !c.details[len(c.details)-1].continuedBy(fragment) {
-		c.details = append(c.details, &detail{members: object{}})
+		c.details = append(c.details, &detail{field: field, members: object{}})
 	}
 	last := c.details[len(c.details)-1]
 	streamed := textMember(fragment.text("type"))
-	last.text.WriteString(fragment.text(streamed))
+	if piece := fragment.text(streamed); !present(fragment["signature"]) || piece != last.text.String() { // The whole text may come again with its signature.
+		last.text.WriteString(piece)
+	}
 	for name, value := range fragment {
 		old, known := last.members[name]
 		if name == streamed || !known || present(value) && string(value) != string(old) {
@@ -199,29 +220,33 @@ func (c *chatDecoder) count(data json.RawMessage) {
 	}
 }
 
-// tokens keeps a reported count within what sums can hold.
-func tokens(count float64) int { return int(min(max(count, 0), 1e9)) }
-
 func (c *chatDecoder) reply() (Reply, error) {
-	if !c.complete || !c.begun {
+	switch {
+	case !c.complete:
 		return Reply{}, errCutShort
+	case !c.begun:
+		return Reply{}, errEmpty
+	case c.refused:
+		c.finish = finishRefusal
 	}
-	reasoning := Reasoning{Text: c.reasoning.String(), Field: c.field, Extra: c.extra}
+	message := Message{Role: RoleAssistant}
+	if c.field != "" {
+		message.Parts = append(message.Parts, Part{Kind: PartReasoning, Field: c.field, Text: c.reasoning.String()})
+	}
 	for _, d := range c.details {
 		if d.text.Len() > 0 {
 			d.members.setText(textMember(d.members.text("type")), d.text.String())
 		}
-		reasoning.Details = append(reasoning.Details, d.members.raw())
+		message.Parts = append(message.Parts, Part{Kind: PartReasoning, Field: d.field, Opaque: d.members.raw()})
 	}
-	message := Message{Role: RoleAssistant, Text: c.text.String()}
-	signed := c.field != "" || c.extra != nil || c.details != nil
+	if c.extra != nil {
+		message.Parts = append(message.Parts, Part{Kind: PartReasoning, Field: fieldExtra, Opaque: c.extra})
+	}
+	if c.text.Len() > 0 {
+		message.Parts = append(message.Parts, TextPart(c.text.String()))
+	}
 	for _, call := range c.calls {
 		message.Calls = append(message.Calls, Call{ID: call.id, Name: call.name, Args: call.args.String(), Extra: call.extra})
-		signed = signed || call.extra != nil
 	}
-	if signed {
-		reasoning.Origin = c.origin
-	}
-	message.Reasoning = reasoning
-	return Reply{Message: message, Usage: c.usage, Finish: c.finish}, nil
+	return Reply{Message: message, Finish: c.finish}, nil
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"marex/jail/internal/supervisor"
+	"marex/jail/internal/supervisor/sockets"
 )
 
 func lookup(environ []string, name string) (value string, found bool) {
@@ -20,18 +20,18 @@ func lookup(environ []string, name string) (value string, found bool) {
 func (j *Jail) environment(command Command) []string {
 	var env []string
 	if !command.Self {
-		env = append(slices.Clip(j.site.env), "HOME="+j.status.Home, "TMPDIR="+j.status.Temp, "PWD="+command.Dir)
+		env = append(slices.Clip(j.config.env), "HOME="+j.status.Home, "TMPDIR="+j.status.Temp, "PWD="+command.Dir)
 		if j.status.Mode == ModeLandlock { // tmux ignores TMPDIR, and its folder in the shared /tmp may be the host's
 			env = append(env, "TMUX_TMPDIR="+j.status.Temp)
 		}
 		for _, name := range command.Policy.Env {
-			if value, ok := lookup(j.site.environ, name); ok {
+			if value, ok := lookup(j.config.environ, name); ok {
 				env = append(env, name+"="+value)
 			}
 		}
 	}
 	// Set even for a command with no network: its attempt then reaches the supervisor, which can explain.
-	proxy, direct := "http://"+supervisor.ProxyAddress.String(), "localhost,127.0.0.1,::1,0.0.0.0"
+	proxy, direct := "http://"+sockets.ProxyAddress.String(), "localhost,127.0.0.1,::1,0.0.0.0"
 	env = append(env, "HTTP_PROXY="+proxy, "HTTPS_PROXY="+proxy, "http_proxy="+proxy, "https_proxy="+proxy, "NO_PROXY="+direct, "no_proxy="+direct)
 	env = append(env, command.Env...)
 

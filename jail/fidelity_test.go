@@ -131,7 +131,7 @@ func TestTouchingADeviceSucceedsAndChangesNothing(t *testing.T) {
 	})
 }
 
-// The supervisor narrows a caller's processors for a moment when it opens file after file.
+// A program sees neither a change to its processors nor a descriptor past its limit.
 func TestARunOfOpensLeavesNoTrace(t *testing.T) {
 	const processors = `while read -r name list; do [ "$name" != Cpus_allowed_list: ] || now=$list; done < /proc/self/status`
 	const opens = `for i in {1..100}; do

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"marex/jail/internal/guard"
-	"marex/jail/internal/helper"
+	"marex/jail/internal/launch"
 	"marex/jail/internal/warden"
 	"marex/jail/internal/wire"
 )
@@ -31,8 +31,8 @@ const landlockRemedy = "Landlock is not available. It needs Linux 5.13 or later,
 
 // Jail is a warm sandbox. It is safe for concurrent use.
 type Jail struct {
-	site   *site
-	link   *link
+	config *resolvedConfig
+	warden *client
 	layout guard.Layout
 	status Status
 	cgroup string
@@ -55,14 +55,14 @@ func Begin(config Config) (wait func() (*Jail, error)) {
 		return failed(fmt.Errorf("%w: %s", ErrUnavailable, landlockRemedy))
 	}
 	// The warden starts up while the host is surveyed.
-	pending := helper.Next()
-	site, err := survey(config)
-	first, refusal := linkInNamespaces(pending)
+	pending := launch.NextWarden()
+	resolved, err := survey(config)
+	first, refusal := connectInNamespaces(pending)
 	if err != nil {
 		first.close()
 		return failed(err)
 	}
-	j := &Jail{site: site, status: Status{LandlockABI: abi, Home: site.home}}
+	j := &Jail{config: resolved, status: Status{LandlockABI: abi, Home: resolved.home}}
 	ready := func() error { return refusal }
 	if refusal == nil {
 		ready = j.setUp(first, ModeNamespaces)
@@ -70,7 +70,7 @@ func Begin(config Config) (wait func() (*Jail, error)) {
 	return sync.OnceValues(func() (*Jail, error) {
 		if refusal := ready(); refusal != nil {
 			if err := j.fallBack(config, refusal); err != nil {
-				site.remove()
+				resolved.remove()
 				return nil, err
 			}
 		}
@@ -84,9 +84,9 @@ func (j *Jail) fallBack(config Config, refusal error) error {
 		return fmt.Errorf("%w: namespaces are required, and were refused: %w", ErrUnavailable, refusal)
 	}
 	j.status.Fallback = refusal.Error()
-	l, err := linkWithoutNamespaces()
+	c, err := connectWithoutNamespaces()
 	if err == nil {
-		err = j.setUp(l, ModeLandlock)()
+		err = j.setUp(c, ModeLandlock)()
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w (and namespaces were refused: %w)", ErrUnavailable, err, refusal)
@@ -95,28 +95,28 @@ func (j *Jail) fallBack(config Config, refusal error) error {
 }
 
 // setUp sends a warden its set-up, and returns a function that waits until it is ready.
-func (j *Jail) setUp(l *link, mode Mode) (ready func() error) {
-	setup := j.site.setup(mode)
-	cgroup := capResources(l.pid)
+func (j *Jail) setUp(c *client, mode Mode) (ready func() error) {
+	setup := j.config.setup(mode)
+	cgroup := capResources(c.pid)
 	// The warden takes milliseconds to exit, so it is left for init to reap. A container's may reap nothing.
-	setup.Tag, setup.Awaited = l.tag, cgroup != "" || inContainer()
+	setup.Tag, setup.Awaited = c.tag, cgroup != "" || inContainer()
 	var held []int // the warden keeps the temp folder ours until it has removed it
-	if j.site.tempLock != nil {
-		held = append(held, int(j.site.tempLock.Fd()))
+	if j.config.tempLock != nil {
+		held = append(held, int(j.config.tempLock.Fd()))
 	}
-	asked := l.ask(setup, nil, held...)
+	asked := c.ask(setup, nil, held...)
 	return func() error {
-		reply, err := l.await(asked)
+		reply, err := c.await(asked)
 		ready, ok := reply.Message.(*wire.Ready)
 		if !ok {
-			if l.close(); cgroup != "" {
-				<-l.reaped
+			if c.close(); cgroup != "" {
+				<-c.reaped
 				removeCgroup(cgroup)
 			}
 			return cmp.Or(err, errUnexpected)
 		}
-		j.link, j.layout, j.cgroup, j.awaited = l, setup.Layout, cgroup, setup.Awaited
-		j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.site.temp
+		j.warden, j.layout, j.cgroup, j.awaited = c, setup.Layout, cgroup, setup.Awaited
+		j.status.Mode, j.status.Unsupervised, j.status.Capped, j.status.Temp = mode, ready.Unsupervised, cgroup != "", j.config.temp
 		if mode == ModeNamespaces {
 			j.status.Temp = "/tmp"
 		}
@@ -146,13 +146,13 @@ func (j *Jail) Check(policy Policy, path string, write bool) *Denial {
 // BeginTurn files the changes that follow under the named turn of the journal,
 // which keeps at most quota bytes.
 func (j *Jail) BeginTurn(turn string, quota int64) error {
-	_, err := j.link.request(&wire.Turn{Name: turn, Quota: quota}, nil)
+	_, err := j.warden.request(&wire.Turn{Name: turn, Quota: quota}, nil)
 	return err
 }
 
 // Terminal makes a pseudo-terminal that belongs to the jail.
 func (j *Jail) Terminal() (master, slave *os.File, err error) {
-	reply, err := j.link.request(&wire.Terminal{}, nil)
+	reply, err := j.warden.request(&wire.Terminal{}, nil)
 	if err != nil || len(reply.Files) != 2 {
 		reply.CloseFiles()
 		return nil, nil, fmt.Errorf("make a terminal: %w", cmp.Or(err, errUnexpected))
@@ -161,15 +161,15 @@ func (j *Jail) Terminal() (master, slave *os.File, err error) {
 }
 
 // Done is closed when the jail has died or been closed.
-func (j *Jail) Done() <-chan struct{} { return j.link.done }
+func (j *Jail) Done() <-chan struct{} { return j.warden.done }
 
 // Close ends every process of the jail, and removes its temp folder.
 func (j *Jail) Close() error {
 	j.closing.Do(func() {
-		j.link.close()
-		j.site.remove()
+		j.warden.close()
+		j.config.remove()
 		if j.awaited {
-			<-j.link.reaped
+			<-j.warden.reaped
 			removeCgroup(j.cgroup)
 		}
 	})

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
-	"marex/jail/internal/supervisor"
 	"marex/jail/internal/wire"
 )
 
@@ -25,7 +24,7 @@ func OpenAll(dir string, names []string) ([]int, error) {
 	}
 	defer unix.Close(folder)
 	fds := make([]int, 0, len(names))
-	for batch := range slices.Chunk(names, supervisor.MaxBatch) {
+	for batch := range slices.Chunk(names, filter.MaxOpenAll) {
 		opened, err := openBatch(folder, batch)
 		if errors.Is(err, unix.EBADF) { // the kernel's own answer to an ioctl on such a descriptor
 			opened, err = openEach(folder, batch), nil

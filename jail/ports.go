@@ -42,7 +42,7 @@ func (j *Jail) Publish(port uint16) error {
 
 func (j *Jail) relayToJail(outside net.Conn, port uint16) {
 	defer outside.Close()
-	reply, _ := j.link.request(&wire.Dial{Port: port}, nil) // with no server there, the client sees its connection close
+	reply, _ := j.warden.request(&wire.Dial{Port: port}, nil) // with no server there, the client sees its connection close
 	if inside, err := connection(reply); err == nil {
 		relay(outside, inside)
 	}

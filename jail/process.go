@@ -17,7 +17,7 @@ import (
 
 // Process is a running command.
 type Process struct {
-	link    *link
+	warden  *client
 	id      uint32
 	command Command
 
@@ -36,7 +36,7 @@ func (j *Jail) Start(command Command) (*Process, error) {
 		return nil, err
 	}
 	if command.Unjournaled {
-		grants.Journal = j.site.journal
+		grants.Journal = j.config.journal
 	}
 	if !filepath.IsAbs(command.Dir) {
 		command.Dir = filepath.Join(j.layout.Workspace, command.Dir)
@@ -59,8 +59,8 @@ func (j *Jail) Start(command Command) (*Process, error) {
 			files = append(files, null)
 		}
 	}
-	p := &Process{link: j.link, command: command, done: make(chan struct{})}
-	_, err = j.link.request(start, p, files...)
+	p := &Process{warden: j.warden, command: command, done: make(chan struct{})}
+	_, err = j.warden.request(start, p, files...)
 	runtime.KeepAlive(command)
 	if refused := (refusal{}); errors.As(err, &refused) && refused.Exec != 0 {
 		if unix.Errno(refused.Exec) == unix.ENOENT {
@@ -95,9 +95,9 @@ func (j *Jail) Run(ctx context.Context, command Command) (Result, error) {
 func (p *Process) Wait() (Result, error) {
 	select {
 	case <-p.done:
-	case <-p.link.done:
+	case <-p.warden.done:
 		if p.exited == nil {
-			return Result{}, p.link.failure
+			return Result{}, p.warden.failure
 		}
 	}
 	status := unix.WaitStatus(p.exited.Status)
@@ -113,7 +113,7 @@ func (p *Process) Wait() (Result, error) {
 
 // Signal sends a signal to the command's process group.
 func (p *Process) Signal(signal syscall.Signal) error {
-	if p.link.conn.Send(wire.Packet{ID: p.id, Message: &wire.Signal{Signal: signal}}) != nil {
+	if p.warden.conn.Send(wire.Packet{ID: p.id, Message: &wire.Signal{Signal: signal}}) != nil {
 		return ErrDied
 	}
 	return nil
@@ -124,16 +124,21 @@ func (p *Process) Kill() {
 	_ = p.Signal(unix.SIGKILL) // a dead jail has no processes
 }
 
+// allows puts the supervisor's question to the callback for its rule. Without one, the answer is no.
+func (c Command) allows(denial Denial) bool {
+	return denial.Rule == RuleIrreversible && c.Irreversible != nil && c.Irreversible(denial.Target, denial.Detail)
+}
+
 // receive must not wait: it holds up every message of the jail.
 func (p *Process) receive(packet wire.Packet) {
 	switch message := packet.Message.(type) {
 	case *wire.Exited:
 		p.exited = message
 		close(p.done)
-	case *wire.Irreversible:
+	case *wire.Ask:
 		go func() {
-			yes := p.command.Irreversible != nil && p.command.Irreversible(message.Path, message.Cause)
-			_ = p.link.conn.Send(wire.Packet{ID: p.id, Message: &wire.Answer{Yes: yes}}) // a dead jail needs none
+			answer := &wire.Answer{Yes: p.command.allows(message.Denial)}
+			_ = p.warden.conn.Send(wire.Packet{ID: p.id, Message: answer}) // a dead jail needs none
 		}()
 	case *wire.Connected:
 		conn, err := connection(packet)

@@ -10,36 +10,36 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/helper"
+	"marex/jail/internal/launch"
 )
 
-// linkInNamespaces waits for a warden in namespaces of its own, and gives it its ids.
-func linkInNamespaces(pending helper.Pending) (*link, error) {
+// connectInNamespaces waits for a warden in namespaces of its own, and gives it its ids.
+func connectInNamespaces(pending launch.Pending) (*client, error) {
 	warden, err := pending()
 	var unmapped error
 	switch {
 	case err == nil:
 		unmapped = mapIDs(warden.PID)
 	case os.Geteuid() == 0 && errors.Is(err, unix.EACCES):
-		warden, err = helper.StartMapped(func(pid int) { unmapped = mapIDs(pid) })()
+		warden, err = launch.StartWarden(true, func(pid int) { unmapped = mapIDs(pid) })()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("create namespaces: %w", cmp.Or(unmapped, err))
 	}
-	l := newLink(warden)
+	c := newClient(warden)
 	if unmapped != nil {
-		l.close()
+		c.close()
 		return nil, fmt.Errorf("map ids into the namespace: %w", unmapped)
 	}
-	return l, nil
+	return c, nil
 }
 
-func linkWithoutNamespaces() (*link, error) {
-	warden, err := helper.Start(false)()
+func connectWithoutNamespaces() (*client, error) {
+	warden, err := launch.StartWarden(false, nil)()
 	if err != nil {
 		return nil, fmt.Errorf("start the warden: %w", err)
 	}
-	return newLink(warden), nil
+	return newClient(warden), nil
 }
 
 // mapIDs gives the warden this user's ids. Root maps every id that it has, where it

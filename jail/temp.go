@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/supervisor"
+	"marex/jail/internal/nolink"
 )
 
 // tempSlots is how many jails of one private folder can have a temp folder with a lasting name at once.
@@ -16,15 +16,15 @@ const tempSlots = 16
 // makeTemp makes the jail's temp folder. Its name is the same from run to run
 // where that can be had, since build caches are keyed on TMPDIR. A lock in the
 // private folder says whose it is, so what a killed jail left can be removed.
-func (s *site) makeTemp() (err error) {
+func (r *resolvedConfig) makeTemp() (err error) {
 	// /tmp gives a path short enough for sockets, but builds must be able to run what they put there.
-	parents := []string{s.private}
+	parents := []string{r.private}
 	var mount unix.Statfs_t
-	if unix.Statfs("/tmp", &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0 && s.layout.Workspace != "/tmp" {
-		parents = []string{s.resolve("/tmp", false), s.private}
+	if unix.Statfs("/tmp", &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0 && r.layout.Workspace != "/tmp" {
+		parents = []string{r.resolve("/tmp", false), r.private}
 	}
 	for slot := range tempSlots {
-		lock, err := os.OpenFile(fmt.Sprintf("%s/temp-%d.lock", s.private, slot), os.O_RDONLY|os.O_CREATE, 0o600)
+		lock, err := os.OpenFile(fmt.Sprintf("%s/temp-%d.lock", r.private, slot), os.O_RDONLY|os.O_CREATE, 0o600)
 		if err != nil {
 			return err
 		}
@@ -33,14 +33,14 @@ func (s *site) makeTemp() (err error) {
 			name.Write([]byte(lock.Name()))
 			path := fmt.Sprintf("%s/marex-%08x", parents[0], name.Sum32())
 			if makeFresh(path) {
-				s.temp, s.tempLock = path, lock
+				r.temp, r.tempLock = path, lock
 				return nil
 			}
 		}
 		lock.Close()
 	}
 	for _, parent := range parents {
-		if s.temp, err = os.MkdirTemp(parent, "marex-"); err == nil {
+		if r.temp, err = os.MkdirTemp(parent, "marex-"); err == nil {
 			break
 		}
 	}
@@ -54,18 +54,18 @@ func makeFresh(path string) bool {
 	}
 	var stat unix.Stat_t
 	if unix.Lstat(path, &stat) == nil && int(stat.Uid) == os.Geteuid() {
-		supervisor.RemoveTree(path)
+		nolink.RemoveTree(path)
 	}
 	return unix.Mkdir(path, 0o700) == nil
 }
 
 // remove removes what the jail made for this run alone.
-func (s *site) remove() {
-	supervisor.RemoveTree(s.temp)
-	if s.scratch {
-		supervisor.RemoveTree(s.private)
+func (r *resolvedConfig) remove() {
+	nolink.RemoveTree(r.temp)
+	if r.scratch {
+		nolink.RemoveTree(r.private)
 	}
-	if s.tempLock != nil {
-		s.tempLock.Close()
+	if r.tempLock != nil {
+		r.tempLock.Close()
 	}
 }

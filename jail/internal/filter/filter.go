@@ -11,6 +11,7 @@ import (
 	"embed"
 	"encoding/binary"
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -44,10 +45,12 @@ const (
 	PassPlaceholder uint64 = 0x6d617265_78706173
 	// OpenAllRequest is the ioctl number of a batch of opens.
 	OpenAllRequest = 0x4d58
+	// MaxOpenAll is how many files one batch opens: fewer than a message can carry.
+	MaxOpenAll = 128
 )
 
 // Program is a seccomp program.
-type Program []unix.SockFilter
+type Program []syscall.SockFilter
 
 // Load returns the named program for this architecture, with pass in place of
 // [PassPlaceholder].
@@ -65,20 +68,16 @@ func Load(name Name, pass uint64) (Program, error) {
 		case uint32(PassPlaceholder & 0xffffffff):
 			k = uint32(pass)
 		}
-		program = append(program, unix.SockFilter{Code: binary.LittleEndian.Uint16(raw), Jt: raw[2], Jf: raw[3], K: k})
+		program = append(program, syscall.SockFilter{Code: binary.LittleEndian.Uint16(raw), Jt: raw[2], Jf: raw[3], K: k})
 	}
 	return program, nil
-}
-
-// Header returns the program as seccomp(2) takes it.
-func (p Program) Header() *unix.SockFprog {
-	return &unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
 }
 
 // Install applies the program to the calling thread and returns what
 // seccomp(2) does. The thread must have no_new_privs set.
 func (p Program) Install(flags uintptr) (int, error) {
-	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(p.Header())))
+	header := &syscall.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(header)))
 	if errno != 0 {
 		return -1, errno
 	}

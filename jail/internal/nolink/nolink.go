@@ -4,7 +4,9 @@ package nolink
 
 import (
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -24,6 +26,60 @@ func OpenAt(dir int, path string, flags int, mode uint32) (int, error) {
 		flags |= unix.O_NOFOLLOW
 	}
 	return unix.Openat2(dir, path, &unix.OpenHow{Flags: uint64(flags), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// OpenDir returns an O_PATH handle on a directory, or -1 with the error.
+func OpenDir(path string) (int, error) {
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// InParent runs an *at call on the path's last name, in its parent.
+func InParent(path string, act func(dir int, name string) error) error {
+	parent, name := Split(path)
+	dir, err := OpenDir(parent)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return act(dir, name)
+}
+
+// Unlink removes a file that is not a directory.
+func Unlink(path string) error {
+	return InParent(path, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
+}
+
+// Chmod changes the mode of the file behind an O_PATH handle.
+func Chmod(handle int, mode uint32) error {
+	if unix.Fchmodat(handle, "", mode, unix.AT_EMPTY_PATH) == nil { // since Linux 6.6
+		return nil
+	}
+	return unix.Chmod(Descriptor(handle), mode)
+}
+
+// RemoveTree removes a temporary tree as far as it can, read-only directories included.
+func RemoveTree(path string) {
+	if os.RemoveAll(path) == nil {
+		return
+	}
+	_ = filepath.WalkDir(path, func(path string, _ fs.DirEntry, _ error) error {
+		if dir, err := OpenDir(path); err == nil {
+			_ = Chmod(dir, 0o700)
+			unix.Close(dir)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(path)
+}
+
+// Readlink is readlinkat(2), for a target of any length.
+func Readlink(dir int, path string) (string, error) {
+	for buffer := make([]byte, 256); ; buffer = make([]byte, 16*len(buffer)) {
+		if n, err := unix.Readlinkat(dir, path, buffer); n < len(buffer) {
+			return string(buffer[:max(n, 0)]), err
+		}
+	}
 }
 
 // Stat is lstat(2) with no link before the last name.
@@ -79,6 +135,9 @@ func ReadDir(path string) ([]os.DirEntry, error) {
 	defer dir.Close()
 	return dir.ReadDir(-1)
 }
+
+// DeletedSuffix ends the target of a link in /proc to a file that has lost its name.
+const DeletedSuffix = " (deleted)"
 
 // Descriptor returns a path that leads to the very object behind fd.
 func Descriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

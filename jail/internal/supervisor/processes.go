@@ -2,128 +2,92 @@ package supervisor
 
 import (
 	"errors"
-	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/guard"
-	"marex/jail/internal/tag"
+	"marex/jail/internal/supervisor/notify"
 )
 
-// The calls here take their target in a register, which no other thread can
-// change. So once it is checked, the kernel may carry them out itself.
+// handlers has the system calls that reach other processes. They name their target in a
+// register, which no other thread can change, so once it is checked the kernel may go ahead.
+var handlers = [notify.Syscalls]func(*Supervisor, *notify.Request) error{
+	unix.SYS_KILL: kill,
 
-// onProcess lets a call act on the caller (0) or on a process of the same command.
-func (c *Call) onProcess(pid int) answer {
-	if pid == 0 || c.Tag.Covers(pid) {
-		return proceed
-	}
-	return result(c.denyProcess(pid))
+	unix.SYS_TKILL: onProcess, unix.SYS_TGKILL: onProcess,
+	unix.SYS_RT_SIGQUEUEINFO: onProcess, unix.SYS_RT_TGSIGQUEUEINFO: onProcess,
+	unix.SYS_SCHED_SETAFFINITY: onProcess, unix.SYS_SCHED_SETPARAM: onProcess,
+	unix.SYS_SCHED_SETSCHEDULER: onProcess, unix.SYS_SCHED_SETATTR: onProcess,
+
+	unix.SYS_FCNTL:       setOwner,
+	unix.SYS_PRLIMIT64:   setLimit,
+	unix.SYS_SETPRIORITY: setPriority, unix.SYS_IOPRIO_SET: setPriority,
+
+	unix.SYS_SHMGET: ipcGet, unix.SYS_SHMCTL: ipcUse, unix.SYS_SHMAT: ipcUse,
+	unix.SYS_SEMGET: ipcGet, unix.SYS_SEMCTL: ipcUse, unix.SYS_SEMOP: ipcUse, unix.SYS_SEMTIMEDOP: ipcUse,
+	unix.SYS_MSGGET: ipcGet, unix.SYS_MSGCTL: ipcUse, unix.SYS_MSGSND: ipcUse, unix.SYS_MSGRCV: ipcUse,
 }
 
-func (c *Call) denyProcess(pid int) error {
-	if pid > 0 && errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
+// permitProcess lets a system call act on the caller (0) or on a process of the same command.
+func (s *Supervisor) permitProcess(r *notify.Request, pid int) error {
+	switch {
+	case pid == 0 || s.Listener.Tag.Covers(pid):
+		return r.Continue()
+	case pid > 0 && errors.Is(unix.Kill(pid, 0), unix.ESRCH):
 		return unix.ESRCH
 	}
-	return c.deny(&guard.Denial{Rule: guard.Process, Target: strconv.Itoa(pid), Write: true}, unix.EPERM)
+	return r.Deny(guard.Denial{Rule: guard.Process, Target: strconv.Itoa(pid), Write: true}, unix.EPERM)
 }
 
-// onGroup serves a call that takes a kind of target and an id. A command's own
-// process group lies within its session, and so within the command.
-func (c *Call) onGroup(kind, id int) answer {
-	const process, group = 0, 1
-	if kind == process || kind == group {
-		return c.onProcess(id)
-	}
-	return result(unix.EPERM)
+func onProcess(s *Supervisor, r *notify.Request) error { return s.permitProcess(r, r.Int(0)) }
+
+// setOwner serves fcntl's F_SETOWN, which takes a process or a negated process group.
+func setOwner(s *Supervisor, r *notify.Request) error {
+	return s.permitProcess(r, max(r.Int(2), -r.Int(2)))
 }
 
-func (c *Call) limit(r *request) answer {
-	if r.int(1) == unix.RLIMIT_LOCKS && r.args[2] != 0 {
-		return result(unix.EPERM)
+func setLimit(s *Supervisor, r *notify.Request) error {
+	if r.Int(1) == unix.RLIMIT_LOCKS && r.Args[2] != 0 { // it holds the tag
+		return unix.EPERM
 	}
-	return c.onProcess(r.int(0))
+	return onProcess(s, r)
+}
+
+// setPriority refuses to act on all of a user's processes. A process group that
+// the command leads lies within its session, and so within the command.
+func setPriority(s *Supervisor, r *notify.Request) error {
+	kind := r.Int(0)
+	if r.Number == unix.SYS_IOPRIO_SET { // it counts the same kinds from 1
+		kind--
+	}
+	if kind != unix.PRIO_PROCESS && kind != unix.PRIO_PGRP {
+		return unix.EPERM
+	}
+	return s.permitProcess(r, r.Int(1))
 }
 
 // kill also reaches the jail's other commands, so that a later one can stop a background job's server.
-func (c *Call) kill(r *request) answer {
-	pid, signal := r.int(0), unix.Signal(r.int(1))
+func kill(s *Supervisor, r *notify.Request) error {
+	pid, signal := r.Int(0), unix.Signal(r.Int(1))
+	command, scope := s.Listener.Tag, s.Listener.Tag.Jail()
 	switch {
-	case pid == 0 || pid != -1 && c.Tag.Covers(max(pid, -pid)):
-		return proceed
-	case pid > 0 && c.Jail.Tag.Covers(pid):
-		return result(c.Jail.Tag.Signal(pid, signal))
+	case pid == 0 || pid != -1 && command.Covers(max(pid, -pid)):
+		return r.Continue()
+	case pid > 0 && scope.Covers(pid):
+		return scope.Signal(pid, signal)
 	case pid > 0:
-		return result(c.denyProcess(pid))
-	}
-	scope, caller := c.Jail.Tag, r.process()
-	if pid == -1 {
-		scope = c.Tag
+		return s.permitProcess(r, pid)
+	case pid == -1: // "every process" means the command's own
+		scope = command
 	}
 	members, _ := scope.Processes() // those that are missed go unsignalled
-	err := error(unix.ESRCH)
+	caller, err := r.PID(), error(unix.ESRCH)
 	for _, member := range members {
 		group, _ := unix.Getpgid(member)
 		if (pid == -1 && member != caller || pid != -1 && group == -pid) && scope.Signal(member, signal) == nil {
 			err = nil
 		}
 	}
-	return result(err)
-}
-
-// eachDescriptor calls visit with every descriptor of the jail's processes and what it leads to.
-func eachDescriptor(jail tag.Tag, visit func(link, target string)) error {
-	pids, err := jail.Processes()
-	for _, pid := range pids {
-		dir := procPath(pid, "fd/")
-		for _, name := range listProc(dir) {
-			if target, err := readlink(dir + name); err == nil {
-				visit(dir+name, target)
-			}
-		}
-	}
 	return err
-}
-
-func listProc(path string) (names []string) {
-	dir, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil // the process has exited
-	}
-	defer unix.Close(dir)
-	for buffer := make([]byte, 8192); ; {
-		n, _ := unix.Getdents(dir, buffer)
-		if n <= 0 {
-			return names
-		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
-	}
-}
-
-// OpenForWriting lists the files that the jail's processes can change with no
-// further supervised call: through a descriptor or a shared mapping.
-func (j *Jail) OpenForWriting() (paths []string, err error) {
-	add := func(path string) {
-		if strings.HasPrefix(path, "/") && !strings.HasSuffix(path, deletedSuffix) {
-			paths = append(paths, path)
-		}
-	}
-	err = eachDescriptor(j.Tag, func(link, target string) {
-		// The link's own mode shows the descriptor's.
-		if stat := new(unix.Stat_t); unix.Lstat(link, stat) == nil && stat.Mode&unix.S_IWUSR != 0 {
-			add(target)
-		}
-	})
-	pids, _ := j.Tag.Processes()
-	for _, pid := range pids {
-		maps, _ := os.ReadFile(procPath(pid, "maps"))
-		for line := range strings.Lines(string(maps)) {
-			if at := strings.IndexByte(line, '/'); at >= 0 && strings.Contains(line[:at], " rw-s ") {
-				add(strings.TrimSuffix(line[at:], "\n"))
-			}
-		}
-	}
-	return paths, err
 }

@@ -12,8 +12,11 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/nolink"
 )
 
 // Tag holds a jail's number in its upper half and a command's in the lower.
@@ -40,12 +43,7 @@ func (t Tag) Covers(pid int) bool {
 
 // Processes lists the processes that the tag covers, zombies included.
 func (t Tag) Processes() ([]int, error) {
-	proc, err := os.Open("/proc")
-	if err != nil {
-		return nil, err
-	}
-	defer proc.Close()
-	names, err := proc.Readdirnames(-1)
+	names, err := list("/proc")
 	var pids []int
 	for _, name := range names {
 		if name[0] > '9' {
@@ -56,6 +54,56 @@ func (t Tag) Processes() ([]int, error) {
 		}
 	}
 	return pids, err
+}
+
+func list(path string) ([]string, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(-1)
+}
+
+// EachDescriptor calls visit with the link in /proc of every descriptor of the tag's processes, and with its target.
+func (t Tag) EachDescriptor(visit func(link, target string)) error {
+	pids, err := t.Processes()
+	for _, pid := range pids {
+		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
+		names, _ := list(dir) // the process may have exited
+		for _, name := range names {
+			if target, err := os.Readlink(dir + name); err == nil {
+				visit(dir+name, target)
+			}
+		}
+	}
+	return err
+}
+
+// OpenForWriting lists the files that the tag's processes can change with no
+// further supervised system call: through a descriptor or a shared mapping.
+func (t Tag) OpenForWriting() (paths []string, err error) {
+	add := func(path string) {
+		if strings.HasPrefix(path, "/") && !strings.HasSuffix(path, nolink.DeletedSuffix) {
+			paths = append(paths, path)
+		}
+	}
+	err = t.EachDescriptor(func(link, target string) {
+		// The link's own mode shows how the descriptor was opened.
+		if stat := new(unix.Stat_t); unix.Lstat(link, stat) == nil && stat.Mode&unix.S_IWUSR != 0 {
+			add(target)
+		}
+	})
+	pids, _ := t.Processes()
+	for _, pid := range pids {
+		maps, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/maps")
+		for line := range strings.Lines(string(maps)) {
+			if at := strings.IndexByte(line, '/'); at >= 0 && strings.Contains(line[:at], " rw-s ") {
+				add(strings.TrimSuffix(line[at:], "\n"))
+			}
+		}
+	}
+	return paths, err
 }
 
 // Signal signals the process if it lives and the tag covers it, even if its id is reused meanwhile.
@@ -75,8 +123,8 @@ func (t Tag) Signal(pid int, signal unix.Signal) error {
 // Kill kills what the tag covers, and reports whether anything may have been
 // alive. A process can fork meanwhile, so call it until it returns false.
 func (t Tag) Kill() bool {
-	// One that forked and exited during a pass leaves a child that the pass has
-	// not seen. So all is over only when two passes find the same dead ones.
+	// A process that forks and exits during a pass leaves a child that the pass has
+	// not seen. So the command has ended only when two passes find the same zombies.
 	before, err := t.Processes()
 	alive := err != nil
 	for _, pid := range slices.Backward(before) { // the newest are the likeliest to fork

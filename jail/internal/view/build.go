@@ -77,7 +77,7 @@ func build(mounts []Mount, links []string) (int, error) {
 	for pair := range slices.Chunk(links, 2) {
 		// A link that lies in a mounted folder is there already.
 		dir, name := nolink.Split(pair[0])
-		if parent, err := place(root, dir, true); err == nil {
+		if parent, err := openMountPoint(root, dir, true); err == nil {
 			_ = unix.Symlinkat(pair[1], parent, name)
 			unix.Close(parent)
 		}
@@ -139,7 +139,7 @@ func emptyFolder() (int, error) {
 }
 
 func attach(root, tree int, m Mount) error {
-	point, err := place(root, m.Path, m.Dir)
+	point, err := openMountPoint(root, m.Path, m.Dir)
 	if err != nil {
 		return err
 	}
@@ -147,9 +147,9 @@ func attach(root, tree int, m Mount) error {
 	return unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// place opens a path of the view, and makes it if it is missing. It follows no
-// link: the path may lead through the jail's /tmp, where a command can plant one.
-func place(root int, path string, isDir bool) (int, error) {
+// openMountPoint opens a path of the view, and makes it if it is missing. It follows no
+// symlink: the path may lead through the jail's /tmp, where a command can plant one.
+func openMountPoint(root int, path string, isDir bool) (int, error) {
 	flags, mode := unix.O_PATH, uint32(unix.S_IFREG)
 	if isDir {
 		flags |= unix.O_DIRECTORY
@@ -159,7 +159,7 @@ func place(root int, path string, isDir bool) (int, error) {
 		return fd, err
 	}
 	dir, name := nolink.Split(path)
-	parent, err := place(root, dir, true)
+	parent, err := openMountPoint(root, dir, true)
 	if err != nil {
 		return -1, err
 	}

@@ -29,11 +29,11 @@ type command struct {
 	// status is set before exited closes, when the program has been reaped.
 	status unix.WaitStatus
 	exited chan struct{}
-	// doomed closes when the rest is being killed, and gone when nothing is left.
-	doomed, gone chan struct{}
-	killing      sync.Once
-	swept        atomic.Bool
-	answers      chan bool
+	// dying closes when the rest is being killed, and gone when nothing is left. killed is set once SIGKILL was sent.
+	dying, gone chan struct{}
+	killing     sync.Once
+	killed      atomic.Bool
+	answers     chan bool
 }
 
 // run is the whole life of a command, on a thread that ends with it.
@@ -41,7 +41,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	runtime.LockOSThread() // never unlocked: the thread is about to be confined
 	c := &command{
 		warden: w, id: packet.ID, tag: w.setup.Tag.Command(packet.ID),
-		exited: make(chan struct{}), doomed: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
+		exited: make(chan struct{}), dying: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
 	}
 	var err error
 	if w.host.unsupervised != "" {
@@ -49,29 +49,28 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		stop, err = c.forwardPorts(start)
 		defer stop()
 	}
-	var call *supervisor.Call
-	listener := -1
+	var s *supervisor.Supervisor
 	if err == nil {
-		call, listener, err = w.launch(c, start, packet.Files)
+		s, err = w.start(c, start, packet.Files)
 	}
 	packet.CloseFiles()
 	if w.reply(packet.ID, err); err != nil {
 		return
 	}
 
-	exited := new(wire.Exited)
-	if listener >= 0 {
-		exited.Denials = call.Serve(listener)
+	exited, supervised := new(wire.Exited), s.Listener.FD >= 0
+	if supervised {
+		exited.Denials = s.Serve()
 	} else {
 		<-c.exited
 	}
 	// The listener hangs up as the last process starts to exit. One that was killed may still hold a port or a pipe.
-	for (listener < 0 || c.swept.Load()) && c.tag.Kill() {
+	for (!supervised || c.killed.Load()) && c.tag.Kill() {
 		time.Sleep(time.Millisecond)
 	}
 	close(c.gone)
-	if call.Journal != nil {
-		if exited.Changes, err = call.Journal.End(); err != nil {
+	if s.Files.Journal != nil {
+		if exited.Changes, err = s.Files.Journal.End(); err != nil {
 			exited.Error = "finish the undo journal: " + err.Error()
 		}
 	}
@@ -99,7 +98,7 @@ func (w *warden) reap() {
 			if c.pid == pid {
 				c.pid, c.status = 0, status
 				close(c.exited)
-				c.killAfter(time.Millisecond) // mostly nothing is left, which takes a moment to show
+				c.killAfter(time.Millisecond) // usually nothing is left, and the listener hangs up before this searches /proc
 			}
 		}
 		w.launching.Unlock()
@@ -110,14 +109,14 @@ func (c *command) kill() { c.killAfter(0) }
 
 func (c *command) killAfter(delay time.Duration) {
 	c.killing.Do(func() {
-		close(c.doomed)
+		close(c.dying)
 		go func() {
 			for ; ; delay = min(2*delay+100*time.Microsecond, 20*time.Millisecond) {
 				select {
 				case <-c.gone:
 					return
 				case <-time.After(delay):
-					c.swept.Store(true)
+					c.killed.Store(true)
 					c.tag.Kill()
 				}
 			}
@@ -144,19 +143,19 @@ func (c *command) answer(yes bool) {
 	}
 }
 
-// AllowIrreversible implements [supervisor.Owner].
-func (c *command) AllowIrreversible(path, cause string) bool {
-	c.warden.send(c.id, &wire.Irreversible{Path: path, Cause: cause})
+// allow waits for the owner's answer, or for the command's end.
+func (c *command) allow(denial guard.Denial) bool {
+	c.warden.send(c.id, &wire.Ask{Denial: denial})
 	select {
 	case yes := <-c.answers:
 		return yes
-	case <-c.doomed:
+	case <-c.dying:
 		return false
 	}
 }
 
-// Connected implements [supervisor.Owner].
-func (c *command) Connected(port uint16, fd int) {
+// connected lends the owner the far end of a connection.
+func (c *command) connected(port uint16, fd int) {
 	c.warden.send(c.id, &wire.Connected{Port: port}, fd)
 }
 
@@ -167,7 +166,7 @@ func (w *warden) openProjectFiles() ([]string, error) {
 	if !slices.ContainsFunc(slices.Collect(maps.Values(w.commands)), writes) {
 		return nil, nil
 	}
-	paths, err := w.jail.OpenForWriting()
+	paths, err := w.setup.Tag.OpenForWriting()
 	if err != nil {
 		return nil, fmt.Errorf("list the files that are open for writing: %w", err)
 	}

@@ -124,7 +124,7 @@ func (w *warden) rulesFor(grants guard.Grants) *guard.Rules {
 	useless := func(write bool) func(string) bool {
 		return func(path string) bool {
 			a, err := w.anchor(guard.Zone{Path: path, Kind: guard.KindProject, Write: write})
-			if err != nil { // a missing path may stay, unless the private /tmp could have its name
+			if err != nil { // keep a missing path, unless it is under /tmp, where it would open the private one
 				return !errors.Is(err, unix.ENOENT) || guard.TempTop(path) != ""
 			}
 			unix.Close(a.handle)
@@ -150,15 +150,15 @@ func (w *warden) privateSource(path string) string {
 	return w.setup.SharedMemory + strings.TrimPrefix(path, "/dev/shm")
 }
 
-// pin fixes the entries of /tmp and /dev/shm that lead to anchors. It returns
-// empty mounts for those that stand for the host's, which keep the way down off the disk.
+// pin keeps commands from moving the entries of the private /tmp and /dev/shm that anchors lie in. For an entry
+// that only stands for the host's, it returns an empty mount, so that the mount points beneath are made in memory.
 func (w *warden) pin(rules *guard.Rules, anchors []anchor) (mounts []view.Mount) {
 	for _, a := range anchors {
 		top := guard.TempTop(a.at)
 		if top == "" || slices.ContainsFunc(mounts, func(m view.Mount) bool { return m.Path == top }) {
 			continue
 		}
-		standsIn := w.jail.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil)
+		standsIn := w.fs.Pin(top, unix.Lstat(w.privateSource(top), new(unix.Stat_t)) == nil)
 		// Where the host's own temp folder is in view, an empty mount would cover what was approved.
 		if temp, _ := nolink.Split(top); standsIn && top != a.at && rules.Zone(temp).Kind == guard.KindTemp {
 			mounts = append(mounts, view.Mount{Path: top, Source: view.Empty, Dir: true})
@@ -209,20 +209,25 @@ var viewLinks = []string{
 }
 
 func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
+	var writable []view.Mount
 	mounts := w.pin(rules, anchors)
 	for _, a := range anchors {
 		device := a.Kind == guard.KindDevice || a.mode&unix.S_IFMT == unix.S_IFCHR || a.mode&unix.S_IFMT == unix.S_IFBLK
-		// A device takes writes on a read-only mount; its mode and owner do not.
+		// Mount a device read-only: it can still be written, but its mode and owner cannot change.
 		m := view.Mount{Path: a.at, Source: a.handle, Dir: a.isDir(), Write: a.Write && !device, HasDevices: device}
 		if parent, _ := nolink.Split(a.at); a.Kind == guard.KindToolchain {
 			if around := rules.Zone(parent).Kind; around == guard.KindSystem || around == guard.KindToolchain {
 				continue // it is in view already
 			}
 		}
-		mounts = append(mounts, m)
+		if m.Write {
+			writable = append(writable, m)
+		} else {
+			mounts = append(mounts, m)
+		}
 	}
 	// Of two mounts at one path the later shows, and that must be the writable one.
-	slices.SortStableFunc(mounts, func(a, b view.Mount) int { return weight(a) - weight(b) })
+	mounts = append(mounts, writable...)
 	if w.host.unsupervised != "" {
 		masks, err := w.masks(rules)
 		for _, m := range masks {
@@ -234,11 +239,4 @@ func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
 		mounts = append(mounts, masks...)
 	}
 	return view.Build(mounts, slices.Concat(viewLinks, w.setup.Links))
-}
-
-func weight(m view.Mount) int {
-	if m.Write {
-		return 1
-	}
-	return 0
 }

@@ -12,7 +12,8 @@ import (
 
 // Each command runs under two Landlock rulesets, one inside the other. The
 // outer one is the policy, and binds the supervisor's thread too. The inner one
-// takes away all but the right to execute, since the supervisor does the rest.
+// takes away all but the rights that execve needs, which are to execute and to read
+// a file. The supervisor does the rest, and the filter traps every other open.
 
 const (
 	execute   = ll.AccessFSExecute | ll.AccessFSReadFile

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/supervisor"
+	"marex/jail/internal/supervisor/sockets"
 	"marex/jail/internal/wire"
 )
 
@@ -52,7 +52,7 @@ func (c *command) forwardPorts(start *wire.Start) (stop func(), err error) {
 	if !start.Proxy {
 		return stop, nil
 	}
-	usual := supervisor.ProxyAddress
+	usual := sockets.ProxyAddress
 	listener, port, err := c.forward(usual.Addr().As4(), 0)
 	if err != nil {
 		return stop, fmt.Errorf("listen for the proxy: %w", err)
@@ -91,7 +91,7 @@ func (c *command) forward(ip [4]byte, port uint16) (listener int, bound uint16, 
 			if errors.Is(err, unix.EINVAL) {
 				return
 			} else if err == nil {
-				c.Connected(port, fd)
+				c.connected(port, fd)
 				unix.Close(fd)
 			}
 		}

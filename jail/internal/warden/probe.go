@@ -6,12 +6,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"syscall"
 
 	llsyscall "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
-	"marex/jail/internal/helper"
+	"marex/jail/internal/launch"
 	"marex/jail/internal/tag"
 )
 
@@ -33,10 +34,11 @@ type host struct {
 	filter       filter.Program
 	filterFlags  uintptr
 	pass         uint64
+	receiveEnds  bool
 	// self is a handle on this executable.
 	self      int
 	umask     int
-	openFiles unix.Rlimit
+	openFiles syscall.Rlimit
 }
 
 // ABI returns the kernel's Landlock version, or 0 without Landlock.
@@ -53,14 +55,14 @@ func (h *host) probe() (err error) {
 		return errors.New("the kernel has no Landlock")
 	}
 	// Whatever the owner leaked to us must not reach a command either.
-	if err := unix.CloseRange(helper.Socket, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+	if err := unix.CloseRange(launch.WardenSocket, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("close_range (a container's seccomp profile must allow it): %w", err)
 	}
 	if h.self, err = unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return fmt.Errorf("open /proc/self/exe: %w", err)
 	}
 	// Go has raised our soft limit to just below the hard one, which can be a billion.
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &h.openFiles); err != nil {
+	if err := syscall.Getrlimit(unix.RLIMIT_NOFILE, &h.openFiles); err != nil {
 		return fmt.Errorf("getrlimit: %w", err)
 	}
 	if h.openFiles.Cur < h.openFiles.Max {
@@ -77,6 +79,7 @@ func (h *host) probe() (err error) {
 			h.filterFlags = flags
 		}
 	}
+	h.receiveEnds = kernelIsAtLeast(6, 12)
 	h.pass = rand.Uint64() // from the runtime's ChaCha8 generator, which the kernel seeds
 	h.filter, err = filter.Load(name, h.pass)
 	return err

@@ -17,8 +17,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/filter"
-	"marex/jail/internal/helper"
+	"marex/jail/internal/launch"
+	"marex/jail/internal/nolink"
 	"marex/jail/internal/supervisor"
+	"marex/jail/internal/supervisor/files"
+	"marex/jail/internal/supervisor/sockets"
 	"marex/jail/internal/view"
 	"marex/jail/internal/wire"
 	"marex/jail/journal"
@@ -28,12 +31,12 @@ import (
 const exitDelay = 2 * time.Millisecond
 
 func init() {
-	if helper.IsWarden() {
-		// During init this goroutine is locked to the main thread, so none of
-		// the threads that get confined and thrown away can be that one.
-		w := &warden{conn: wire.New(helper.Socket), commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
+	if launch.IsWarden() {
+		// During init this goroutine is locked to the main thread. That keeps every command
+		// off it: a command's thread is confined and then ended, and the main thread cannot end.
+		w := &warden{conn: wire.New(launch.WardenSocket), commands: map[uint32]*command{}, children: make(chan struct{}, 1)}
 		w.serve()
-		w.conn.Close() // tells the owner that all is over
+		w.conn.Close() // tells the owner that the clean-up is done
 		if w.setup != nil && !w.setup.Awaited {
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(exitDelay.Nanoseconds())), nil)
 		}
@@ -45,7 +48,10 @@ type warden struct {
 	conn  *wire.Conn
 	setup *wire.Setup
 	host  host
-	jail  *supervisor.Jail
+	// What the supervisors of all commands share. ipc is nil in namespaces mode.
+	fs      *files.FS
+	sockets *sockets.Table
+	ipc     *supervisor.IPCObjects
 	// recorder is nil without a journal or a supervisor.
 	recorder *journal.Recorder
 
@@ -90,7 +96,7 @@ func (w *warden) serve() {
 func (w *warden) harden() error {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE)
 	w.host.umask = unix.Umask(0)
-	if name, err := unix.BytePtrFromString(helper.Name); err == nil {
+	if name, err := unix.BytePtrFromString(launch.WardenName); err == nil {
 		_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0, 0, 0) // only for ps
 	}
 	for _, option := range []struct{ name, value int }{
@@ -115,7 +121,7 @@ func (w *warden) harden() error {
 }
 
 func (w *warden) prepare() error {
-	// No sooner, since it also shuts the owner out of the id maps.
+	// This waits for the set-up, since until then the owner must be able to write the id maps.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("prctl: %w", err)
 	}
@@ -134,9 +140,10 @@ func (w *warden) prepare() error {
 	if err != nil {
 		return fmt.Errorf("open %s: %w", w.setup.Marks, err)
 	}
-	w.jail = &supervisor.Jail{
-		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty, Marks: marks,
-		WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: kernelIsAtLeast(6, 12),
+	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty, Marks: marks}
+	w.sockets = sockets.NewTable(w.setup.Tag, w.setup.Namespaces)
+	if !w.setup.Namespaces {
+		w.ipc = supervisor.NewIPCObjects()
 	}
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
 		root, err := unix.Open("/", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -151,8 +158,8 @@ func (w *warden) prepare() error {
 }
 
 // send ignores failure: the owner has gone, and the next Receive says so.
-func (w *warden) send(id uint32, message wire.Message, files ...int) {
-	_ = w.conn.Send(wire.Packet{ID: id, Message: message, Files: files})
+func (w *warden) send(id uint32, message wire.Message, fds ...int) {
+	_ = w.conn.Send(wire.Packet{ID: id, Message: message, Files: fds})
 }
 
 func (w *warden) fail(id uint32, err error) {
@@ -163,14 +170,14 @@ func (w *warden) fail(id uint32, err error) {
 	w.send(id, failed)
 }
 
-// reply answers a request, and closes the files.
-func (w *warden) reply(id uint32, err error, files ...int) {
+// reply answers a request, and closes the descriptors.
+func (w *warden) reply(id uint32, err error, fds ...int) {
 	if err != nil {
 		w.fail(id, err)
 		return
 	}
-	w.send(id, &wire.Done{}, files...)
-	wire.Packet{Files: files}.CloseFiles()
+	w.send(id, &wire.Done{}, fds...)
+	wire.Packet{Files: fds}.CloseFiles()
 }
 
 func (w *warden) handle(packet wire.Packet) {
@@ -188,7 +195,7 @@ func (w *warden) handle(packet wire.Packet) {
 	case *wire.Turn:
 		w.running.Go(func() { w.reply(packet.ID, w.beginTurn(message)) })
 	case *wire.Terminal:
-		master, slave, err := w.jail.Terminal()
+		master, slave, err := w.fs.Terminal()
 		w.reply(packet.ID, err, master, slave)
 	case *wire.Dial:
 		go func() {
@@ -210,7 +217,7 @@ func (w *warden) beginTurn(turn *wire.Turn) (err error) {
 	}
 	w.launching.Lock()
 	defer w.launching.Unlock()
-	w.jail.Exclusively(func() {
+	w.fs.Exclusively(func() {
 		var open []string
 		if open, err = w.openProjectFiles(); err == nil {
 			err = w.recorder.Begin(turn.Name, turn.Quota, open)
@@ -227,9 +234,12 @@ func (w *warden) shutDown() {
 	}
 	w.launching.Unlock()
 	w.running.Wait()
-	w.jail.Close()
-	supervisor.RemoveTree(w.setup.Temp)
+	w.fs.Close()
+	if w.ipc != nil {
+		w.ipc.RemoveAll()
+	}
+	nolink.RemoveTree(w.setup.Temp)
 	if w.setup.Scratch != "" {
-		supervisor.RemoveTree(w.setup.Scratch)
+		nolink.RemoveTree(w.setup.Scratch)
 	}
 }

@@ -1,74 +1,69 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"reflect"
+)
 
-// A codec writes or reads values. Each message lists its fields once, for both
-// directions. Strings cross byte for byte, which JSON would not do for
-// arguments and paths that are not UTF-8.
-type codec struct {
-	data    []byte
-	reading bool
-	broken  bool
-}
+// A message crosses as its fields in order, each a varint or a counted run, so a new field needs no code here.
+// JSON would not do: arguments and paths need not be UTF-8, and must cross byte for byte.
 
-type integer interface {
-	~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
-}
-
-func number[T integer](c *codec, value *T) {
-	if !c.reading {
-		c.data = binary.AppendUvarint(c.data, uint64(*value))
-		return
+func encode(data []byte, value reflect.Value) []byte {
+	switch kind := value.Kind(); {
+	case kind == reflect.Struct:
+		for i := range value.NumField() {
+			data = encode(data, value.Field(i))
+		}
+		return data
+	case kind == reflect.Slice:
+		data = binary.AppendUvarint(data, uint64(value.Len()))
+		for i := range value.Len() {
+			data = encode(data, value.Index(i))
+		}
+		return data
+	case kind == reflect.String:
+		return append(binary.AppendUvarint(data, uint64(value.Len())), value.String()...)
+	case kind == reflect.Bool && value.Bool():
+		return append(data, 1)
+	case kind == reflect.Bool:
+		return append(data, 0)
+	case value.CanInt():
+		return binary.AppendUvarint(data, uint64(value.Int()))
 	}
-	decoded, size := binary.Uvarint(c.data)
+	return binary.AppendUvarint(data, value.Uint())
+}
+
+// decodeInto sets value from the start of data, and returns the rest.
+func decodeInto(value reflect.Value, data []byte) (rest []byte, ok bool) {
+	kind, ok := value.Kind(), true
+	if kind == reflect.Struct {
+		for i := 0; i < value.NumField() && ok; i++ {
+			data, ok = decodeInto(value.Field(i), data)
+		}
+		return data, ok
+	}
+	number, size := binary.Uvarint(data)
 	if size <= 0 {
-		c.broken = true
-		return
+		return nil, false
 	}
-	*value, c.data = T(decoded), c.data[size:]
-}
-
-// length codes a count of things that take at least a byte each.
-func length(c *codec, n int) int {
-	count := uint64(n)
-	number(c, &count)
-	if c.reading && (c.broken || count > uint64(len(c.data))) {
-		c.broken = true
-		return 0
+	switch data = data[size:]; {
+	case kind == reflect.Bool:
+		value.SetBool(number != 0)
+	case value.CanInt():
+		value.SetInt(int64(number))
+	case value.CanUint():
+		value.SetUint(number)
+	case number > uint64(len(data)): // each element takes at least a byte
+		return nil, false
+	case kind == reflect.String:
+		value.SetString(string(data[:number]))
+		data = data[number:]
+	default:
+		value.Grow(int(number))
+		value.SetLen(int(number))
+		for i := 0; i < value.Len() && ok; i++ {
+			data, ok = decodeInto(value.Index(i), data)
+		}
 	}
-	return int(count)
-}
-
-func flag(c *codec, value *bool) {
-	var n uint8
-	if *value {
-		n = 1
-	}
-	if number(c, &n); c.reading {
-		*value = n != 0
-	}
-}
-
-func text[T ~string](c *codec, value *T) {
-	n := length(c, len(*value))
-	if c.reading {
-		*value, c.data = T(c.data[:n]), c.data[n:]
-	} else {
-		c.data = append(c.data, *value...)
-	}
-}
-
-func list[T any](c *codec, values *[]T, each func(*codec, *T)) {
-	if n := length(c, len(*values)); c.reading && n > 0 {
-		*values = make([]T, n)
-	}
-	for i := range *values {
-		each(c, &(*values)[i])
-	}
-}
-
-func texts(c *codec, lists ...*[]string) {
-	for _, values := range lists {
-		list(c, values, text)
-	}
+	return data, ok
 }

@@ -53,16 +53,13 @@ func New(fd int) *Conn { return &Conn{fd: fd} }
 
 // Send sends a packet.
 func (c *Conn) Send(p Packet) error {
-	out := codec{data: make([]byte, headerSize, 512)}
-	p.Message.code(&out)
-	if len(out.data) > MaxMessage {
+	data := encode(make([]byte, headerSize, 512), reflect.ValueOf(p.Message).Elem())
+	if len(data) > MaxMessage {
 		return ErrTooLarge
 	}
-	binary.LittleEndian.PutUint32(out.data, uint32(len(out.data)-headerSize))
-	binary.LittleEndian.PutUint32(out.data[4:], p.ID)
-	out.data[8] = byte(slices.IndexFunc(kinds[:], func(kind func() Message) bool {
-		return reflect.TypeOf(kind()) == reflect.TypeOf(p.Message)
-	}))
+	binary.LittleEndian.PutUint32(data, uint32(len(data)-headerSize))
+	binary.LittleEndian.PutUint32(data[4:], p.ID)
+	data[8] = byte(slices.IndexFunc(kinds[:], func(kind Message) bool { return reflect.TypeOf(kind) == reflect.TypeOf(p.Message) }))
 	var rights []byte
 	if len(p.Files) > 0 {
 		rights = unix.UnixRights(p.Files...)
@@ -72,7 +69,7 @@ func (c *Conn) Send(p Packet) error {
 	if c.fd < 0 {
 		return unix.EPIPE
 	}
-	for data := out.data; len(data) > 0; {
+	for len(data) > 0 {
 		n, err := unix.SendmsgN(c.fd, data, rights, nil, unix.MSG_NOSIGNAL)
 		if errors.Is(err, unix.EINTR) {
 			continue
@@ -107,11 +104,11 @@ func decode(kind byte, body []byte) (Message, error) {
 	if int(kind) >= len(kinds) {
 		return nil, errBroken
 	}
-	message, in := kinds[kind](), codec{data: body, reading: true}
-	if message.code(&in); in.broken || len(in.data) > 0 {
+	message := reflect.New(reflect.TypeOf(kinds[kind]).Elem())
+	if rest, ok := decodeInto(message.Elem(), body); !ok || len(rest) > 0 {
 		return nil, errBroken
 	}
-	return message, nil
+	return message.Interface(), nil
 }
 
 func (c *Conn) fill(buffer []byte, p *Packet) error {

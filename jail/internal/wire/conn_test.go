@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// fill gives every field a value, so that one which a message forgets to code shows.
+// fill gives every field a value, so that one of a type that cannot cross shows.
 func fill(t *rapid.T, value reflect.Value) {
 	switch value.Kind() {
 	case reflect.Struct:
@@ -49,9 +49,9 @@ func TestEveryMessageCrossesWhole(t *testing.T) {
 	for _, kind := range kinds {
 		message := rapid.Custom(func(t *rapid.T) Message {
 			rapid.Bool().Draw(t, "for the messages with no fields")
-			m := kind()
-			fill(t, reflect.ValueOf(m).Elem())
-			return m
+			m := reflect.New(reflect.TypeOf(kind).Elem())
+			fill(t, m.Elem())
+			return m.Interface()
 		})
 		for seed := range 50 {
 			sent := Packet{ID: uint32(seed), Message: message.Example(seed)}
@@ -80,15 +80,13 @@ func TestALargeMessageCarriesItsFiles(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(byte(9), []byte("\x00\x01\x01a\x01b\x00\x01\x00\x00\x00\x00\x00"))
+	f.Add(byte(9), []byte("\x00\x01\x01a\x01b\x01\x00\x00\x00\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
 		message, err := decode(kind, body)
 		if err != nil {
 			return
 		}
-		var out codec
-		message.code(&out)
-		if again, err := decode(kind, out.data); err != nil || !reflect.DeepEqual(again, message) {
+		if again, err := decode(kind, encode(nil, reflect.ValueOf(message).Elem())); err != nil || !reflect.DeepEqual(again, message) {
 			t.Fatalf("%+v became %+v, %v", message, again, err)
 		}
 	})

@@ -8,9 +8,14 @@ import (
 	"marex/jail/journal"
 )
 
-// Message is one of the pointer types of this file.
-type Message interface {
-	code(*codec)
+// Message is one of the pointer types in [kinds]. Their fields are exported, and
+// are integers, booleans and strings, or slices and structs of those.
+type Message any
+
+// kinds lists the messages. A message's place in it is sent with it.
+var kinds = [...]Message{
+	(*Setup)(nil), (*Ready)(nil), (*Start)(nil), (*Signal)(nil), (*Turn)(nil), (*Terminal)(nil), (*Dial)(nil),
+	(*Done)(nil), (*Failed)(nil), (*Exited)(nil), (*Connected)(nil), (*Ask)(nil), (*Answer)(nil),
 }
 
 // Setup is the first request, and is answered by [Ready] or [Failed]. It may
@@ -89,81 +94,12 @@ type Connected struct {
 	Port uint16
 }
 
-// Irreversible asks whether a change that the journal cannot keep goes ahead.
-type Irreversible struct {
-	Path, Cause string
+// Ask asks whether a command may do what would otherwise be denied. A command has one open at a time.
+type Ask struct {
+	Denial guard.Denial
 }
 
-// Answer answers [Irreversible].
+// Answer answers [Ask].
 type Answer struct {
 	Yes bool
 }
-
-// kinds makes an empty message for each kind, which is its place in the list.
-var kinds = [...]func() Message{
-	empty[Setup], empty[Ready], empty[Start], empty[Signal], empty[Turn], empty[Terminal], empty[Dial],
-	empty[Done], empty[Failed], empty[Exited], empty[Connected], empty[Irreversible], empty[Answer],
-}
-
-func empty[T any, P interface {
-	*T
-	Message
-}]() Message {
-	return P(new(T))
-}
-
-func (m *Setup) code(c *codec) {
-	flag(c, &m.Namespaces)
-	text(c, &m.Layout.Workspace)
-	list(c, &m.Layout.Zones, func(c *codec, zone *guard.Zone) {
-		text(c, &zone.Path)
-		number(c, &zone.Kind)
-		flag(c, &zone.Write)
-	})
-	texts(c, &m.Layout.GitDirs, &m.Layout.GitExtras, &m.Layout.Hide, &m.Layout.Secrets, &m.Links)
-	text(c, &m.Temp)
-	text(c, &m.Settings)
-	text(c, &m.Empty)
-	text(c, &m.SharedMemory)
-	text(c, &m.Journal)
-	text(c, &m.Marks)
-	text(c, &m.Scratch)
-	number(c, &m.Tag)
-	flag(c, &m.Awaited)
-}
-
-func (m *Start) code(c *codec) {
-	texts(c, &m.Args, &m.Env, &m.Grants.Read, &m.Grants.Write, &m.Grants.RevealRead, &m.Grants.RevealWrite)
-	text(c, &m.Dir)
-	text(c, &m.Grants.Journal)
-	flag(c, &m.Self)
-	flag(c, &m.Grants.WriteWorkspace)
-	flag(c, &m.Proxy)
-	list(c, &m.HostPorts, number)
-}
-
-func (m *Exited) code(c *codec) {
-	number(c, &m.Status)
-	list(c, &m.Denials, func(c *codec, denial *guard.Denial) {
-		text(c, &denial.Rule)
-		text(c, &denial.Target)
-		text(c, &denial.Detail)
-		flag(c, &denial.Write)
-	})
-	number(c, &m.Changes.Created)
-	number(c, &m.Changes.Modified)
-	number(c, &m.Changes.Deleted)
-	texts(c, &m.Changes.Paths)
-	text(c, &m.Error)
-}
-
-func (m *Ready) code(c *codec)        { text(c, &m.Unsupervised) }
-func (m *Signal) code(c *codec)       { number(c, &m.Signal) }
-func (m *Turn) code(c *codec)         { text(c, &m.Name); number(c, &m.Quota) }
-func (*Terminal) code(*codec)         {}
-func (m *Dial) code(c *codec)         { number(c, &m.Port) }
-func (*Done) code(*codec)             {}
-func (m *Failed) code(c *codec)       { text(c, &m.Text); number(c, &m.Exec) }
-func (m *Connected) code(c *codec)    { number(c, &m.Port) }
-func (m *Irreversible) code(c *codec) { text(c, &m.Path); text(c, &m.Cause) }
-func (m *Answer) code(c *codec)       { flag(c, &m.Yes) }

@@ -1,0 +1,3 @@
+package launch
+
+const sysSeccomp, sysExecveat = 317, 322

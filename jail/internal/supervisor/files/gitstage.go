@@ -1,0 +1,201 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/atomicfile"
+	"marex/jail/internal/guard"
+	"marex/jail/internal/nolink"
+	"marex/jail/journal"
+)
+
+// A command never holds one of git's control files open for writing. New content
+// is vetted and then installed as a fresh copy, which no descriptor or link of
+// the command's can reach.
+
+const maxStaged = 256
+
+// vet returns what to install at the target in place of what is there, or why the content is refused.
+func (s *Server) vet(t target, content []byte) ([]byte, error) {
+	old, err := nolink.ReadFile(t.path, guard.MaxIndex)
+	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, Own: s.made.has}
+	if err == nil || errors.Is(err, unix.ENOENT) {
+		u.Content, err = s.Rules.Vet(u)
+	}
+	if err == nil {
+		err = s.markUpdate(t.zone, u)
+	}
+	return u.Content, err
+}
+
+func sizeLimit(role guard.Role) int64 {
+	if role.Kind == guard.Index {
+		return guard.MaxIndex
+	}
+	return guard.MaxControlFile
+}
+
+// install replaces the file with one that has the content, and the mode and time of like.
+// git compares the time of its index with those of the files in it.
+func install(path string, content []byte, like *unix.Stat_t) error {
+	return nolink.InParent(path, func(dir int, name string) error {
+		temp := name + "." + strconv.FormatUint(rand.Uint64(), 36) + guard.TempSuffix
+		return atomicfile.Replace(dir, temp, name, os.FileMode(like.Mode&0o777), func(file *os.File) error {
+			_, err := file.Write(content)
+			return cmp.Or(err, unix.UtimesNanoAt(dir, temp, []unix.Timespec{like.Atim, like.Mtim}, noFollow))
+		})
+	})
+}
+
+// gitInstallFrom carries out the rename of a lock file onto a control file.
+func gitInstallFrom(op *operation, from, to target, change journal.Change) error {
+	content, err := nolink.ReadFile(from.path, sizeLimit(to.role))
+	if err != nil {
+		return denyGit(op, to.path, fmt.Errorf("its new content cannot be checked: %w", err))
+	}
+	if content, err = op.vet(to, content); err != nil {
+		return denyGit(op, to.path, err)
+	}
+	return op.apply(to.zone, change, func() error {
+		if err := install(to.path, content, &from.stat); err != nil {
+			return err
+		}
+		op.noteRemoved(from.path)
+		return nolink.Unlink(from.path)
+	})
+}
+
+// adopt vets the directory that creating the target turns into a git directory.
+func adopt(op *operation, t target) error {
+	dir, name := nolink.Split(t.path)
+	if strings.EqualFold(name, "commondir") {
+		return denyGit(op, t.path, errControlFile)
+	}
+	updates, err := op.Rules.Adopt(dir, op.made.has)
+	if err != nil {
+		return denyGit(op, t.path, fmt.Errorf("it would make a git directory of its folder: %w", err))
+	}
+	for _, u := range updates {
+		if err := op.markUpdate(t.zone, u); err != nil {
+			return denyGit(op, u.Path, err)
+		}
+		var like unix.Stat_t
+		if err := nolink.Stat(u.Path, &like); err != nil {
+			return err
+		}
+		if err := op.apply(t.zone, journal.Change{Op: journal.OpWrite, Path: u.Path}, func() error { return install(u.Path, u.Content, &like) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A stagedFile is a control file that is being written in place, as git does with
+// the small ones. The command writes to memory, and the result is vetted once
+// it has closed the file: at its next supervised system call, or at its end.
+type stagedFile struct {
+	// The target's descriptors have been closed.
+	target
+	memory int
+	// inode and mode are those of the file that it is to replace.
+	inode uint64
+	mode  uint32
+}
+
+type stagedFiles struct {
+	// files is guarded by the change lock. any says, without it, whether there are some.
+	files []stagedFile
+	any   atomic.Bool
+}
+
+// openMarker is a lock on the command's description of a staged file. The kernel drops it on the last close.
+func openMarker() *unix.Flock_t { return &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1} }
+
+// gitStage opens a staged copy of the target, whose file exists by now.
+func gitStage(op *operation, t target, flags int, mode uint32) (int, error) {
+	if len(op.staged.files) >= maxStaged {
+		return -1, unix.EMFILE
+	}
+	var stat unix.Stat_t
+	var content []byte
+	err := nolink.Stat(t.path, &stat)
+	if err == nil && t.exists() && flags&unix.O_TRUNC == 0 {
+		content, err = nolink.ReadFile(t.path, sizeLimit(t.role))
+	}
+	if err != nil {
+		return -1, err
+	}
+	memory, err := memoryFile(content, mode)
+	if err != nil {
+		return -1, err
+	}
+	fd, err := unix.Open(nolink.Descriptor(memory), unix.O_RDWR|flags&unix.O_APPEND|unix.O_CLOEXEC, 0)
+	if err == nil {
+		if err = unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, openMarker()); err != nil {
+			unix.Close(fd)
+		}
+	}
+	if err != nil {
+		unix.Close(memory)
+		return -1, err
+	}
+	op.staged.files = append(op.staged.files, stagedFile{t, memory, stat.Ino, mode})
+	op.staged.any.Store(true)
+	return fd, nil
+}
+
+// InstallClosed installs the control files that the command has written in place and closed. It returns what was refused.
+func (s *Server) InstallClosed() []guard.Denial { return s.installStaged(false) }
+
+func (s *Server) installStaged(evenIfOpen bool) (denials []guard.Denial) {
+	if !s.staged.any.Load() {
+		return nil
+	}
+	s.FS.Exclusively(func() {
+		s.staged.files = slices.DeleteFunc(s.staged.files, func(file stagedFile) bool {
+			marker := openMarker()
+			if !evenIfOpen && (unix.FcntlFlock(uintptr(file.memory), unix.F_OFD_GETLK, marker) != nil || marker.Type != unix.F_UNLCK) {
+				return false
+			}
+			if err := s.FS.lock.publish(func() error { return file.install(s) }); err != nil {
+				denials = append(denials, guard.Denial{Rule: guard.Git, Target: file.path, Write: true, Detail: err.Error()})
+			}
+			unix.Close(file.memory)
+			return true
+		})
+		s.staged.any.Store(len(s.staged.files) > 0)
+	})
+	return denials
+}
+
+func (f stagedFile) install(s *Server) error {
+	var now, like unix.Stat_t
+	if present := nolink.Stat(f.path, &now) == nil && now.Ino == f.inode; !present {
+		return nil // it has been removed or replaced meanwhile
+	}
+	content, err := nolink.ReadObject(f.memory, sizeLimit(f.role))
+	if err = cmp.Or(err, unix.Fstat(f.memory, &like)); err == nil {
+		if content, err = s.vet(f.target, content); err != nil {
+			if !f.exists() { // the command made it, so leave no empty file behind
+				_ = nolink.Unlink(f.path)
+			}
+			return err
+		}
+		like.Mode = f.mode
+		err = install(f.path, content, &like)
+	}
+	if err != nil {
+		return fmt.Errorf("its new content could not be installed: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package files
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/supervisor/notify"
+	"marex/jail/journal"
+)
+
+// A changeLock keeps any command of the jail from moving a file between another's check and its act.
+//
+// Changes take turns. A read takes no lock: it checks and opens, and counts only
+// if no change was published meanwhile. Otherwise it is done again with changes held off.
+type changeLock struct {
+	// changing is held from the first look at a path that is to change until the request ends.
+	changing sync.Mutex
+	// publishing is held for writing, and version is odd, only during the system call that makes a change.
+	// So no read waits for a change's checks or for the journal.
+	publishing sync.RWMutex
+	version    atomic.Uint64
+}
+
+// publish runs act, which changes the file system. The caller holds changing.
+func (l *changeLock) publish(act func() error) error {
+	l.publishing.Lock()
+	defer l.publishing.Unlock()
+	l.version.Add(1)
+	defer l.version.Add(1)
+	return act()
+}
+
+// Exclusively runs f while no command can change a file, or open one for writing.
+func (fs *FS) Exclusively(f func()) {
+	fs.lock.changing.Lock()
+	defer fs.lock.changing.Unlock()
+	f()
+}
+
+// run gives the handler an operation, and releases the lock if the handler took it.
+func (s *Server) run(r *notify.Request, handler func(*operation) error) error {
+	op := &operation{Request: r, Server: s}
+	err := handler(op)
+	if op.locked {
+		s.FS.lock.changing.Unlock()
+	}
+	return err
+}
+
+// lockForChange must come before the first look at what the operation may change.
+func (op *operation) lockForChange() {
+	if !op.locked {
+		op.FS.lock.changing.Lock()
+		op.locked = true
+	}
+}
+
+// consistently runs read, which changes nothing, so that all it sees is one state of the file system.
+func (op *operation) consistently(read func() error) error {
+	lock := &op.FS.lock
+	if before := lock.version.Load(); before%2 == 0 {
+		if err := read(); lock.version.Load() == before {
+			return err
+		}
+		op.Reset()
+	}
+	lock.publishing.RLock()
+	defer lock.publishing.RUnlock()
+	return read()
+}
+
+// apply is how a handler makes a change that the policy allows, and its only way to the journal.
+// The journal first saves what the change would lose. If it cannot, the owner decides.
+func (op *operation) apply(zone guard.Zone, change journal.Change, act func() error) error {
+	if !op.locked { // its checks may be out of date
+		return unix.EACCES
+	}
+	if op.Journal != nil && zone.Kind == guard.KindProject {
+		if cause := op.Journal.Before(change); cause != nil {
+			denial := guard.Denial{Rule: guard.Irreversible, Target: change.Path, Write: true, Detail: cause.Error()}
+			if err := op.Ask(denial, "", unix.EDQUOT); err != nil {
+				return err
+			}
+			op.Journal.Irreversible(change)
+		}
+	}
+	return op.FS.lock.publish(act)
+}

@@ -1,0 +1,154 @@
+package sockets
+
+import (
+	"errors"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/supervisor/notify"
+)
+
+var handlers = [notify.Syscalls]func(*Router, *notify.Request) error{
+	unix.SYS_SOCKET:     newSocket,
+	unix.SYS_SOCKETPAIR: newPair,
+	unix.SYS_BIND:       bind,
+	unix.SYS_LISTEN:     listen,
+	unix.SYS_CONNECT:    connect,
+	unix.SYS_SENDTO:     send,
+	unix.SYS_SENDMSG:    send,
+	unix.SYS_SENDMMSG:   send,
+	unix.SYS_CLONE:      noteSharedDescriptors,
+}
+
+// Files finds and makes socket files, under the command's policy for paths.
+type Files interface {
+	BindSocket(r *notify.Request, path string, socket int, bind func(path string) error) error
+	FindSocket(r *notify.Request, path string) (handle int, err error)
+}
+
+// Router serves one command and all that it starts.
+type Router struct {
+	Table *Table
+	Files Files
+	// Proxy and HostPorts say what the command may reach outside the jail.
+	Proxy     bool
+	HostPorts []uint16
+	// Connected is lent the far end of a connection to a port of the host, or with port 0 to the proxy.
+	Connected func(port uint16, fd int)
+
+	// mutex has the command's requests take turns, so that none changes a socket that another is checking.
+	mutex sync.Mutex
+	// sharesDescriptors is set once two processes have had one table of descriptors.
+	sharesDescriptors bool
+}
+
+// Handles reports whether the request is one for [Router.Handle].
+func Handles(r *notify.Request) bool { return handlers[r.Number] != nil }
+
+// Handle serves a request.
+func (rt *Router) Handle(r *notify.Request) error {
+	rt.mutex.Lock()
+	defer rt.mutex.Unlock()
+	return handlers[r.Number](rt, r)
+}
+
+// socketAndAddress returns the arguments of bind or connect.
+func socketAndAddress(rt *Router, r *notify.Request) (s socket, a address, err error) {
+	if s, err = rt.Table.find(r); err == nil {
+		a, err = readAddress(r, r.Args[1], r.Int(2))
+	}
+	return s, a, err
+}
+
+func bind(rt *Router, r *notify.Request) error {
+	s, a, err := socketAndAddress(rt, r)
+	if errors.Is(err, errNotHeld) {
+		return unix.EINVAL
+	} else if err != nil {
+		return err
+	}
+	attempt := func() error {
+		switch {
+		case s.domain == unix.AF_UNIX:
+			return rt.bindUnix(r, s, a)
+		case s.isInternet() && !rt.Table.namespaces:
+			return rt.Table.bindLoopback(s, a)
+		}
+		return s.call(unix.SYS_BIND, a)
+	}
+	if err := attempt(); !errors.Is(err, unix.EADDRINUSE) {
+		return err
+	}
+	rt.Table.Collect() // the address may be in use only by the copy of a socket that the jail has closed
+	return attempt()
+}
+
+func listen(rt *Router, r *notify.Request) error {
+	t := rt.Table
+	s, err := t.find(r)
+	if errors.Is(err, errNotHeld) {
+		return nil // it listens already, and keeps its backlog
+	}
+	if err == nil && s.isInternet() {
+		err = t.bindIfUnbound(s)
+	}
+	if err == nil {
+		err = unix.Listen(s.fd, r.Int(1))
+	}
+	if err != nil {
+		return err
+	}
+	if s.isInternet() {
+		// A connect that failed meanwhile may have unbound the socket, which now listens on every interface.
+		if !t.namespaces && !s.local().Addr().IsLoopback() {
+			return errors.Join(unix.EINVAL, unix.Shutdown(s.fd, unix.SHUT_RDWR))
+		}
+		t.addListener(s)
+	}
+	t.release(s)
+	return nil
+}
+
+func connect(rt *Router, r *notify.Request) error {
+	s, a, err := socketAndAddress(rt, r)
+	if err != nil {
+		return err
+	}
+	if s.domain == unix.AF_NETLINK || a.family() == unix.AF_UNSPEC { // AF_UNSPEC disconnects
+		return errors.Join(s.call(unix.SYS_CONNECT, a), rt.Table.keepOnLoopback(s))
+	}
+	to, err := rt.route(r, s, a)
+	if err != nil {
+		return err
+	} else if to.bridged {
+		return rt.bridge(r, s, to)
+	}
+	attempt := func(*notify.Request, <-chan struct{}) error {
+		err := s.call(unix.SYS_CONNECT, to.address)
+		if connecting(err) {
+			rt.Table.release(s)
+		}
+		return err
+	}
+	if s.kind != unix.SOCK_DGRAM && s.blocks() { // a listener with a full backlog makes it wait
+		return r.Later(attempt)
+	}
+	return attempt(r, nil)
+}
+
+// A destination is a checked address.
+type destination struct {
+	address address
+	// bridged is set for what only the jail's owner can reach: a port of the host or, with port 0, the proxy.
+	bridged bool
+	port    uint16
+}
+
+// route checks where a connection or a datagram is to go.
+func (rt *Router) route(r *notify.Request, s socket, a address) (destination, error) {
+	if s.domain == unix.AF_UNIX {
+		return rt.routeUnix(r, a)
+	}
+	return rt.routeInternet(r, s, a)
+}

@@ -1,0 +1,158 @@
+package warden
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/launch"
+	"marex/jail/internal/supervisor"
+	"marex/jail/internal/supervisor/files"
+	"marex/jail/internal/supervisor/notify"
+	"marex/jail/internal/supervisor/sockets"
+	"marex/jail/internal/view"
+	"marex/jail/internal/wire"
+)
+
+// An execError says that the jail worked and the program did not.
+type execError struct{ errno unix.Errno }
+
+func (e *execError) Error() string { return e.errno.Error() }
+
+// start confines the calling thread, which is locked for good, and starts the command from it.
+// It returns the command's supervisor, whose listener is -1 where no supervisor can run.
+func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Supervisor, error) {
+	if len(fds) < 3 || len(start.Args) == 0 {
+		return nil, errors.New("a command needs a program and three streams")
+	}
+	w.launching.Lock()
+	defer w.launching.Unlock()
+	if w.closing {
+		return nil, errors.New("the jail is closing")
+	}
+	confinement, err := w.confinementFor(start.Grants)
+	if err != nil {
+		return nil, err
+	}
+	if err := confineThread(confinement); err != nil {
+		return nil, err
+	}
+
+	child := launch.Child{
+		ProgramFD: w.host.self, Args: start.Args, Env: start.Env, Dir: start.Dir,
+		Stdio: [3]int(fds), Terminal: -1, Umask: w.host.umask, OpenFiles: w.host.openFiles, Tag: uint64(c.tag),
+		Ruleset: confinement.command, Filter: w.host.filter, FilterFlags: w.host.filterFlags, Pass: w.host.pass,
+	}
+	if len(fds) > 3 {
+		child.Terminal = fds[3]
+	}
+	if !start.Self {
+		if child.Program, err = findProgram(confinement.rules, start); err != nil {
+			return nil, err
+		}
+	}
+	pid, listener, err := w.spawn(child)
+	if refused := (*execError)(nil); errors.As(err, &refused) && refused.errno == unix.ENOEXEC {
+		// As a shell does for a script with no #! line.
+		child.Program, child.Args = "/bin/sh", slices.Concat([]string{"sh", child.Program}, child.Args[1:])
+		pid, listener, err = w.spawn(child)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.pid, c.rules = pid, confinement.rules
+	w.commands[c.id] = c
+
+	server := &files.Server{
+		FS: w.fs, Rules: confinement.rules, Umask: w.host.umask, ShowsHost: confinement.showsHost,
+		DiscardsTemps: start.Self && start.Grants.Journal == "",
+	}
+	if w.recorder != nil && start.Grants.Journal == "" {
+		server.Journal = w.recorder.Call()
+	}
+	return &supervisor.Supervisor{
+		Listener: &notify.Listener{
+			FD: listener, Tag: c.tag, Allow: c.allow,
+			WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: w.host.receiveEnds,
+		},
+		Files:   server,
+		Sockets: &sockets.Router{Table: w.sockets, Files: server, Proxy: start.Proxy, HostPorts: start.HostPorts, Connected: c.connected},
+		IPC:     w.ipc,
+	}, nil
+}
+
+func confineThread(c *confinement) error {
+	if err := notify.BlockSignals(); err != nil {
+		return fmt.Errorf("block signals: %w", err)
+	}
+	if c.namespace >= 0 {
+		if err := view.Enter(c.namespace); err != nil {
+			return err
+		}
+	}
+	if err := dropCapabilities(); err != nil {
+		return err
+	}
+	if c.supervisor >= 0 {
+		if err := restrict(c.supervisor, c.namespace >= 0 && !c.showsHost); err != nil {
+			return fmt.Errorf("enforce a Landlock ruleset: %w", err)
+		}
+	}
+	return nil
+}
+
+func (w *warden) spawn(child launch.Child) (pid, listener int, err error) {
+	pid, listener, err = launch.Command(child)
+	select {
+	case w.children <- struct{}{}:
+	default: // the reaper has been told already
+	}
+	var step *os.SyscallError
+	var errno unix.Errno
+	if errors.As(err, &step) && step.Syscall == launch.Exec && errors.As(err, &errno) {
+		err = &execError{errno}
+	}
+	return pid, listener, err
+}
+
+// findProgram searches the command's PATH, among the files that it may read.
+func findProgram(rules *guard.Rules, start *wire.Start) (string, error) {
+	name, dirs := start.Args[0], []string{""}
+	if !strings.Contains(name, "/") {
+		dirs = []string{"/usr/bin", "/bin"}
+		for _, entry := range start.Env {
+			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+				dirs = filepath.SplitList(path)
+			}
+		}
+	}
+	failure := &execError{unix.ENOENT}
+	for _, dir := range dirs {
+		path := name
+		if dir != "" {
+			path = dir + "/" + name
+		}
+		if !filepath.IsAbs(path) {
+			path = start.Dir + "/" + path
+		}
+		var stat unix.Stat_t
+		if name == "" || unix.Stat(path, &stat) != nil {
+			continue
+		}
+		resolved, err := filepath.EvalSymlinks(path)
+		if err != nil || rules.Preview(resolved, false) != nil {
+			continue
+		}
+		if stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0 {
+			return path, nil
+		}
+		failure.errno = unix.EACCES
+	}
+	return "", failure
+}

@@ -234,7 +234,8 @@ func describe(procLink string, object int) (n *node, err error) {
 		return nil, err
 	}
 	var named unix.Stat_t
-	n.anonymous = n.path[0] != '/' || nolink.Stat(n.path, &named) != nil || idOf(&named) != idOf(&n.stat)
+	atPath := n.path[0] == '/' && nolink.Stat(n.path, &named) == nil && idOf(&named) == idOf(&n.stat)
+	n.anonymous = !atPath
 	return n, nil
 }
 

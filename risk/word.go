@@ -26,6 +26,10 @@ type word struct {
 	pipe bool
 	// fetched is set when part of it came from the network.
 	fetched bool
+	// varies is set when part of it is a variable, which may have been changed in a way that the analysis misses.
+	varies bool
+	// setting is set when the word is one variable, from the environment.
+	setting *setting
 }
 
 func (w word) resolved() bool { return !strings.Contains(w.text, unknown) }
@@ -103,10 +107,12 @@ func (a *analysis) evaluate(parts []syntax.WordPart, escapes string) word {
 			inner := a.evaluate(part.Parts, escapable)
 			text.WriteString(inner.text)
 			w.fetched = w.fetched || inner.fetched
+			w.varies, w.setting = w.varies || inner.varies, inner.setting
 		case *syntax.ParamExp:
 			value := a.parameter(part)
 			text.WriteString(value.text)
 			w.fetched = w.fetched || value.fetched
+			w.varies, w.setting = true, a.setting(part)
 			w.splits = w.splits || escapes == ""
 			w.listed = w.listed || escapes == "" && value.listed
 		case *syntax.CmdSubst:
@@ -125,6 +131,9 @@ func (a *analysis) evaluate(parts []syntax.WordPart, escapes string) word {
 			a.substitutions(part)
 			text.WriteString(unknown)
 		}
+	}
+	if len(parts) != 1 {
+		w.setting = nil
 	}
 	w.text = text.String()
 	w.fetched = w.fetched || a.downloads > downloads

@@ -25,6 +25,37 @@ type Bounds struct {
 	// Hosts lists, as networkAllow does, the hosts that may be approved. An
 	// empty list that is not nil allows none.
 	Hosts []string
+	// Entries bounds the other [Lists] in the same way. For one that restricts, it adds to the user's.
+	Entries Entries
+	// Hidden lists globs of workspace files that no saved grant reveals.
+	Hidden []string
+}
+
+// Of returns the administrator's entries for a list, or nil if there is no bound.
+func (b Bounds) Of(key Key) []string {
+	if key == NetworkAllow {
+		return b.Hosts
+	}
+	return b.Entries[key]
+}
+
+// Set gives a list its bound.
+func (b *Bounds) Set(key Key, entries []string) {
+	switch {
+	case key == NetworkAllow:
+		b.Hosts = entries
+	case b.Entries == nil:
+		b.Entries = Entries{key: entries}
+	default:
+		b.Entries[key] = entries
+	}
+}
+
+// permit reports whether a parsed entry lies within the bounds.
+func (b Bounds) permit(list List, entry string) bool {
+	bounds := b.Of(list.Key)
+	return list.Restricts || bounds == nil ||
+		slices.ContainsFunc(parseAll(bounds, list.bound), func(bound string) bool { return list.within(entry, bound) })
 }
 
 // Validate reports the entries that are malformed. Such entries allow nothing.
@@ -39,9 +70,11 @@ func (b Bounds) Validate() error {
 			errs = append(errs, fmt.Errorf("%q is not an absolute folder", path))
 		}
 	}
-	for _, host := range b.Hosts {
-		_, err := ParseHost(host)
-		errs = append(errs, err)
+	for _, list := range Lists {
+		for _, text := range b.Of(list.Key) {
+			_, err := list.bound(text)
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -66,10 +99,7 @@ func (g *Grants) CheckPath(path string) error {
 
 // CheckHost returns an error if the administrator does not let a host be reached.
 func (g *Grants) CheckHost(host Host) error {
-	if g.bounds.Hosts == nil || slices.ContainsFunc(g.bounds.Hosts, func(text string) bool {
-		bound, err := ParseHost(text)
-		return err == nil && bound.Covers(host)
-	}) {
+	if list, _ := FindList(NetworkAllow); g.bounds.permit(list, host.String()) {
 		return nil
 	}
 	return fmt.Errorf("%s cannot be reached: %w", host, ErrBounds)

@@ -25,12 +25,14 @@ func Within(path, folder string) bool {
 	return ok && folder != "" && (rest == "" || rest[0] == '/' || folder == "/")
 }
 
-// Places names the folders that no pattern may open. Its paths are absolute.
+// Places names the workspace, and the folders that no pattern may open. Its paths are absolute.
 type Places struct {
 	// Home is the user's home folder.
 	Home string
 	// Own lists marex's own folders.
 	Own []string
+	// Workspace is the folder that the entries of [Reveal] are relative to.
+	Workspace string
 }
 
 // Folder returns the folder that a pattern opens, or why the pattern is not
@@ -70,7 +72,7 @@ func (p Places) guard(folder string) error {
 // real resolves the links in p itself, since it is compared with real paths.
 // A folder that does not exist yet is resolved as far as its parents do.
 func (p Places) real() Places {
-	resolved := Places{Home: realPath(p.Home)}
+	resolved := Places{Home: realPath(p.Home), Workspace: realPath(p.Workspace)}
 	for _, own := range p.Own {
 		resolved.Own = append(resolved.Own, realPath(own))
 	}

@@ -11,14 +11,18 @@ import (
 	"marex/risk"
 )
 
+// shellTool is the tool whose requests hold a shell command.
+const shellTool = "Bash"
+
 // Grants holds what has been approved for longer than one call. It is safe for concurrent use.
 type Grants struct {
 	store  Store
 	places Places
 	bounds Bounds
 
-	mu    sync.Mutex
-	tools map[string]risk.Level
+	mu         sync.Mutex
+	tools      map[string]risk.Level
+	lastLoaded Saved
 }
 
 // NewGrants returns the grants in store, less those that places or bounds rule out.
@@ -29,54 +33,6 @@ func NewGrants(store Store, places Places, bounds Bounds) *Grants {
 // Bounds returns what the administrator lets users approve.
 func (g *Grants) Bounds() Bounds { return g.bounds }
 
-// Standing is the saved grants that are honoured at one moment.
-type Standing struct {
-	Folders []Folder
-	Hosts   []Host
-	// Ignored says why each of the other entries is not, or why none could be loaded.
-	Ignored []error
-}
-
-// Folder returns a folder that opens the absolute, clean path for reading, or for writing too.
-func (s Standing) Folder(path string, write bool) (Folder, bool) {
-	for _, folder := range s.Folders {
-		if Within(path, folder.Path) && (folder.Write || !write) {
-			return folder, true
-		}
-	}
-	return Folder{}, false
-}
-
-// Reaches reports whether the host is approved.
-func (s Standing) Reaches(host Host) bool {
-	return slices.ContainsFunc(s.Hosts, func(allowed Host) bool { return allowed.Covers(host) })
-}
-
-// Standing loads the saved grants. A store that fails grants nothing.
-func (g *Grants) Standing() Standing {
-	saved, err := g.store.Load()
-	if err != nil {
-		return Standing{Ignored: []error{err}}
-	}
-	var standing Standing
-	readOnly := g.folderSet(saved.ExternalDirReadOnly)
-	for _, pattern := range saved.ExternalDirAllow {
-		if path, err := g.folder(pattern); err != nil {
-			standing.Ignored = append(standing.Ignored, fmt.Errorf("externalDirAllow: %w", err))
-		} else {
-			standing.Folders = append(standing.Folders, Folder{Path: path, Write: !readOnly[path]})
-		}
-	}
-	for _, text := range saved.NetworkAllow {
-		if host, err := g.host(text); err != nil {
-			standing.Ignored = append(standing.Ignored, fmt.Errorf("networkAllow: %w", err))
-		} else {
-			standing.Hosts = append(standing.Hosts, host)
-		}
-	}
-	return standing
-}
-
 func (g *Grants) folder(pattern string) (string, error) {
 	path, err := g.places.Folder(pattern)
 	if err != nil {
@@ -86,14 +42,6 @@ func (g *Grants) folder(pattern string) (string, error) {
 		return "", fmt.Errorf("%q is not honoured: it passes through a symbolic link; if you mean %s, write that", pattern, Folder{Path: target}.Pattern())
 	}
 	return path, g.CheckPath(path)
-}
-
-func (g *Grants) host(text string) (Host, error) {
-	host, err := ParseHost(text)
-	if err != nil {
-		return Host{}, err
-	}
-	return host, g.CheckHost(host)
 }
 
 // key is the same for all spellings of a pattern. It forgives a missing "/*",
@@ -113,11 +61,18 @@ func (g *Grants) folderSet(patterns []string) map[string]bool {
 // Covers reports whether a grant settles the request without asking. A grant
 // covers only requests of its own kind.
 func (g *Grants) Covers(request Request) bool {
+	if request.EachTime {
+		return false
+	}
 	switch request.Kind {
 	case KindTool:
 		g.mu.Lock()
-		defer g.mu.Unlock()
-		return request.Level >= risk.Low && request.Level <= g.tools[request.Tool]
+		granted := g.tools[request.Tool]
+		g.mu.Unlock()
+		return request.Level >= risk.Low && request.Level <= granted ||
+			request.Tool == shellTool && request.Level < risk.Dangerous && g.Standing().Allows(request.Command)
+	case KindProtected:
+		return !request.Write && slices.Contains(g.Standing().Revealed, request.Target)
 	case KindOutside:
 		_, ok := g.Standing().Folder(request.Target, request.Write)
 		return ok
@@ -150,7 +105,26 @@ func (g *Grants) OfferHost(host Host) *Grant {
 	if whole := host.remembered(); g.CheckHost(whole) == nil {
 		host = whole
 	}
-	return &Grant{Host: host.String()}
+	return &Grant{Host: host.String(), Here: true}
+}
+
+// OfferCommand returns what [AlwaysCommand] would remember for a shell command, or nil if no entries would cover it.
+func (g *Grants) OfferCommand(command string) *Grant {
+	grant := Grant{List: CommandAllow, Here: true}
+	honoured := g.Standing().Entries[CommandAllow]
+	for _, pattern := range risk.PatternsFor(command) {
+		entry, err := g.Check(CommandAllow, pattern.String())
+		if err != nil {
+			return nil
+		}
+		if !slices.Contains(honoured, entry) {
+			grant.Entries = append(grant.Entries, entry)
+		}
+	}
+	if len(grant.Entries) == 0 {
+		return nil
+	}
+	return &grant
 }
 
 // Add remembers a grant, unless it is one that would not be honoured.
@@ -158,23 +132,38 @@ func (g *Grants) Add(grant Grant) error {
 	switch {
 	case grant.Pattern != "":
 		return g.addFolder(grant)
-	case grant.Host != "":
-		host, err := g.host(grant.Host)
-		if err != nil {
-			return err
-		}
-		return g.store.Update(func(saved *Saved) {
-			if !slices.Contains(saved.NetworkAllow, host.String()) {
-				saved.NetworkAllow = append(saved.NetworkAllow, host.String())
-			}
-		})
+	case grant.Host != "" || grant.List != "":
+		return g.addEntries(grant)
 	case grant.Tool == "" || OfferTool(grant.Tool, grant.Level) == nil:
-		return errors.New("only a folder, a host or a tool below the dangerous level can be granted")
+		return errors.New("only a folder, an entry of a list, or a tool below the dangerous level can be granted")
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.tools[grant.Tool] = max(g.tools[grant.Tool], grant.Level)
 	return nil
+}
+
+func (g *Grants) addEntries(grant Grant) error {
+	list, texts, err := grant.list()
+	if err != nil {
+		return err
+	}
+	entries := make([]string, len(texts))
+	for i, text := range texts {
+		if entries[i], err = g.check(list, text); err != nil {
+			return err
+		}
+	}
+	return g.store.Update(func(saved *Saved) {
+		list.change(saved, grant.Here, func(listed []string) []string {
+			for _, entry := range entries {
+				if !slices.Contains(listed, entry) {
+					listed = append(listed, entry)
+				}
+			}
+			return listed
+		})
+	})
 }
 
 func (g *Grants) addFolder(grant Grant) error {
@@ -216,8 +205,15 @@ func (g *Grants) List() ([]Grant, error) {
 	for _, pattern := range saved.ExternalDirAllow {
 		list = append(list, Grant{Pattern: pattern, Write: !readOnly[g.key(pattern)]})
 	}
-	for _, host := range saved.NetworkAllow {
-		list = append(list, Grant{Host: host})
+	for _, kind := range Lists {
+		if everywhere := kind.Everywhere(&saved); everywhere != nil {
+			for _, entry := range *everywhere {
+				list = append(list, kind.Grant(entry, false))
+			}
+		}
+		for _, entry := range saved.Here[kind.Key] {
+			list = append(list, kind.Grant(entry, true))
+		}
 	}
 	return list, err
 }
@@ -230,9 +226,19 @@ func (g *Grants) Revoke(grant Grant) error {
 		delete(g.tools, grant.Tool)
 		return nil
 	}
+	if grant.Pattern != "" {
+		return g.store.Update(func(saved *Saved) {
+			saved.ExternalDirAllow = g.without(saved.ExternalDirAllow, grant.Pattern)
+			saved.ExternalDirReadOnly = g.without(saved.ExternalDirReadOnly, grant.Pattern)
+		})
+	}
+	list, entries, err := grant.list()
+	if err != nil {
+		return err
+	}
 	return g.store.Update(func(saved *Saved) {
-		saved.ExternalDirAllow = g.without(saved.ExternalDirAllow, grant.Pattern)
-		saved.ExternalDirReadOnly = g.without(saved.ExternalDirReadOnly, grant.Pattern)
-		saved.NetworkAllow = slices.DeleteFunc(saved.NetworkAllow, func(host string) bool { return host == grant.Host })
+		list.change(saved, grant.Here, func(listed []string) []string {
+			return slices.DeleteFunc(listed, func(entry string) bool { return slices.Contains(entries, entry) })
+		})
 	})
 }

@@ -9,13 +9,13 @@ type MemoryStore struct {
 }
 
 // NewMemoryStore returns a store that starts with the given grants.
-func NewMemoryStore(saved Saved) *MemoryStore { return &MemoryStore{saved: saved.clone()} }
+func NewMemoryStore(saved Saved) *MemoryStore { return &MemoryStore{saved: saved.Clone()} }
 
 // Load returns the grants.
 func (m *MemoryStore) Load() (Saved, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.saved.clone(), nil
+	return m.saved.Clone(), nil
 }
 
 // Update applies change to the grants.

@@ -104,8 +104,8 @@ func (q *Queue) Ask(ctx context.Context, request Request, grants *Grants) Verdic
 	}
 	verdict := q.show(ctx, request)
 	if verdict.Ending == AllowedAlways {
-		if verdict.Err = grants.Add(*request.Grant); verdict.Err != nil {
-			verdict.Ending = AllowedOnce
+		if verdict.Err = grants.Add(*verdict.Remembered); verdict.Err != nil {
+			verdict.Ending, verdict.Remembered = AllowedOnce, nil
 		}
 	}
 	return verdict
@@ -124,7 +124,7 @@ func (q *Queue) show(ctx context.Context, request Request) Verdict {
 	switch {
 	case ctx.Err() != nil:
 		return Verdict{Ending: Cancelled}
-	case err == nil && answer.Choice != Once && answer.Choice != Always:
+	case err == nil && answer.Choice != Once && answer.Choice != Always && answer.Choice != AlwaysCommand:
 		// A refusal counts even when late, so that typing feedback is no race with the countdown.
 		return Verdict{Ending: Refused, Feedback: answer.Feedback}
 	case front.attached.Err() != nil, errors.Is(err, ErrNobody):
@@ -133,8 +133,8 @@ func (q *Queue) show(ctx context.Context, request Request) Verdict {
 		return Verdict{Ending: TimedOut}
 	case err != nil:
 		return Verdict{Ending: Unattended, Err: err}
-	case answer.Choice == Always && request.Grant != nil:
-		return Verdict{Ending: AllowedAlways}
+	case request.Remembers(answer.Choice) != nil:
+		return Verdict{Ending: AllowedAlways, Remembered: request.Remembers(answer.Choice)}
 	default:
 		return Verdict{Ending: AllowedOnce}
 	}

@@ -2,7 +2,7 @@
 //
 // A [Queue] shows one [Request] at a time on whichever front end is attached,
 // and refuses at once when none is. [Grants] holds what the answer "always"
-// remembered: tools until the process exits, folders and hosts in a [Store].
+// remembered: tools until the process exits, folders and the [Lists] in a [Store].
 // [Bounds] is what an administrator lets users approve at all.
 package approvals
 
@@ -46,6 +46,22 @@ type Request struct {
 	Warnings []string
 	// Grant is what [Always] would remember; nil when that answer is not offered.
 	Grant *Grant
+	// CommandGrant is the same for [AlwaysCommand].
+	CommandGrant *Grant
+	// EachTime is set when no grant may settle the request.
+	EachTime bool
+}
+
+// Remembers returns what a choice would remember, or nil.
+func (r Request) Remembers(choice Choice) *Grant {
+	switch choice {
+	case Always:
+		return r.Grant
+	case AlwaysCommand:
+		return r.CommandGrant
+	default:
+		return nil
+	}
 }
 
 // Title returns the question as a short heading.
@@ -68,14 +84,15 @@ func (r Request) Title() string {
 	}
 }
 
-// Choice is one of the three answers. The zero value refuses.
+// Choice is one of the answers. The zero value refuses.
 type Choice int
 
 // The choices.
 const (
 	Refuse Choice = iota
 	Once
-	Always // counts as Once when the request has no Grant
+	Always        // counts as Once when the request has no Grant
+	AlwaysCommand // this command in this workspace; counts as Once when the request has no CommandGrant
 )
 
 // Answer is what a person said.
@@ -104,6 +121,8 @@ type Verdict struct {
 	Ending Ending
 	// Feedback is the person's text, when they refused.
 	Feedback string
+	// Remembered is the grant that was added, for [AllowedAlways].
+	Remembered *Grant
 	// Err is why the front end failed, or why a grant could not be saved. In
 	// the second case the request is allowed once.
 	Err error

@@ -77,12 +77,12 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 
 // Grants returns the user's saved grants, within the administrator's bounds.
 func Grants(cfg *config.Config, places approvals.Places) *approvals.Grants {
-	return approvals.NewGrants(cfg.GrantStore(), places, cfg.Sources.Policy.Bounds)
+	return approvals.NewGrants(cfg.GrantStore(places.Workspace), places, cfg.Sources.Policy.Bounds)
 }
 
-// Places names the folders that no grant opens.
+// Places names the workspace, and the folders that no grant opens.
 func Places(cfg *config.Config, records *store.Store) approvals.Places {
-	return approvals.Places{Home: cfg.Home(), Own: append(cfg.Folders(), records.Root())}
+	return approvals.Places{Home: cfg.Home(), Own: append(cfg.Folders(), records.Root()), Workspace: records.Workspace()}
 }
 
 // checkWorkspace comes before anything is written, so that a refused folder gets no records.

@@ -205,9 +205,14 @@ func (c *Config) Notices() []string {
 		}
 		for _, m := range c.saved.document.members {
 			if _, err := Find(m.name); err != nil && m.name != "$schema" {
-				notices = append(notices, fmt.Sprintf("%s, line %d: %q is not a setting, and has no effect", path, m.line, m.name))
+				hint := ""
+				if _, known := workspaceKeys(new(Workspace))[m.name]; known {
+					hint = " there: it belongs to one workspace, under " + Workspaces
+				}
+				notices = append(notices, fmt.Sprintf("%s, line %d: %q is not a setting, and has no effect%s", path, m.line, m.name, hint))
 			}
 		}
+		notices = append(notices, c.workspaceNotices()...)
 		notices = append(notices, exposure(path, c.saved.info, c.saved.settings.APIKey != "" || len(c.saved.settings.secrets()) > 0)...)
 	}
 	if c.dotenv.holdsKey() {

@@ -122,7 +122,7 @@ func TestFileWithoutALevelLoadsAsAutoUntilSaved(t *testing.T) {
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
 	want := Settings{PermissionLevel: risk.Review, Model: "模型", Hide: []string{"clés/**"}}
-	for name, content := range asSaved("{\n\"permissionLevel\": \" review\",\n\"model\": \"模型 \",\n\"hide\": [\"clés/**\"]\n}\n") {
+	for name, content := range asSaved("{ // mine\n\"permissionLevel\": \" Review\",\n/* 注 */ \"model\": \"模型 \",\n\"hide\": [\"clés/**\",],\n} // end\n") {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
 			u.config(content)
@@ -142,9 +142,18 @@ func TestMalformedFileNamesItsLineAndIsNeverOverwritten(t *testing.T) {
 		{"", 1, "empty"},
 		{"null", 1, "JSON object"},
 		{"[]", 1, "JSON object"},
-		{"{\n\"model\": \"m\"\n\"hide\": []\n}", 3, "after object key"},
-		{"{\r\n\"model\": \"m\",\r\n}", 2, "no comma"},
-		{"{\n// mine\n}", 2, "no comments"},
+		{"{\n\"model\": \"m\"\n\"hide\": []\n}", 3, "expecting ','"},
+		{"{\r\n\"model\": \"m\",,\r\n}", 2, "invalid character ','"},
+		{"{\n# mine\n}", 2, "starts with //"},
+		{"{\n/* mine\n}", 2, "not closed"},
+		{"{\n\"apiKey\": SECRET}", 2, "double quotes"},
+		{strings.Repeat("[", maxNesting+1), 1, "limit"},
+		{`{"commandDeny": ["a && b"]}`, 1, "one command for each entry"},
+		{"{\"workspaces\": {\n\"shop\": {}}}", 2, "absolute path"},
+		{"{\"workspaces\": {\"/a\": {},\n\"/a/\": {}}}", 2, "same folder"},
+		{"{\"workspaces\": {\n// mine\n\"/a\": {\n\"command_deny\": []}}}", 4, `spelled "commandDeny"`},
+		{"{\"workspaces\": {\"/a\": {\n\"reveal\": \".env\"}}}", 2, "list of strings"},
+		{"{\"workspaces\": {\"/a\": {\"commandDeny\": [\"a\"],\n\"commandDeny\": []}}}", 2, "twice"},
 		{"{\n“model”: 1}", 2, "straight double quotes"},
 		{"{\n\u00a0\"model\": 1}", 2, "U+00A0"},
 		{"{\n\"model\": \"caf\xe9\"}", 2, "UTF-8"},
@@ -281,14 +290,14 @@ func TestListsSurviveBeingShownAndTyped(t *testing.T) {
 }
 
 func FuzzDocument(f *testing.F) {
-	for _, seed := range []string{`{}`, `{"a": [1, {"b": null}], "model": "m"}`, "{\n\"a\":1,\n}", `{"a":1,"\u0061":2}`, "“", `1e999`} {
+	for _, seed := range []string{`{}`, `{"a": [1, {"b": null}], "model": "m"}`, "{\n\"a\":1,\n}", `{"a":1,"\u0061":2}`, "“", `1e999`, "{/*a*/\"workspaces\": {\"/a\": {\"reveal\": [\"x\", // b\n]}}}"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		first, err := File("f").parse(content)
 		if err != nil {
 			var mistake *FileError
-			if !errors.As(err, &mistake) || mistake.Line < 1 || mistake.Line > 1+strings.Count(string(content), "\n") {
+			if !errors.As(err, &mistake) || mistake.Line < 1 || mistake.Line > 1+strings.Count(string(content), "\n")+strings.Count(string(content), "\r") {
 				t.Fatalf("no line in %v", err)
 			}
 			return

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
+	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -71,16 +72,27 @@ func (e *FileError) Error() string { return fmt.Sprintf("%s, line %d: %s", e.Pat
 // Hint says what to do.
 func (e *FileError) Hint() string { return "correct that line; marex has not changed the file" }
 
-// document is a JSON object that remembers the order, the line and the exact value of each member.
+// maxNesting is encoding/json's own limit. hujson has none, and recurses.
+const maxNesting = 10_000
+
+// document is a JSON object, which may have comments and trailing commas. It remembers its exact text.
 type document struct {
-	path    string
+	path string
+	root hujson.Value
+	// members describes the object as it was read.
 	members []member
+	crlf    bool
 }
 
 type member struct {
-	name  string
+	name string
+	// value is standard JSON, with the line breaks that the file has.
 	value json.RawMessage
 	line  int
+}
+
+func emptyDocument(path string) *document {
+	return &document{path: path, root: hujson.Value{Value: &hujson.Object{}}}
 }
 
 func (d *document) mistake(line int, format string, args ...any) error {
@@ -88,22 +100,24 @@ func (d *document) mistake(line int, format string, args ...any) error {
 }
 
 func parseDocument(path string, content []byte) (*document, error) {
-	d := &document{path: path}
-	if err := d.checkSyntax(content); err != nil {
+	d := &document{path: path, crlf: bytes.Contains(content, []byte("\r\n"))}
+	// hujson ends a comment only at a line feed, so one in a file with other line ends would swallow settings.
+	content = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)))
+	if err := d.parse(content); err != nil {
 		return nil, err
 	}
-	// The syntax is sound, so the decoder cannot fail.
-	decoder := json.NewDecoder(bytes.NewReader(content))
-	if first, _ := decoder.Token(); first != json.Delim('{') {
+	standard := d.root.Clone()
+	standard.Standardize()
+	object, ok := standard.Value.(*hujson.Object)
+	if !ok {
 		return nil, d.mistake(1, "the file must hold one JSON object, in { }")
 	}
 	firstAt := map[string]int{}
-	for line, counted := 1, int64(0); decoder.More(); {
-		token, _ := decoder.Token()
-		line += bytes.Count(content[counted:decoder.InputOffset()], []byte{'\n'})
-		counted = decoder.InputOffset()
-		m := member{name: fmt.Sprint(token), line: line}
-		_ = decoder.Decode(&m.value)
+	line, counted := 1, 0
+	for _, pair := range object.Members {
+		line += bytes.Count(content[counted:pair.Name.StartOffset], []byte{'\n'})
+		counted = pair.Name.StartOffset
+		m := member{name: nameOf(pair), value: hujson.Value{Value: pair.Value.Value}.Pack(), line: line}
 		if first, twice := firstAt[m.name]; twice {
 			return nil, d.mistake(line, "%q is already set on line %d", m.name, first)
 		}
@@ -113,61 +127,72 @@ func parseDocument(path string, content []byte) (*document, error) {
 	return d, nil
 }
 
-func (d *document) checkSyntax(content []byte) error {
-	line := 0
+func nameOf(pair hujson.ObjectMember) string { return pair.Name.Value.(hujson.Literal).String() }
+
+func (d *document) parse(content []byte) error {
+	var lines [][]byte
+	depth := 0
 	for text := range bytes.Lines(content) {
-		if line++; !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-			return d.mistake(line, "this is not UTF-8: save the file as UTF-8")
+		if lines = append(lines, text); !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+			return d.mistake(len(lines), "this is not UTF-8: save the file as UTF-8")
+		}
+		for _, c := range text {
+			if c == ']' || c == '}' {
+				depth--
+			} else if c == '[' || c == '{' {
+				depth++
+			}
+			if depth > maxNesting {
+				return d.mistake(len(lines), "brackets nest deeper than the limit of %d", maxNesting)
+			}
 		}
 	}
 	if len(bytes.TrimSpace(content)) == 0 {
 		return d.mistake(1, "the file is empty: remove it, or write a JSON object in it")
 	}
-	var syntax *json.SyntaxError
-	if !errors.As(json.Unmarshal(content, new(json.RawMessage)), &syntax) {
+	if !bytes.HasSuffix(content, []byte{'\n'}) {
+		content = append(slices.Clip(content), '\n') // for a comment on the last line
+	}
+	var err error
+	if d.root, err = hujson.Parse(content); err == nil {
 		return nil
 	}
-	at := max(int(syntax.Offset)-1, 0)
-	problem := syntax.Error()
-	switch found, _ := utf8.DecodeRune(content[at:]); {
-	case strings.HasPrefix(problem, "unexpected end"):
-	case found == '/' || found == '#':
-		problem = "JSON has no comments"
-	case strings.ContainsRune("}]", found) && bytes.HasSuffix(bytes.TrimSpace(content[:at]), []byte{','}):
-		at, problem = bytes.LastIndexByte(content[:at], ','), "JSON allows no comma after the last entry"
+	// hujson gives the place only in its message.
+	line, column, problem := 1, 1, errors.Unwrap(err).Error()
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
+	if errors.Is(err, io.ErrUnexpectedEOF) || line > len(lines) {
+		return d.mistake(min(line, len(lines)), "unexpected end of the file: a bracket, a quote or a comment is not closed")
+	}
+	switch found, _ := utf8.DecodeRune(lines[line-1][min(column-1, len(lines[line-1])):]); {
+	case found == '#':
+		problem = "a comment starts with //"
 	case strings.ContainsRune("'‘’“”„", found):
 		problem = `JSON needs straight double quotes (")`
 	case found > '~':
 		problem = fmt.Sprintf("the character %U does not belong here", found)
+	case strings.HasPrefix(problem, "invalid literal"):
+		// The message quotes the text, which may be a key.
+		problem = `text needs double quotes around it, on one line, with \\ for a backslash; true, false and null are in lower case`
 	}
-	return d.mistake(1+bytes.Count(content[:at], []byte{'\n'}), "%s", problem)
+	return d.mistake(line, "%s", problem)
 }
 
-func (d *document) index(name string) int {
-	return slices.IndexFunc(d.members, func(m member) bool { return m.name == name })
+func (d *document) has(name string) bool {
+	return slices.ContainsFunc(d.members, func(m member) bool { return m.name == name })
 }
 
-func (d *document) has(name string) bool { return d.index(name) >= 0 }
-
-// set changes a member in place, adds it at the end, or for a nil value removes it.
-func (d *document) set(name string, value json.RawMessage) {
-	switch i := d.index(name); {
-	case i >= 0 && value == nil:
-		d.members = slices.Delete(d.members, i, i+1)
-	case i >= 0:
-		d.members[i].value = value
-	case value != nil:
-		d.members = append(d.members, member{name: name, value: value})
-	}
-}
-
-// format returns the object as indented JSON.
+// format returns the file's text. Plain JSON is indented afresh, and any other keeps the layout that its author gave it.
 func (d *document) format() ([]byte, error) {
-	var pairs []string
-	for _, m := range d.members {
-		pairs = append(pairs, string(marshal(m.name))+":"+string(m.value))
+	text := d.root.Pack()
+	if d.root.IsStandard() {
+		var out bytes.Buffer
+		if err := json.Indent(&out, append(bytes.TrimSpace(text), '\n'), "", "  "); err != nil {
+			return nil, err
+		}
+		text = out.Bytes()
 	}
-	var out bytes.Buffer
-	err := json.Indent(&out, []byte("{"+strings.Join(pairs, ",")+"}\n"), "", "  ")
-	return out.Bytes(), err
+	if d.crlf {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	return text, nil
 }

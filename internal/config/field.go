@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,25 @@ func text(target *string, check func(string) error) field {
 		encode: marshal[string],
 		show:   func() string { return *target },
 	}
+}
+
+// choice is one of some fixed values, in any letter case. "" may be among them.
+func choice(target *string, choices ...string) field {
+	f := text(target, func(value string) error {
+		if *target = strings.ToLower(value); slices.Contains(choices, *target) {
+			return nil
+		}
+		named := slices.DeleteFunc(slices.Clone(choices), func(c string) bool { return c == "" })
+		last := len(named) - 1
+		return fmt.Errorf("must be %s or %s, not %q", strings.Join(named[:last], ", "), named[last], value)
+	})
+	f.encode = func(typed string) json.RawMessage {
+		if lower := strings.ToLower(typed); slices.Contains(choices, lower) {
+			typed = lower
+		}
+		return marshal(typed)
+	}
+	return f
 }
 
 // list is an array of strings. It is typed with commas between them, or as JSON.

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,20 +26,20 @@ type Draft struct {
 // Set gives a setting a value in the form that [Settings.Set] takes.
 func (d *Draft) Set(name, typed string) error {
 	value, err := new(Settings).set(name, typed)
-	if err == nil {
-		d.document.set(name, value)
+	if err != nil {
+		return err
 	}
-	return err
+	return d.document.set(value, name)
 }
 
 // Unset returns a setting to its default.
 func (d *Draft) Unset(name string) {
-	var value json.RawMessage
 	if name == PermissionLevel {
 		// Leaving it out would mean auto.
-		value = marshal(string(risk.Ask))
+		_ = d.Set(name, string(risk.Ask)) // a valid level
+		return
 	}
-	d.document.set(name, value)
+	d.document.unset(name)
 }
 
 // KeyIsForAnother reports whether the file sets a key up for a server other than that of baseURL.
@@ -60,7 +59,7 @@ type contents struct {
 func (f File) read() (contents, error) {
 	text, info, err := readText(string(f))
 	if absent(string(f), err) {
-		return contents{settings: Settings{PermissionLevel: risk.Ask}, document: &document{path: string(f)}}, nil
+		return contents{settings: Settings{PermissionLevel: risk.Ask}, document: emptyDocument(string(f))}, nil
 	}
 	if err != nil {
 		return contents{}, fmt.Errorf("read the config: %w", err)
@@ -79,7 +78,7 @@ func (f File) parse(text []byte) (contents, error) {
 	for _, m := range d.members {
 		if setting, err := Find(m.name); err == nil {
 			if err := setting.bind(&c.settings).decode(m.value); err != nil {
-				return contents{}, d.mistake(m.line, "%s %v", m.name, err)
+				return contents{}, d.mistake(m.line+linesInto(err), "%s %v", m.name, err)
 			}
 		} else if meant, ok := misspelled(m.name); ok && !d.has(meant) {
 			// To pass over "permission_level": "review" would be to run at auto.
@@ -90,7 +89,7 @@ func (f File) parse(text []byte) (contents, error) {
 }
 
 // Update applies change to the file as it is now, and saves the result in one step. Other processes
-// wait their turn. Keys that marex does not know are kept, and a malformed file is left alone.
+// wait their turn. Comments, and keys that marex does not know, are kept, and a malformed file is left alone.
 func (f File) Update(change func(*Draft) error) error {
 	// A dotfile manager may have left a link, which the save must go through and not replace.
 	target := realPath(string(f))
@@ -104,8 +103,11 @@ func (f File) Update(change func(*Draft) error) error {
 	if err != nil {
 		return err
 	}
-	c.document.set(PermissionLevel, marshal(string(c.settings.PermissionLevel)))
-	if err := change(&Draft{Saved: c.settings, document: c.document}); err != nil {
+	draft := &Draft{Saved: c.settings, document: c.document}
+	if !c.document.has(PermissionLevel) {
+		err = draft.Set(PermissionLevel, string(c.settings.PermissionLevel))
+	}
+	if err = errors.Join(err, change(draft)); err != nil {
 		return err
 	}
 	text, err := c.document.format()

@@ -2,52 +2,76 @@ package config
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"unicode/utf8"
 
 	"marex/approvals"
 )
 
-// GrantStore keeps saved grants in the config file. It is an [approvals.Store].
+// GrantStore keeps the saved grants of one workspace in the config file. It is an [approvals.Store].
 type GrantStore struct {
-	file File
+	file            File
+	workspace, home string
+	// overridden names the settings that variables give in place of the file's.
+	overridden []string
 
 	mu sync.Mutex
-	// replaced holds the lists that variables give in place of the file's, and is nil in the others.
+	// replaced holds the values of those settings.
 	replaced approvals.Saved
-	// text is the file as it was last read, and saved the lists in it.
+	// text is the file as it was last read, and saved the grants in it.
 	text  []byte
 	saved approvals.Saved
 }
 
-// grantList is one of the three settings that hold grants.
-type grantList struct {
-	name string
-	in   func(*approvals.Saved) *[]string
-}
-
-var grantLists = []grantList{
-	{ExternalDirAllow, func(s *approvals.Saved) *[]string { return &s.ExternalDirAllow }},
-	{ExternalDirReadOnly, func(s *approvals.Saved) *[]string { return &s.ExternalDirReadOnly }},
-	{NetworkAllow, func(s *approvals.Saved) *[]string { return &s.NetworkAllow }},
-}
-
-// Grants returns a copy of the three lists of grants.
-func (s *Settings) Grants() approvals.Saved {
-	return approvals.Saved{
-		ExternalDirAllow:    slices.Clone(s.ExternalDirAllow),
-		ExternalDirReadOnly: slices.Clone(s.ExternalDirReadOnly),
-		NetworkAllow:        slices.Clone(s.NetworkAllow),
+// topLists returns the lists of saved that are settings of their own, by name.
+func topLists(saved *approvals.Saved) map[string]*[]string {
+	lists := map[string]*[]string{ExternalDirAllow: &saved.ExternalDirAllow, ExternalDirReadOnly: &saved.ExternalDirReadOnly}
+	for _, kind := range approvals.Lists {
+		if entries := kind.Everywhere(saved); entries != nil {
+			lists[string(kind.Key)] = entries
+		}
 	}
+	return lists
 }
 
-// GrantStore returns the store of the config's file.
-func (c *Config) GrantStore() *GrantStore {
-	g := &GrantStore{file: c.File}
-	inForce := c.Grants()
-	for _, list := range grantLists {
-		if c.Overridden(list.name) != "" {
-			*list.in(&g.replaced) = append([]string{}, *list.in(&inForce)...)
+// HoldsGrants reports whether the setting with that name is a list of grants, or workspaces.
+func HoldsGrants(name string) bool {
+	return name == Workspaces || topLists(&approvals.Saved{})[name] != nil
+}
+
+// Grants returns a copy of the grants for a workspace, given its real path and that of the home folder.
+func (s *Settings) Grants(workspace, home string) approvals.Saved {
+	saved := approvals.Saved{
+		ExternalDirAllow: s.ExternalDirAllow, ExternalDirReadOnly: s.ExternalDirReadOnly,
+		NetworkAllow: s.NetworkAllow, CommandAllow: s.CommandAllow, CommandDeny: s.CommandDeny,
+		Here: approvals.Entries{}, Above: approvals.Entries{},
+	}
+	for _, key := range keysFor(s.Workspaces, workspace, home) {
+		for list, entries := range s.Workspaces[key].Entries {
+			saved.Here[list] = append(saved.Here[list], entries...)
+		}
+	}
+	for key, w := range s.Workspaces {
+		for _, kind := range approvals.Lists {
+			// A restriction also holds under a path with a link in it, where a grant does not.
+			if folder := folderOf(key, home); kind.Restricts && len(w.Entries[kind.Key]) > 0 && folder != workspace && approvals.Within(workspace, realPath(folder)) {
+				saved.Above[kind.Key] = append(saved.Above[kind.Key], w.Entries[kind.Key]...)
+			}
+		}
+	}
+	return saved.Clone()
+}
+
+// GrantStore returns the store for the workspace with that real path.
+func (c *Config) GrantStore(workspace string) *GrantStore {
+	g := &GrantStore{file: c.File, workspace: workspace, home: c.Home()}
+	g.replaced = c.Grants(workspace, g.home)
+	for name := range c.origins {
+		if HoldsGrants(name) {
+			g.overridden = append(g.overridden, name)
 		}
 	}
 	return g
@@ -68,20 +92,21 @@ func (g *GrantStore) Load() (approvals.Saved, error) {
 		if err != nil {
 			return approvals.Saved{}, err
 		}
-		g.text, g.saved = text, c.settings.Grants()
+		g.text, g.saved = text, c.settings.Grants(g.workspace, g.home)
 	}
 	return g.overlay(g.saved), nil
 }
 
-// overlay returns a copy of the file's lists, with the variables' in their place.
+// overlay returns a copy of the file's grants, with the variables' in their place.
 func (g *GrantStore) overlay(saved approvals.Saved) approvals.Saved {
-	for _, list := range grantLists {
-		if replaced := *list.in(&g.replaced); replaced != nil {
-			*list.in(&saved) = replaced
+	for _, name := range g.overridden {
+		if name == Workspaces {
+			saved.Here, saved.Above = g.replaced.Here, g.replaced.Above
+		} else {
+			*topLists(&saved)[name] = *topLists(&g.replaced)[name]
 		}
-		*list.in(&saved) = slices.Clone(*list.in(&saved))
 	}
-	return saved
+	return saved.Clone()
 }
 
 // Update changes the file. A list that a variable replaces is changed too, for this process,
@@ -91,20 +116,45 @@ func (g *GrantStore) Update(change func(*approvals.Saved)) error {
 	defer g.mu.Unlock()
 	var inForce approvals.Saved
 	err := g.file.Update(func(draft *Draft) error {
-		before, after := draft.Saved.Grants(), draft.Saved.Grants()
+		before := draft.Saved.Grants(g.workspace, g.home)
+		after := before.Clone()
 		inForce = g.overlay(before)
 		change(&inForce)
 		change(&after)
-		for _, list := range grantLists {
-			if entries := *list.in(&after); !slices.Equal(entries, *list.in(&before)) {
-				draft.document.set(list.name, marshal(append([]string{}, entries...)))
-			}
-		}
-		return nil
+		return g.save(draft, before, after)
 	})
-	for _, list := range grantLists {
-		if err == nil && *list.in(&g.replaced) != nil {
-			*list.in(&g.replaced) = append([]string{}, *list.in(&inForce)...)
+	if err == nil {
+		g.replaced = inForce
+	}
+	return err
+}
+
+func (g *GrantStore) save(draft *Draft, before, after approvals.Saved) (err error) {
+	set := func(entries []string, path ...string) {
+		// JSON would hold another name, and the grant would go to whatever has that one.
+		if i := slices.IndexFunc(slices.Concat(path, entries), func(text string) bool { return !utf8.ValidString(text) }); i >= 0 {
+			err = errors.Join(err, fmt.Errorf("%q is not UTF-8, which the config must be", slices.Concat(path, entries)[i]))
+		}
+		err = errors.Join(err, draft.document.set(marshal(append([]string{}, entries...)), path...))
+	}
+	old, changed := topLists(&before), topLists(&after)
+	for _, setting := range All {
+		if entries := changed[setting.Name]; entries != nil && !slices.Equal(*entries, *old[setting.Name]) {
+			set(*entries, setting.Name)
+		}
+	}
+	keys := keysFor(draft.Saved.Workspaces, g.workspace, g.home)
+	if len(keys) == 0 {
+		keys = []string{g.workspace}
+	}
+	for _, kind := range approvals.Lists {
+		if slices.Equal(after.Here[kind.Key], before.Here[kind.Key]) {
+			continue
+		}
+		// If the folder has several spellings, all its entries go under the first.
+		set(after.Here[kind.Key], Workspaces, keys[0], string(kind.Key))
+		for _, other := range keys[1:] {
+			set(nil, Workspaces, other, string(kind.Key))
 		}
 	}
 	return err

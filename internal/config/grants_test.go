@@ -19,7 +19,7 @@ func addHost(saved *approvals.Saved) { saved.NetworkAllow = append(saved.Network
 
 func TestStoreFollowsTheFile(t *testing.T) {
 	u := newUser(t)
-	store := u.load().GrantStore()
+	store := u.load().GrantStore(u.sources.Workspace)
 	u.wantHosts(store)
 	u.must(store.Update(addHost))
 	u.wantHosts(store, "new.test")
@@ -35,7 +35,7 @@ func TestVariablesGrantsAreNeverSaved(t *testing.T) {
 	u := newUser(t)
 	u.config(`{"networkAllow": ["file.test"]}`)
 	u.env["MAREX_NETWORK_ALLOW"], u.env["MAREX_API_KEY"] = "variable.test", "variable-key"
-	store := u.load().GrantStore()
+	store := u.load().GrantStore(u.sources.Workspace)
 	u.must(store.Update(addHost))
 	u.wantHosts(store, "variable.test", "new.test")
 	if saved := u.saved(); strings.Contains(saved, "variable") || !strings.Contains(saved, "file.test") || !strings.Contains(saved, "new.test") {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -78,11 +80,12 @@ func parsePolicy(content []byte) (Policy, error) {
 		return Policy{}, err
 	}
 	var p Policy
+	decoders := p.decoders()
 	for _, m := range d.members {
-		decode, known := p.decoder(m.name)
+		decode, known := decoders[m.name]
 		switch {
 		case !known:
-			err = errors.New("is not one of maxPermissionLevel, provider, baseUrl, model, requireNamespaces, hide, allowedPaths and allowedHosts")
+			err = errors.New("is not one of " + strings.Join(slices.Sorted(maps.Keys(decoders)), ", "))
 		case string(m.value) == "null" || string(m.value) == `""`:
 			err = errors.New("must have a value")
 		default:
@@ -94,34 +97,38 @@ func parsePolicy(content []byte) (Policy, error) {
 			return Policy{}, d.mistake(m.line, "%s: %v", m.name, err)
 		}
 	}
+	p.Hidden = p.Hide
 	return p, nil
 }
 
-func (p *Policy) decoder(name string) (decode func(json.RawMessage) error, known bool) {
-	switch name {
-	case "maxPermissionLevel":
-		return text((*string)(&p.MaxLevel), oneOf("auto", "ask", "review")).decode, true
-	case Provider:
-		return text(&p.Provider, oneOf(Providers...)).decode, true
-	case BaseURL:
-		return text(&p.BaseURL, webURL).decode, true
-	case Model:
-		return text(&p.Model, anyText).decode, true
-	case "hide":
-		return list(&p.Hide, glob).decode, true
-	case "allowedPaths":
-		return list(&p.Paths, anyText).decode, true
-	case "allowedHosts":
-		return list(&p.Hosts, anyText).decode, true
-	case "requireNamespaces":
-		return func(value json.RawMessage) error {
-			if json.Unmarshal(value, &p.RequireNamespaces) != nil {
-				return errors.New("must be true or false")
-			}
-			return nil
-		}, true
+func (p *Policy) decoders() map[string]func(json.RawMessage) error {
+	decoders := map[string]func(json.RawMessage) error{
+		"maxPermissionLevel": choice((*string)(&p.MaxLevel), "auto", "ask", "review").decode,
+		Provider:             choice(&p.Provider, Providers...).decode,
+		BaseURL:              text(&p.BaseURL, webURL).decode,
+		Model:                text(&p.Model, anyText).decode,
+		"hide":               list(&p.Hide, glob).decode,
+		"allowedPaths":       list(&p.Paths, anyText).decode,
+		"requireNamespaces":  boolean(&p.RequireNamespaces),
 	}
-	return nil, false
+	for _, kind := range approvals.Lists {
+		decoders[kind.Bound] = func(value json.RawMessage) error {
+			var bound []string
+			err := list(&bound, anyText).decode(value)
+			p.Set(kind.Key, bound)
+			return err
+		}
+	}
+	return decoders
+}
+
+func boolean(target *bool) func(json.RawMessage) error {
+	return func(value json.RawMessage) error {
+		if string(value) == "null" || json.Unmarshal(value, target) != nil {
+			return errors.New("must be true or false")
+		}
+		return nil
+	}
 }
 
 // pin returns the value that the policy gives a setting, or "".
@@ -139,6 +146,9 @@ func (p Policy) pin(name string) string {
 
 // Permits returns an error if the policy would override that value of a setting.
 func (p Policy) Permits(name, value string) error {
+	if name == Provider || name == PermissionLevel {
+		value = strings.ToLower(value)
+	}
 	if pinned := p.pin(name); pinned != "" && pinned != value {
 		return fmt.Errorf("%s fixes %s at %s", PolicyPath, name, pinned)
 	}
@@ -164,7 +174,14 @@ func (p Policy) Describe() []string {
 	add(len(p.Hide) > 0, "These are hidden too: %s.", strings.Join(p.Hide, ", "))
 	add(len(p.Paths) > 0, "Outside paths can be approved only within %s.", strings.Join(p.Paths, ", "))
 	add(p.Paths != nil && len(p.Paths) == 0, "No outside path can be approved.")
-	add(len(p.Hosts) > 0, "Only these hosts can be approved: %s.", strings.Join(p.Hosts, ", "))
-	add(p.Hosts != nil && len(p.Hosts) == 0, "No host can be approved.")
+	for _, kind := range approvals.Lists {
+		bound, granted := p.Of(kind.Key), "in "+string(kind.Key)
+		if kind.Key == approvals.NetworkAllow {
+			granted = "approved" // Its bound also holds for a single call.
+		}
+		add(len(bound) > 0 && kind.Restricts, "These %ss are blocked: %s.", kind.Noun, strings.Join(bound, ", "))
+		add(len(bound) > 0 && !kind.Restricts, "Only these %ss can be %s: %s.", kind.Noun, granted, strings.Join(bound, ", "))
+		add(bound != nil && len(bound) == 0 && !kind.Restricts, "No %s can be %s.", kind.Noun, granted)
+	}
 	return lines
 }

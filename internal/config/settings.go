@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"marex/approvals"
 	"marex/internal/records/usage"
 	"marex/risk"
 )
@@ -25,6 +25,9 @@ type Settings struct {
 	ExternalDirAllow       []string
 	ExternalDirReadOnly    []string
 	NetworkAllow           []string
+	CommandAllow           []string
+	CommandDeny            []string
+	Workspaces             map[string]Workspace
 	EnvAllow               []string
 	Hide                   []string
 	UndoQuotaMiB           float64
@@ -62,6 +65,7 @@ const (
 	ExternalDirAllow    = "externalDirAllow"
 	ExternalDirReadOnly = "externalDirReadOnly"
 	NetworkAllow        = "networkAllow"
+	Workspaces          = "workspaces"
 	Provider            = "provider"
 	BaseURL             = "baseUrl"
 	Model               = "model"
@@ -83,20 +87,23 @@ var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max
 
 // All lists the settings. [Schema] and docs/configuration.md describe them, and a test holds both to this list.
 var All = []Setting{
-	{PermissionLevel, "ask", func(s *Settings) field { return text((*string)(&s.PermissionLevel), oneOf("auto", "ask", "review")) }},
-	{"dangerousCommands", "confirm", func(s *Settings) field { return text((*string)(&s.DangerousCommands), oneOf("confirm", "sandbox")) }},
+	{PermissionLevel, "ask", func(s *Settings) field { return choice((*string)(&s.PermissionLevel), "auto", "ask", "review") }},
+	{"dangerousCommands", "confirm", func(s *Settings) field { return choice((*string)(&s.DangerousCommands), "confirm", "sandbox") }},
 	{"approvalTimeoutSeconds", "60", func(s *Settings) field { return number(&s.ApprovalTimeoutSeconds, day) }},
 	// A grant that is malformed or too wide does not stop marex. Package approvals ignores it, and says why.
 	{ExternalDirAllow, "", func(s *Settings) field { return list(&s.ExternalDirAllow, anyText) }},
 	{ExternalDirReadOnly, "", func(s *Settings) field { return list(&s.ExternalDirReadOnly, anyText) }},
 	{NetworkAllow, "", func(s *Settings) field { return list(&s.NetworkAllow, anyText) }},
+	{string(approvals.CommandAllow), "", func(s *Settings) field { return entries(&s.CommandAllow, approvals.CommandAllow) }},
+	{string(approvals.CommandDeny), "", func(s *Settings) field { return entries(&s.CommandDeny, approvals.CommandDeny) }},
+	{Workspaces, "", func(s *Settings) field { return workspaces(&s.Workspaces) }},
 	{"envAllow", "", func(s *Settings) field { return list(&s.EnvAllow, variableName) }},
 	{"hide", "", func(s *Settings) field { return list(&s.Hide, glob) }},
 	{"undoQuotaMiB", "2048", func(s *Settings) field { return number(&s.UndoQuotaMiB, 1<<30) }},
-	{Provider, "openai", func(s *Settings) field { return text(&s.Provider, optional(oneOf(Providers...))) }},
+	{Provider, "openai", func(s *Settings) field { return choice(&s.Provider, append([]string{""}, Providers...)...) }},
 	{BaseURL, "", func(s *Settings) field { return text(&s.BaseURL, optional(webURL)) }},
 	{Model, "", func(s *Settings) field { return text(&s.Model, anyText) }},
-	{Effort, "", func(s *Settings) field { return text(&s.Effort, optional(oneOf(efforts...))) }},
+	{Effort, "", func(s *Settings) field { return choice(&s.Effort, append([]string{""}, efforts...)...) }},
 	{APIKey, "", func(s *Settings) field { return text(&s.APIKey, keyText) }},
 	{APIKeyEnv, "", func(s *Settings) field { return text(&s.APIKeyEnv, optional(variableName)) }},
 	{APIKeyCommand, "", func(s *Settings) field { return command(&s.APIKeyCommand) }},
@@ -126,13 +133,16 @@ func Find(name string) (Setting, error) {
 
 // misspelled finds the setting whose name differs only in case and punctuation.
 func misspelled(name string) (meant string, ok bool) {
-	letters := strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }), "")
 	for _, setting := range All {
-		if strings.EqualFold(setting.Name, letters) {
+		if resembles(name, setting.Name) {
 			return setting.Name, true
 		}
 	}
 	return "", false
+}
+
+func resembles(name, meant string) bool {
+	return strings.EqualFold(meant, strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }), ""))
 }
 
 // Variable returns the name of the environment variable that overrides the setting.
@@ -184,16 +194,6 @@ func optional(check func(string) error) func(string) error {
 			return nil
 		}
 		return check(value)
-	}
-}
-
-func oneOf(choices ...string) func(string) error {
-	return func(value string) error {
-		if slices.Contains(choices, value) {
-			return nil
-		}
-		last := len(choices) - 1
-		return fmt.Errorf("must be %s or %s, not %s", strings.Join(choices[:last], ", "), choices[last], strconv.Quote(value))
 	}
 }
 

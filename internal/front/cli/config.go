@@ -160,9 +160,9 @@ func (c *configSetCmd) value() (string, error) {
 	return key, err
 }
 
-// checkGrants refuses to save a folder or host that would not be honoured.
+// checkGrants refuses to save a grant that would not be honoured.
 func checkGrants(g *globals, cfg *config.Config, name, value string) error {
-	if name != config.ExternalDirAllow && name != config.NetworkAllow {
+	if !config.HoldsGrants(name) {
 		return nil
 	}
 	var proposed config.Settings
@@ -173,7 +173,7 @@ func checkGrants(g *globals, cfg *config.Config, name, value string) error {
 	if err != nil {
 		return err
 	}
-	trial := approvals.NewGrants(approvals.NewMemoryStore(proposed.Grants()), app.Places(cfg, records), cfg.Sources.Policy.Bounds)
+	trial := approvals.NewGrants(approvals.NewMemoryStore(proposed.Grants(records.Workspace(), cfg.Home())), app.Places(cfg, records), cfg.Sources.Policy.Bounds)
 	return errors.Join(trial.Standing().Ignored...)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"marex/approvals"
@@ -17,7 +18,8 @@ type permissionsCmd struct {
 	List      permissionsListCmd `cmd:"" default:"1" help:"Show the level and the saved grants."`
 	Level     levelCmd           `cmd:"" help:"Save the permission level."`
 	AllowDir  allowDirCmd        `cmd:"" help:"Open a folder outside the workspace, from now on."`
-	AllowHost allowHostCmd       `cmd:"" help:"Allow connections to a host, from now on."`
+	AllowHost allowHostCmd       `cmd:"" help:"Allow connections to a host, in every workspace."`
+	Add       addCmd             `cmd:"" help:"Add a host, hidden file or command to one of this workspace's lists."`
 	Revoke    revokeCmd          `cmd:"" help:"Forget saved grants. Running sessions lose them at their next call."`
 }
 
@@ -26,10 +28,13 @@ func (*permissionsCmd) Help() string {
   marex permissions level auto
   marex permissions allow-host proxy.golang.org
   marex permissions allow-dir ~/src/shared --write
+  marex permissions add commandAllow 'npm test'
+  marex permissions add commandDeny 'terraform apply' --everywhere
   marex permissions revoke proxy.golang.org`
 }
 
-func (g *globals) grants() (*config.Config, *approvals.Grants, error) {
+// grants returns the grants of this workspace, then those of each other that the config names, by folder.
+func (g *globals) grants() (*config.Config, []workspaceGrants, error) {
 	cfg, err := g.config()
 	if err != nil {
 		return nil, nil, err
@@ -38,13 +43,35 @@ func (g *globals) grants() (*config.Config, *approvals.Grants, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return cfg, app.Grants(cfg, app.Places(cfg, records)), nil
+	places := app.Places(cfg, records)
+	all := []workspaceGrants{{places.Workspace, app.Grants(cfg, places)}}
+	for _, places.Workspace = range cfg.WorkspaceFolders() {
+		if places.Workspace != records.Workspace() {
+			all = append(all, workspaceGrants{places.Workspace, app.Grants(cfg, places)})
+		}
+	}
+	return cfg, all, nil
+}
+
+type workspaceGrants struct {
+	folder string
+	*approvals.Grants
+}
+
+// own returns the grants that hold in this workspace alone.
+func (w workspaceGrants) own() ([]approvals.Grant, error) {
+	saved, err := w.List()
+	return slices.DeleteFunc(saved, func(grant approvals.Grant) bool { return !grant.Here }), err
 }
 
 type permissionsListCmd struct{}
 
 func (*permissionsListCmd) Run(g *globals) error {
-	cfg, grants, err := g.grants()
+	cfg, all, err := g.grants()
+	if err != nil {
+		return err
+	}
+	saved, err := all[0].List()
 	if err != nil {
 		return err
 	}
@@ -54,8 +81,8 @@ func (*permissionsListCmd) Run(g *globals) error {
 	}
 	fmt.Println()
 
-	standing := grants.Standing()
-	var folders, hosts, ignored []string
+	standing := all[0].Standing()
+	var folders, ignored []string
 	for _, folder := range standing.Folders {
 		access := "read"
 		if folder.Write {
@@ -63,20 +90,51 @@ func (*permissionsListCmd) Run(g *globals) error {
 		}
 		folders = append(folders, fmt.Sprintf("%-5s  %s", access, folder.Pattern()))
 	}
-	for _, host := range standing.Hosts {
-		hosts = append(hosts, host.String())
-	}
 	for _, err := range standing.Ignored {
 		ignored = append(ignored, err.Error())
 	}
 	printSection("Folders outside the workspace", folders)
-	printSection("Hosts", hosts)
+	for _, list := range approvals.Lists {
+		printSection(list.Title, entryLines(list, saved, standing))
+	}
+	if others := otherWorkspaces(all[1:]); len(others) > 0 {
+		printSection("Other workspaces", others)
+	}
 	if len(ignored) > 0 {
 		printSection("Saved, but not honoured", ignored)
 	}
 	printPolicy(cfg.Sources.Policy)
 	notify(cfg.Notices()...)
 	return nil
+}
+
+// entryLines lists the honoured entries of a list, each with where it holds.
+func entryLines(list approvals.List, saved []approvals.Grant, standing approvals.Standing) (lines []string) {
+	rest := slices.Clone(standing.Entries[list.Key])
+	for _, grant := range saved {
+		if other, entries, _ := grant.Listed(); other.Key == list.Key {
+			if i := slices.IndexFunc(rest, func(entry string) bool { return list.Same(entry, entries[0]) }); i >= 0 {
+				scope := "everywhere"
+				if grant.Here {
+					scope = "here"
+				}
+				lines, rest = append(lines, fmt.Sprintf("%-10s  %s", scope, rest[i])), slices.Delete(rest, i, i+1)
+			}
+		}
+	}
+	for _, entry := range rest { // The administrator's, and those of a workspace above this one.
+		lines = append(lines, "inherited   "+entry)
+	}
+	return lines
+}
+
+func otherWorkspaces(others []workspaceGrants) (lines []string) {
+	for _, other := range others {
+		if own, _ := other.own(); len(own) > 0 { // The caller has just read the same file.
+			lines = append(lines, fmt.Sprintf("%s (%d)", other.folder, len(own)))
+		}
+	}
+	return lines
 }
 
 func printSection(title string, lines []string) {
@@ -136,10 +194,27 @@ func (c *allowHostCmd) Run(g *globals) error {
 	return addGrant(g, approvals.Grant{Host: c.Host})
 }
 
+type addCmd struct {
+	List       approvals.Key `arg:"" help:"The list, as the config names it, such as networkAllow, reveal, commandAllow or commandDeny."`
+	Entry      string        `arg:"" help:"The entry. Quote a command as one argument."`
+	Everywhere bool          `help:"Save it for every workspace."`
+}
+
+func (c *addCmd) Run(g *globals) error {
+	var keys []string
+	for _, list := range approvals.Lists {
+		if strings.EqualFold(string(list.Key), string(c.List)) {
+			return addGrant(g, list.Grant(c.Entry, !c.Everywhere))
+		}
+		keys = append(keys, string(list.Key))
+	}
+	return withHint(fmt.Errorf("there is no list %q", c.List), "name one of "+strings.Join(keys, ", "))
+}
+
 func addGrant(g *globals, grant approvals.Grant) error {
-	_, grants, err := g.grants()
+	_, all, err := g.grants()
 	if err == nil {
-		err = grants.Add(grant)
+		err = all[0].Add(grant)
 	}
 	if err == nil {
 		fmt.Println("Saved:", plain.Exact(grant.String()))
@@ -148,58 +223,86 @@ func addGrant(g *globals, grant approvals.Grant) error {
 }
 
 type revokeCmd struct {
-	Grant string `arg:"" optional:"" help:"A folder or host, as 'marex permissions' lists it."`
-	All   bool   `help:"Revoke every saved grant."`
+	Grant string `arg:"" optional:"" help:"A folder, an entry or another workspace, as 'marex permissions' lists it."`
+	All   bool   `help:"Revoke every saved grant, in every workspace. commandDeny stays."`
 }
 
 // Validate is called by kong.
 func (c *revokeCmd) Validate() error {
 	if c.All == (c.Grant != "") {
-		return errors.New("name one folder or host, or give --all")
+		return errors.New("name one grant, or give --all")
 	}
 	return nil
 }
 
 func (c *revokeCmd) Run(g *globals) error {
-	cfg, grants, err := g.grants()
-	if err != nil {
-		return err
-	}
-	saved, err := grants.List()
+	cfg, all, err := g.grants()
 	if err != nil {
 		return err
 	}
 	found := c.All
-	for _, grant := range saved {
-		if !c.All && !c.names(grant, cfg.Home()) {
-			continue
-		}
-		if err := grants.Revoke(grant); err != nil {
+	for i, workspace := range all {
+		chosen, err := c.choose(workspace, i == 0, cfg.Home())
+		if err != nil {
 			return err
 		}
-		found = true
-		fmt.Println("Revoked:", plain.Exact(grant.Pattern+grant.Host))
+		for _, grant := range chosen {
+			if err := workspace.Revoke(grant); err != nil {
+				return err
+			}
+			found = true
+			revoked := grant.Pattern
+			if list, entries, ok := grant.Listed(); ok {
+				revoked = fmt.Sprintf("%s (%s)", entries[0], list.Key)
+			}
+			if grant.Here {
+				revoked += " in " + workspace.folder
+			}
+			fmt.Println("Revoked:", plain.Exact(revoked))
+		}
 	}
 	if !found {
 		return withHint(fmt.Errorf("there is no grant for %s", c.Grant), "`marex permissions` lists them")
 	}
-	for _, name := range []string{config.ExternalDirAllow, config.NetworkAllow} {
-		if variable := cfg.Overridden(name); variable != "" {
+	for _, setting := range config.All {
+		if variable := cfg.Overridden(setting.Name); variable != "" && config.HoldsGrants(setting.Name) {
 			notify(variable + " is set, and what it lists stays granted")
 		}
 	}
 	return nil
 }
 
+// choose returns what to revoke in one workspace. A restriction goes only when it is named
+// and no grant has the same name, so that taking a grant away never allows more.
+func (c *revokeCmd) choose(workspace workspaceGrants, current bool, home string) (chosen []approvals.Grant, err error) {
+	saved, err := workspace.own()
+	if current {
+		saved, err = workspace.List()
+	}
+	var restrictions []approvals.Grant
+	whole := c.All || !current && filepath.Clean(c.Grant) == workspace.folder
+	for _, grant := range saved {
+		named := current && c.names(grant, home)
+		switch list, _, _ := grant.Listed(); {
+		case list.Restricts && named:
+			restrictions = append(restrictions, grant)
+		case !list.Restricts && (named || whole):
+			chosen = append(chosen, grant)
+		}
+	}
+	if len(chosen) == 0 {
+		return restrictions, err
+	}
+	return chosen, err
+}
+
 // names reports whether the argument is the grant, as it is saved or in another spelling.
 func (c *revokeCmd) names(grant approvals.Grant, home string) bool {
-	if c.Grant == grant.Pattern+grant.Host {
-		return true
+	if list, entries, ok := grant.Listed(); ok {
+		return list.Same(c.Grant, entries[0])
 	}
-	if grant.Host != "" {
-		named, namedErr := approvals.ParseHost(c.Grant)
-		saved, savedErr := approvals.ParseHost(grant.Host)
-		return namedErr == nil && savedErr == nil && named.String() == saved.String()
+	if c.Grant == grant.Pattern {
+		return true
 	}
 	saved, err := approvals.Places{Home: home}.Folder(grant.Pattern)
 	written, _ := filepath.Abs(strings.TrimSuffix(c.Grant, "*"))

@@ -1,0 +1,57 @@
+package approvals
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+func parseReveal(text string) (string, error) {
+	path := strings.TrimSpace(text)
+	if !filepath.IsLocal(path) || filepath.Clean(path) == "." || strings.HasPrefix(path, "~/") || strings.Contains(path, "*") {
+		return "", fmt.Errorf("%q is not the path of one file, relative to the workspace, such as .env", text)
+	}
+	return filepath.Clean(path), nil
+}
+
+// parseGlob reads a glob as the hide setting does: one without a slash matches a name at any depth.
+func parseGlob(text string) (string, error) {
+	glob := strings.TrimSuffix(strings.TrimSpace(text), "/")
+	if !strings.Contains(glob, "/") {
+		glob = "**/" + glob
+	}
+	if strings.TrimSpace(text) == "" || !doublestar.ValidatePattern(glob) {
+		return "", fmt.Errorf("%q is not a glob", text)
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/"), nil
+}
+
+// matchesGlob reports whether the glob matches the path or a folder above it.
+func matchesGlob(path, glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path) }
+
+func (g *Grants) vetReveal(path string) error {
+	if slices.ContainsFunc(parseAll(g.bounds.Hidden, parseGlob), func(glob string) bool { return matchesGlob(path, glob) }) {
+		return fmt.Errorf("%q opens only for one call at a time: %w", path, ErrBounds)
+	}
+	if g.places.Workspace == "" {
+		return fmt.Errorf("%q is not honoured: there is no workspace", path)
+	}
+	// A command could otherwise point a link at another hidden file.
+	if full := filepath.Join(g.places.Workspace, path); realPath(full) != full {
+		return fmt.Errorf("%q is not honoured: it passes through a symbolic link, to %s", path, realPath(full))
+	}
+	return nil
+}
+
+// OfferReveal returns what [Always] would remember for reading a hidden file, given
+// its real path, or nil if access to it stays one-off.
+func (g *Grants) OfferReveal(target string) *Grant {
+	path, inside := strings.CutPrefix(target, g.places.Workspace+"/")
+	if entry, err := g.Check(Reveal, path); !inside || err != nil || entry != path {
+		return nil
+	}
+	return &Grant{List: Reveal, Entries: []string{path}, Here: true}
+}

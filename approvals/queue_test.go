@@ -78,7 +78,11 @@ func TestEndings(t *testing.T) {
 				}
 				grants, _ := newGrants(approvals.Saved{})
 				start := time.Now()
-				if got := queue.Ask(t.Context(), toolRequest(""), grants); got != test.want || time.Since(start) != test.after {
+				request := toolRequest("")
+				if test.granted {
+					test.want.Remembered = request.Grant
+				}
+				if got := queue.Ask(t.Context(), request, grants); got != test.want || time.Since(start) != test.after {
 					t.Errorf("got %+v after %v, want %+v after %v", got, time.Since(start), test.want, test.after)
 				}
 				if got := grants.Covers(toolRequest("")); got != test.granted {

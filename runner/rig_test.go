@@ -148,7 +148,7 @@ func (r *rig) wantAsked(want ...approvals.Kind) []approvals.Request {
 func (r *rig) wantSaved(folders, readOnly, hosts []string) {
 	r.t.Helper()
 	got, _ := r.store.Load()
-	if !slices.Equal(got.ExternalDirAllow, folders) || !slices.Equal(got.ExternalDirReadOnly, readOnly) || !slices.Equal(got.NetworkAllow, hosts) {
+	if !slices.Equal(got.ExternalDirAllow, folders) || !slices.Equal(got.ExternalDirReadOnly, readOnly) || !slices.Equal(got.Here[approvals.NetworkAllow], hosts) {
 		r.t.Errorf("saved %q, want %q %q %q", got, folders, readOnly, hosts)
 	}
 }

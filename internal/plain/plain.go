@@ -6,6 +6,7 @@
 package plain
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -28,6 +29,19 @@ func Line(s string) string { return spell(s, acts) }
 // fillers, and every space but the ASCII one.
 func Exact(s string) string {
 	return spell(s, func(r rune) bool { return acts(r) || unseen(r) })
+}
+
+// JSON returns compact JSON with the controls that JSON allows in a string escaped too. Its value is the same.
+func JSON(data []byte) string {
+	var out strings.Builder
+	for _, r := range string(data) {
+		if acts(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // acts reports whether a terminal may do something with r other than draw it.

@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
 	"marex/internal/plain"
 	"marex/internal/records/audit"
-	"marex/internal/records/usage"
+	"marex/internal/records/summary"
 	"marex/risk"
 )
+
+// listedPaths is how many changed paths a call shows without -v.
+const listedPaths = 40
 
 type auditCmd struct {
 	List   auditListCmd   `cmd:"" default:"withargs" help:"List the calls. This is what 'marex audit' does by itself."`
@@ -20,10 +24,12 @@ type auditCmd struct {
 }
 
 func (c *auditCmd) Help() string {
-	return `Choose calls with --session, --tool, --decision, --since and --until, and see more of each with -v or --json. 'marex audit list --help' describes these flags.
+	return `Choose calls with --denied, --search, --session, --tool, --decision, --since and --until, and see more of each with -v or --json. 'marex audit list --help' describes these flags.
 
 Examples:
   marex audit --since 2h
+  marex audit --denied
+  marex audit --search important.txt
   marex audit --tool Bash --decision block
   marex audit --session ID --json
   marex audit verify`
@@ -31,7 +37,9 @@ Examples:
 
 type auditListCmd struct {
 	JSON     bool           `help:"Print the records themselves, as JSON Lines."`
-	Verbose  bool           `short:"v" help:"Add the reasons for each rating, and what the jail allowed."`
+	Verbose  bool           `short:"v" help:"Add the reasons for each rating, what the jail allowed, routine probes and every recorded path."`
+	Denied   bool           `help:"Only calls that were refused, or were denied a path or a host while they ran."`
+	Search   string         `placeholder:"TEXT" help:"Only calls with this text in their details or arguments, in any case."`
 	Session  string         `placeholder:"ID" help:"Only calls of this session; the start of an ID will do."`
 	Tool     string         `placeholder:"NAME" help:"Only calls of this tool."`
 	Decision *risk.Decision `placeholder:"WORD" help:"Only calls that ran (allow), were refused (block) or were put to you (prompt)."`
@@ -43,7 +51,7 @@ type auditListCmd struct {
 
 // Validate is called by kong.
 func (c *auditListCmd) Validate() error {
-	c.filter = audit.Filter{Session: c.Session, Tool: c.Tool, Decision: c.Decision}
+	c.filter = audit.Filter{Session: c.Session, Tool: c.Tool, Decision: c.Decision, Denied: c.Denied, Text: c.Search}
 	return c.filter.SetTimes(c.Since, c.Until, time.Now())
 }
 
@@ -63,7 +71,7 @@ func (c *auditListCmd) Run(g *globals) error {
 		return err
 	}
 	if seen.Garbled > 0 {
-		notify(fmt.Sprintf("lines of the log that are not records, and were left out: %d; run `marex audit verify`", seen.Garbled))
+		notify(summary.Damage(seen.Garbled))
 	}
 	if seen.Calls == 0 && !c.JSON {
 		notify("no recorded call of this workspace matches")
@@ -72,15 +80,24 @@ func (c *auditListCmd) Run(g *globals) error {
 }
 
 func (c *auditListCmd) print(w io.Writer, call *audit.Call) error {
-	line := fmt.Sprintf("%s  %s  %s by %s  %s", call.Time.Local().Format(time.DateTime), call.Level, call.Decision, call.DecidedBy, call.Ending())
-	if call.Outcome != nil && call.Decision == risk.Allow {
-		line += " in " + usage.Duration(call.Outcome.Duration)
+	line := fmt.Sprintf("%s  %s  %s  %s", call.Time.Local().Format(time.DateTime), call.Level, call.Verdict(), call.Ending())
+	if call.Outcome != nil && !call.Refused() {
+		line += " in " + audit.Duration(call.Outcome.Duration)
+	}
+	if mark := call.Mark(); mark != "" {
+		line += ", " + mark
+	}
+	if call.Own() {
+		line += "  marex's own"
 	}
 	if call.Session != "" {
 		line += "  session " + call.Session
 	}
 	text := plain.Line(line) + "\n  " + plain.Line(call.Tool+" "+audit.Clip(call.Subject(), 400)) + "\n"
-	facts := call.Effects()
+	facts := call.Effects(listedPaths)
+	if c.Verbose || c.Search != "" {
+		facts = call.Effects(math.MaxInt)
+	}
 	if c.Verbose {
 		facts = append(call.Grounds(), facts...)
 	}

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"text/tabwriter"
 
 	"marex/internal/plain"
 	"marex/internal/records/session"
+	"marex/internal/records/store"
+	"marex/internal/records/summary"
 )
 
 type sessionsCmd struct {
@@ -19,6 +20,7 @@ func (c *sessionsCmd) Help() string {
 	return `Examples:
   marex sessions
   marex --resume 3f9c
+  marex report 3f9c
   marex sessions --json | jq -r .id`
 }
 
@@ -27,38 +29,72 @@ func (c *sessionsCmd) Run(g *globals) error {
 	if err != nil {
 		return err
 	}
-	infos, err := session.List(records)
+	lines, err := listSessions(records)
 	switch {
 	case err != nil:
 		return err
-	case len(infos) == 0:
+	case len(lines) == 0:
 		notify("this workspace has no sessions")
 		return nil
 	case !c.JSON:
-		return printSessions(infos)
+		return printSessions(lines)
 	}
-	for _, info := range infos {
-		if err := json.NewEncoder(os.Stdout).Encode(info); err != nil {
+	for _, line := range lines {
+		if err := printJSON(line); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func printSessions(infos []session.Info) error {
+// sessionLine is a conversation, or the calls of an MCP client, which cannot be resumed.
+type sessionLine struct {
+	session.Info
+	Outcome summary.Outcome `json:"outcome"`
+	MCP     bool            `json:"mcp,omitempty"`
+}
+
+func listSessions(records *store.Store) ([]sessionLine, error) {
+	infos, err := session.List(records)
+	if err != nil {
+		return nil, err
+	}
+	saved := map[string]session.Info{}
+	for _, info := range infos {
+		saved[info.ID] = info
+	}
+	index, err := summary.Load(records)
+	if err != nil {
+		return nil, err
+	}
+	var lines []sessionLine
+	for row := range index.All() {
+		if info, ok := saved[row.ID]; ok {
+			lines = append(lines, sessionLine{Info: info, Outcome: row.Outcome})
+		} else if row.MCP() && row.Calls > 0 {
+			lines = append(lines, sessionLine{session.Info{ID: row.ID, Started: row.Started, Updated: row.Updated, Signed: true}, row.Outcome, true})
+		}
+	}
+	return lines, nil
+}
+
+func printSessions(infos []sessionLine) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tLAST USED\tTURNS\tFIRST PROMPT")
+	fmt.Fprintln(table, "ID\tLAST USED\tTURNS\tOUTCOME\tFIRST PROMPT")
 	for _, info := range infos {
 		used, mark := "-", ""
 		if !info.Updated.IsZero() {
 			used = info.Updated.Local().Format("2006-01-02 15:04")
 		}
-		if info.Problem != "" {
+		switch {
+		case info.MCP:
+			mark = "(MCP client)"
+		case info.Problem != "":
 			mark = "(unreadable) "
-		} else if !info.Signed {
+		case !info.Signed:
 			mark = "(unsigned) "
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s%s\n", plain.Line(info.ID), used, info.Turns, mark, plain.Line(cmp.Or(info.Problem, info.Title)))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s%s\n", plain.Line(info.ID), used, info.Turns, info.Outcome, mark, plain.Line(cmp.Or(info.Problem, info.Title)))
 	}
 	return table.Flush()
 }

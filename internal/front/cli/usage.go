@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/signal"
@@ -38,7 +37,7 @@ func (c *usageCmd) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	if c.JSON {
-		return json.NewEncoder(os.Stdout).Encode(report)
+		return printJSON(report)
 	}
 	_, err = fmt.Print(report.Text())
 	return err

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 // All lengths in a chart are percentages of its plot.
 
-// bar is one day's or one model's tokens, as a stack of three segments.
+// bar is one day's or one model's tokens or cost, as a stack of segments.
 type bar struct {
 	usage.Group
 	Segments []segment
@@ -31,84 +32,132 @@ func (s segment) Top() float64 { return 100 - s.From - s.Size }
 // Middle returns the middle of a day's column.
 func (b bar) Middle() float64 { return b.X + b.Width/2 }
 
-// Total returns all the bar's tokens.
-func (b bar) Total() int64 { return b.Input + b.Output }
+// measure is what a chart shows of each group.
+type measure struct {
+	// parts returns the segments of a bar, each with its value as its Size.
+	parts func(usage.Totals) []segment
+	// unit is the least step of the scale, and label writes a value on it.
+	unit  float64
+	label func(float64) string
+}
 
-func newBar(group usage.Group, scale int64) bar {
+func tokens() measure {
+	return measure{unit: 1, label: func(n float64) string { return short(int64(n)) }, parts: func(t usage.Totals) []segment {
+		cached := min(t.Cached, t.Input)
+		return []segment{{"cached", 0, float64(cached)}, {"input", 0, float64(t.Input - cached)}, {"output", 0, float64(t.Output)}}
+	}}
+}
+
+func cost() measure {
+	return measure{unit: 1e-4, parts: func(t usage.Totals) []segment { return []segment{{"cost", 0, t.Cost}} }, label: func(n float64) string {
+		if n >= 1000 {
+			return short(int64(n))
+		}
+		return strconv.FormatFloat(n, 'g', 4, 64)
+	}}
+}
+
+func (m measure) highest(groups []usage.Group) (highest float64) {
+	for _, group := range groups {
+		var total float64
+		for _, part := range m.parts(group.Totals) {
+			total += part.Size
+		}
+		highest = max(highest, total)
+	}
+	return highest
+}
+
+func (m measure) bar(group usage.Group, scale float64) bar {
 	b := bar{Group: group}
-	cached := min(group.Cached, group.Input)
 	from := 0.0
-	for _, part := range [...]struct {
-		class  string
-		tokens int64
-	}{{"cached", cached}, {"input", group.Input - cached}, {"output", group.Output}} {
-		if size := percent(part.tokens, scale); size > 0 {
-			b.Segments = append(b.Segments, segment{part.class, from, size})
+	for _, part := range m.parts(group.Totals) {
+		if part.Size > 0 {
+			size := 100 * part.Size / scale
+			b.Segments = append(b.Segments, segment{part.Class, from, size})
 			from += size
 		}
 	}
 	return b
 }
 
-// modelBars takes the models with the largest first.
-func modelBars(models []usage.Group) []bar {
+func (m measure) bars(groups []usage.Group) []bar {
 	var bars []bar
-	for _, model := range models {
-		bars = append(bars, newBar(model, models[0].Input+models[0].Output))
+	scale := m.highest(groups)
+	for _, group := range groups {
+		bars = append(bars, m.bar(group, scale))
 	}
 	return bars
 }
 
-type dayChart struct {
-	// Span is the number of days shown, and one of Spans.
+// period is the days that the charts show.
+type period struct {
+	// Span is the number of days, and one of Spans.
 	Span  int
 	Spans [3]int
+	// Used holds the days that had any turns, the latest first.
+	Used  []usage.Group
+	first time.Time
+}
+
+// newPeriod returns the span of days that ends today or, if nothing was used in it, at the last day of use.
+func newPeriod(days []usage.Group, span string, now time.Time) period {
+	p := period{Span: 30, Spans: [...]int{30, 90, 365}}
+	for _, choice := range p.Spans {
+		if span == strconv.Itoa(choice) {
+			p.Span = choice
+		}
+	}
+	if len(days) == 0 {
+		return p
+	}
+	// Days are counted in UTC, where each has a midnight.
+	end := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC)
+	if last, err := time.Parse(time.DateOnly, days[len(days)-1].Name); err == nil && !last.After(end.AddDate(0, 0, -p.Span)) {
+		end = last
+	}
+	p.first = end.AddDate(0, 0, 1-p.Span)
+	for _, day := range slices.Backward(days) {
+		if day.Name >= p.first.Format(time.DateOnly) && day.Name <= end.Format(time.DateOnly) {
+			p.Used = append(p.Used, day)
+		}
+	}
+	return p
+}
+
+type dayChart struct {
+	Title string
 	Bars  []bar
 	Ticks []tick
 }
 
 type tick struct {
-	Y      float64
-	Tokens int64
+	Y     float64
+	Label string
 }
 
-// newDayChart shows the span of days that ends today or, if nothing was used in it, at the last day of use.
-func newDayChart(days []usage.Group, span string, now time.Time) dayChart {
-	chart := dayChart{Span: 30, Spans: [...]int{30, 90, 365}}
-	for _, choice := range chart.Spans {
-		if span == strconv.Itoa(choice) {
-			chart.Span = choice
-		}
-	}
-	if len(days) == 0 {
+// chart has no bars if there is nothing to show.
+func (p period) chart(title string, m measure) dayChart {
+	chart := dayChart{Title: title}
+	highest := m.highest(p.Used)
+	if highest == 0 {
 		return chart
 	}
-	// Days are counted in UTC, where each has a midnight.
-	end := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC)
-	if last, err := time.Parse(time.DateOnly, days[len(days)-1].Name); err == nil && !last.After(end.AddDate(0, 0, -chart.Span)) {
-		end = last
+	step := roundStep(highest/4, m.unit)
+	lines := math.Ceil(highest / step)
+	for i := 0.0; i <= lines; i++ {
+		chart.Ticks = append(chart.Ticks, tick{100 - 100*i/lines, m.label(i * step)})
 	}
-	first := end.AddDate(0, 0, 1-chart.Span)
-
-	shown := map[string]usage.Group{}
-	var highest int64
-	for _, day := range days {
-		if day.Name >= first.Format(time.DateOnly) && day.Name <= end.Format(time.DateOnly) {
-			shown[day.Name] = day
-			highest = max(highest, day.Input+day.Output)
-		}
+	used := map[string]usage.Group{}
+	for _, day := range p.Used {
+		used[day.Name] = day
 	}
-	step := roundStep(highest / 4)
-	lines := max((highest+step-1)/step, 1)
-	for i := range lines + 1 {
-		chart.Ticks = append(chart.Ticks, tick{100 - percent(i, lines), i * step})
-	}
-	slot := 100 / float64(chart.Span)
-	for i := range chart.Span {
-		date := first.AddDate(0, 0, i)
-		b := newBar(shown[date.Format(time.DateOnly)], lines*step)
+	slot := 100 / float64(p.Span)
+	for i := range p.Span {
+		date := p.first.AddDate(0, 0, i)
+		b := m.bar(used[date.Format(time.DateOnly)], lines*step)
 		b.X, b.Width = (float64(i)+0.15)*slot, 0.7*slot
-		if (chart.Span-1-i)%(chart.Span/5) == 0 {
+		if (p.Span-1-i)%(p.Span/5) == 0 {
 			b.Label = date.Format("2 Jan")
 		}
 		chart.Bars = append(chart.Bars, b)
@@ -116,18 +165,16 @@ func newDayChart(days []usage.Group, span string, now time.Time) dayChart {
 	return chart
 }
 
-// roundStep returns the least of 1, 2, 5, 10, 20, 50… that is at least n.
-func roundStep(n int64) int64 {
-	for power := int64(1); ; power *= 10 {
-		for _, factor := range [...]int64{1, 2, 5} {
+// roundStep returns the least of 1, 2, 5, 10, 20, 50… units that is at least n.
+func roundStep(n, unit float64) float64 {
+	for power := unit; ; power *= 10 {
+		for _, factor := range [...]float64{1, 2, 5} {
 			if factor*power >= n {
 				return factor * power
 			}
 		}
 	}
 }
-
-func percent(part, whole int64) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 
 // short returns n to three figures, such as 12.3k.
 func short(n int64) string {

@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"marex/internal/records/audit"
+	"marex/internal/records/summary"
 	"marex/internal/records/usage"
 )
 
 const (
-	shownModels   = 8
+	shownModels   = 100
 	shownSessions = 6
 	shownCalls    = 8
 )
@@ -19,32 +20,49 @@ type overview struct {
 	frame
 	Report *usage.Report
 	// Calls is the sum of all tools' metrics.
-	Calls audit.ToolMetrics
-	// CachedShare is the percentage of input that was read from the cache.
-	CachedShare float64
-	Days        dayChart
-	Models      []bar
-	Sessions    *sessionList
-	Recent      *timeline
+	Calls        audit.ToolMetrics
+	SessionCount int64
+	Days         period
+	Cost, Tokens dayChart
+	// Models has bars by cost, or by tokens if nothing has a cost.
+	Models   []bar
+	Sessions *sessionList
+	Recent   *timeline
 }
 
 func (s *Server) overview(query url.Values) (*overview, error) {
-	report, err := usage.Load(s.store)
+	index, err := summary.Load(s.store)
 	if err != nil {
 		return nil, err
 	}
-	o := &overview{
-		frame:       s.frame("Overview"),
-		Report:      report,
-		CachedShare: percent(report.Cached, report.Input),
-		Days:        newDayChart(report.Days, query.Get("days"), time.Now()),
-		Models:      modelBars(report.Models[:min(len(report.Models), shownModels)]),
-		Sessions:    s.sessions(report.Sessions, 0, shownSessions),
+	if index.UsageErr != nil {
+		return nil, index.UsageErr
 	}
+	report := index.Usage
+	o := &overview{frame: s.frame("Overview"), Report: report, SessionCount: int64(index.Len()), Days: newPeriod(report.Days, query.Get("days"), time.Now())}
+	o.Cost, o.Tokens = o.Days.chart("Cost by day", cost()), o.Days.chart("Tokens by day", tokens())
+	share := tokens()
+	if report.Cost > 0 {
+		share = cost()
+	}
+	o.Models = share.bars(usage.Top(report.Models, shownModels))
 	for _, tool := range report.Tools {
 		o.Calls.Calls += tool.Calls
 		o.Calls.Refusals += tool.Refusals
+		o.Calls.Denials += tool.Denials
 	}
-	o.Recent, err = s.timeline(url.Values{"token": {s.token}}, shownCalls)
+	if o.Sessions, err = s.sessions(index, 0, shownSessions); err != nil {
+		return nil, err
+	}
+	o.Recent, err = s.timeline("/audit", url.Values{"token": {s.token}}, audit.Span{}, shownCalls)
 	return o, err
+}
+
+// ToolLink returns the address of the list of a tool's calls. The metrics' row for invented tools has no filter of its own.
+func (o *overview) ToolLink(tool string) string {
+	query := url.Values{"token": {o.Token}}
+	if tool != audit.OtherTools {
+		query.Set("tool", tool)
+	}
+	return "/audit?" + query.Encode()
 }

@@ -1,4 +1,4 @@
-// Package dashboard shows a workspace's usage and audit log in a browser.
+// Package dashboard shows a workspace's sessions, usage and audit log in a browser.
 //
 // Pages are rendered on the server, hold no script and load nothing, so their content
 // security policy can forbid everything but their own style sheet.
@@ -24,6 +24,7 @@ import (
 	"marex/internal/plain"
 	"marex/internal/records/audit"
 	"marex/internal/records/store"
+	"marex/internal/records/summary"
 	"marex/internal/records/usage"
 )
 
@@ -50,8 +51,10 @@ type Server struct {
 func Start(records *store.Store) (*Server, error) {
 	pages, err := template.New("").Funcs(template.FuncMap{
 		"count":    usage.Count,
-		"duration": usage.Duration,
-		"short":    short,
+		"duration": audit.Duration,
+		"plural":   summary.Plural,
+		"damage":   summary.Damage,
+		"tone":     outcomeTone,
 		"line":     func(text string) string { return plain.Line(audit.Clip(text, 400)) },
 		"text":     func(text string) string { return plain.Text(audit.Clip(text, 8<<10)) },
 		"style":    func() template.CSS { return template.CSS(styleSheet) },
@@ -111,6 +114,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		render(s, w, "overview.html", query, s.overview)
 	case r.URL.Path == "/sessions":
 		render(s, w, "sessions.html", query, s.sessionsPage)
+	case r.URL.Path == "/session":
+		render(s, w, "session.html", query, s.sessionPage)
 	case r.URL.Path == "/audit":
 		render(s, w, "audit.html", query, s.auditPage)
 	default:
@@ -134,6 +139,8 @@ func render[Page any](s *Server, w http.ResponseWriter, name string, query url.V
 	switch {
 	case errors.As(err, new(badRequest)):
 		http.Error(w, err.Error(), http.StatusBadRequest)
+	case errors.Is(err, summary.ErrNoSession):
+		http.Error(w, err.Error(), http.StatusNotFound)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	default:

@@ -112,6 +112,7 @@ func TestOnlyTheTokensHolderOnLoopbackMayRead(t *testing.T) {
 		{"GET", "/?token=TOKEN", "rebound.test", 403},
 		{"GET", "/?token=TOKEN", "127.0.0.1.rebound.test:80", 403},
 		{"POST", "/?token=TOKEN", "", 405},
+		{"GET", "/session?token=TOKEN&session=absent", "", 404},
 		{"GET", "/assets/style.css?token=TOKEN", "", 404},
 		{"GET", "/audit?token=TOKEN&since=soon", "", 400},
 		{"GET", "/audit?token=TOKEN&decision=maybe", "", 400},
@@ -149,8 +150,8 @@ func TestDayChart(t *testing.T) {
 	}
 	days := []usage.Group{day("2026-01-01", 9e9), day("2026-03-01", 400), day("2026-03-03", 1600)}
 	for today, last := range map[int]int{3: 29, 5: 27, 200: 29} {
-		chart := newDayChart(days, "", time.Date(2026, 3, today, 23, 0, 0, 0, time.Local))
-		want := "[{cached 0 40} {input 40 40} {output 80 20}] [] [{cached 0 10} {input 10 10} {output 20 5}] {0 2000}"
+		chart := newPeriod(days, "", time.Date(2026, 3, today, 23, 0, 0, 0, time.Local)).chart("", tokens())
+		want := "[{cached 0 40} {input 40 40} {output 80 20}] [] [{cached 0 10} {input 10 10} {output 20 5}] {0 2k}"
 		if got := fmt.Sprint(chart.Bars[last].Segments, chart.Bars[last-1].Segments, chart.Bars[last-2].Segments, chart.Ticks[4]); got != want {
 			t.Errorf("on day %d: got %s", today, got)
 		}

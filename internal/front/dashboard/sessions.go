@@ -5,23 +5,23 @@ import (
 	"net/url"
 	"strconv"
 
-	"marex/internal/records/session"
-	"marex/internal/records/usage"
+	"marex/internal/records/summary"
 )
 
-const sessionsPerPage = 100
+const (
+	sessionsPerPage = 100
+	shownItems      = 200
+	shownTurns      = 100
+)
 
 // sessionList is some of the sessions, newest first.
 type sessionList struct {
 	frame
-	Rows []sessionRow
+	Rows []summary.Row
 	// Next is the index of the first session after these, or 0 if there is none.
 	Next int
-}
-
-type sessionRow struct {
-	usage.Group
-	Title string
+	// Garbled counts the lines of the audit log that are not records.
+	Garbled int64
 }
 
 func (s *Server) sessionsPage(query url.Values) (*sessionList, error) {
@@ -29,20 +29,63 @@ func (s *Server) sessionsPage(query url.Values) (*sessionList, error) {
 	if err != nil {
 		return nil, badRequest{fmt.Errorf("%q is not a place in the list", query.Get("from"))}
 	}
-	report, err := usage.Load(s.store)
+	index, err := summary.Load(s.store)
 	if err != nil {
 		return nil, err
 	}
-	return s.sessions(report.Sessions, int(from), sessionsPerPage), nil
+	return s.sessions(index, int(from), sessionsPerPage)
 }
 
-func (s *Server) sessions(all []usage.Group, from, limit int) *sessionList {
-	list := &sessionList{frame: s.frame("Sessions")}
-	if from+limit < len(all) {
+func (s *Server) sessions(index *summary.Index, from, limit int) (list *sessionList, err error) {
+	list = &sessionList{frame: s.frame("Sessions"), Garbled: index.Garbled}
+	if from+limit < index.Len() {
 		list.Next = from + limit
 	}
-	for _, group := range all[min(from, len(all)):min(from+limit, len(all))] {
-		list.Rows = append(list.Rows, sessionRow{group, session.Title(s.store, group.Name)})
+	list.Rows, err = index.Rows(from, limit)
+	return list, err
+}
+
+// sessionPage is a session's summary, and then its calls.
+type sessionPage struct {
+	frame
+	Summary  *summary.Summary
+	Sections []summary.Section
+	// Turns holds the last turns, and Earlier counts the rest.
+	Turns   []summary.Turn
+	Earlier int64
+	Calls   *timeline
+}
+
+func (s *Server) sessionPage(query url.Values) (*sessionPage, error) {
+	index, err := summary.Load(s.store)
+	if err != nil {
+		return nil, err
 	}
-	return list
+	sum, err := index.Summarize(query.Get("session"))
+	if err != nil {
+		return nil, err
+	}
+	earlier := max(len(sum.Turns)-shownTurns, 0)
+	page := &sessionPage{frame: s.frame("Session"), Summary: sum, Sections: sum.Sections(shownItems), Turns: sum.Turns[earlier:], Earlier: int64(earlier)}
+	if sum.Span.IsZero() {
+		return page, nil
+	}
+	query.Set("session", sum.ID)
+	page.Calls, err = s.timeline("/session", query, sum.Span, callsPerPage)
+	return page, err
+}
+
+// outcomeTone returns the class that colours an outcome.
+func outcomeTone(outcome summary.Outcome) string {
+	switch outcome {
+	case summary.Done:
+		return "good"
+	case summary.Running:
+		return "live"
+	case summary.Failed, summary.Killed:
+		return "bad"
+	case summary.Interrupted:
+		return "warn"
+	}
+	return "own"
 }

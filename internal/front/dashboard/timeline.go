@@ -1,11 +1,9 @@
 package dashboard
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +14,7 @@ import (
 
 const (
 	callsPerPage = 50
-	shownFacts   = 100
+	shownFacts   = 500
 	// searchPatience keeps a search of a huge log from holding the page up. The page offers to go on.
 	searchPatience = 500 * time.Millisecond
 	cursorFormat   = "%d-%d"
@@ -27,6 +25,9 @@ type timeline struct {
 	frame
 	// Text, Tool, Decision, Session, Since and Until are the form's fields.
 	Text, Tool, Decision, Session, Since, Until string
+	Denied                                      bool
+	// Path is the page that the form leads to.
+	Path string
 
 	Tools   []string
 	Entries []entry
@@ -34,6 +35,8 @@ type timeline struct {
 	Older string
 	// Reached is set when the search ran out of time before it filled the page.
 	Reached time.Time
+	// Garbled counts the lines that the search passed and could not read.
+	Garbled int64
 }
 
 type entry struct {
@@ -45,8 +48,10 @@ type entry struct {
 // Tone returns the class that colours the entry.
 func (e entry) Tone() string {
 	switch {
-	case e.Decision != risk.Allow:
+	case e.Denied():
 		return "bad"
+	case e.Own():
+		return "own"
 	case e.Outcome != nil && e.Outcome.State == runner.Done:
 		return "good"
 	}
@@ -55,42 +60,29 @@ func (e entry) Tone() string {
 
 // Facts returns the call's first details.
 func (e entry) Facts() []audit.Fact {
-	facts := append(e.Grounds(), e.Effects()...)
+	facts := e.Details()
 	if more := len(facts) - shownFacts; more > 0 {
-		return append(facts[:shownFacts], audit.Fact{Label: "and", Text: fmt.Sprintf("%d more, which `marex audit --json` shows", more)})
-	}
-	return facts
-}
-
-// Arguments returns each argument by name, with strings as the tool got them.
-func (e entry) Arguments() []audit.Fact {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(e.Args, &fields) != nil || len(fields) > shownFacts {
-		return []audit.Fact{{Label: "arguments", Text: string(e.Args)}}
-	}
-	var facts []audit.Fact
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		text := string(fields[name])
-		_ = json.Unmarshal(fields[name], &text) // Any other value stays JSON.
-		facts = append(facts, audit.Fact{Label: name, Text: text})
+		return append(facts[:shownFacts], audit.Fact{Label: "left out", Text: fmt.Sprintf("%d more lines, which marex audit -v shows", more)})
 	}
 	return facts
 }
 
 func (s *Server) auditPage(query url.Values) (*timeline, error) {
-	return s.timeline(query, callsPerPage)
+	return s.timeline("/audit", query, audit.Span{}, callsPerPage)
 }
 
-func (s *Server) timeline(query url.Values, limit int) (*timeline, error) {
+// timeline searches the span of the log. Its form and its link to older calls lead to path.
+func (s *Server) timeline(path string, query url.Values, span audit.Span, limit int) (*timeline, error) {
 	t := &timeline{
-		frame: s.frame("Audit"),
-		Text:  strings.TrimSpace(query.Get("q")), Tool: query.Get("tool"), Decision: query.Get("decision"),
+		frame: s.frame("Audit"), Path: path, Denied: query.Get("denied") != "",
+		Text: strings.TrimSpace(query.Get("q")), Tool: query.Get("tool"), Decision: query.Get("decision"),
 		Session: strings.TrimSpace(query.Get("session")), Since: query.Get("since"), Until: query.Get("until"),
 	}
 	search, err := t.search(query.Get("from"))
 	if err != nil {
 		return nil, badRequest{err}
 	}
+	search.Span = span
 	search.Limit = limit
 	page, err := audit.Find(s.store, search)
 	if err != nil {
@@ -105,6 +97,7 @@ func (s *Server) timeline(query url.Values, limit int) (*timeline, error) {
 			t.Tools = append(t.Tools, tool.Tool)
 		}
 	}
+	t.Garbled = page.Garbled
 	var previous string
 	for _, call := range page.Calls {
 		e := entry{Call: call}
@@ -116,7 +109,7 @@ func (s *Server) timeline(query url.Values, limit int) (*timeline, error) {
 	if page.Next != (audit.Cursor{}) {
 		next := maps.Clone(query)
 		next.Set("from", fmt.Sprintf(cursorFormat, page.Next.Intents, page.Next.Outcomes))
-		t.Older = "/audit?" + next.Encode()
+		t.Older = path + "?" + next.Encode() + "#calls"
 		if len(page.Calls) < limit {
 			t.Reached = page.Reached
 		}
@@ -125,7 +118,7 @@ func (s *Server) timeline(query url.Values, limit int) (*timeline, error) {
 }
 
 func (t *timeline) search(cursor string) (search audit.Search, err error) {
-	search = audit.Search{Filter: audit.Filter{Session: t.Session, Tool: t.Tool}, Text: t.Text, Patience: searchPatience}
+	search = audit.Search{Filter: audit.Filter{Session: t.Session, Tool: t.Tool, Denied: t.Denied, Text: t.Text}, Patience: searchPatience}
 	if t.Decision != "" {
 		search.Decision = new(risk.Decision)
 		if err := search.Decision.UnmarshalText([]byte(t.Decision)); err != nil {

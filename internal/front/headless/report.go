@@ -2,9 +2,7 @@ package headless
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
-	"unicode"
 
 	"marex/internal/agent"
 	"marex/internal/plain"
@@ -60,13 +58,5 @@ func cut(text string) string {
 // jsonLine encodes an event. It also escapes the controls that JSON allows, since the line may reach a terminal.
 func jsonLine(event agent.Event) string {
 	data, _ := json.Marshal(event) // The agent puts only valid JSON in an event's raw members.
-	var line strings.Builder
-	for _, r := range string(data) {
-		if unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r) {
-			fmt.Fprintf(&line, `\u%04x`, r)
-		} else {
-			line.WriteRune(r)
-		}
-	}
-	return line.String() + "\n"
+	return plain.JSON(data) + "\n"
 }

@@ -2,12 +2,12 @@ package audit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"marex/approvals"
+	"marex/risk"
 	"marex/runner"
 )
 
@@ -20,12 +20,20 @@ type Call struct {
 	runner.Intent
 	// Outcome is nil while the call runs, and stays so if marex was killed.
 	Outcome *runner.Outcome
+	// Denials lists the paths, hosts and the like that were refused to the call while it ran.
+	// Probes lists the rest of the outcome's denials: those that ordinary programs meet all the time, and all of marex's own.
+	Denials, Probes []Denial
+
+	workspace string
 }
 
 // Subject returns what the call acts on, such as the command or the path.
 func (c *Call) Subject() string {
 	return cmp.Or(runner.Call{Name: c.Tool, Args: c.Args}.Subject(), string(c.Args))
 }
+
+// outcome returns the zero value for a call that has not ended.
+func (c *Call) outcome() *runner.Outcome { return cmp.Or(c.Outcome, &runner.Outcome{}) }
 
 // Ending says in a word or two how the call ended.
 func (c *Call) Ending() string {
@@ -38,83 +46,49 @@ func (c *Call) Ending() string {
 	return string(c.Outcome.State)
 }
 
-// Fact is one labelled detail of a call.
-type Fact struct{ Label, Text string }
+// Own reports whether marex made the call for its own needs, such as a diff preview.
+func (c *Call) Own() bool { return c.Origin == runner.FromMarex }
 
-// Grounds returns why the call was rated and confined as it was.
-func (c *Call) Grounds() []Fact {
-	var facts []Fact
-	for _, reason := range c.Reasons {
-		facts = append(facts, Fact{"reason", reason.String()})
-	}
-	if p := c.Policy; p != nil {
-		parts := []string{string(c.Mode) + " mode", "workspace read-only"}
-		if p.WriteWorkspace {
-			parts[1] = "workspace writable"
-		}
-		add := func(label string, items []string) {
-			if len(items) > 0 {
-				parts = append(parts, label+" "+strings.Join(items, ", "))
-			}
-		}
-		add("reads", slices.Concat(p.Read, p.RevealRead))
-		add("writes", slices.Concat(p.Write, p.RevealWrite))
-		add("gets", p.Env)
-		for _, port := range p.HostPorts {
-			parts = append(parts, fmt.Sprintf("host port %d", port))
-		}
-		if p.Egress {
-			parts = append(parts, "may ask for hosts")
-		}
-		facts = append(facts, Fact{"jail", strings.Join(parts, "; ")})
-	}
-	return facts
+// Refused reports whether the call was not allowed. A web tool is refused only once it has started, and asks for its host.
+func (c *Call) Refused() bool {
+	return c.Decision != risk.Allow || c.outcome().State == runner.Refused
 }
 
-// Effects returns what was asked, refused, contacted and changed.
-func (c *Call) Effects() []Fact {
-	var facts []Fact
-	add := func(label, text string) {
-		if text != "" {
-			facts = append(facts, Fact{label, text})
-		}
+// Denied reports whether the call was refused, or was denied something while it ran.
+func (c *Call) Denied() bool { return c.Refused() || len(c.Denials) > 0 }
+
+// Mark returns the words that flag a call which ran and was denied something, or "".
+func (c *Call) Mark() string {
+	if c.Refused() || len(c.Denials) == 0 {
+		return ""
 	}
-	var out runner.Outcome
-	if c.Outcome != nil {
-		out = *c.Outcome
-	}
-	for _, a := range slices.Concat(c.Approvals, out.Approvals) {
-		add("approval", fmt.Sprintf("%s %s: %s", a.Kind, a.Subject, a.Ending))
-		add("feedback", a.Feedback)
-		if a.Remembered != nil {
-			add("remembered", a.Remembered.String())
-		}
-	}
-	add("refusal", c.Refusal)
-	for _, host := range out.Hosts {
-		if host.Allowed {
-			add("contacted", host.Host)
-		} else {
-			add("denied", host.Host+" (host)")
-		}
-	}
-	for _, denial := range out.Denials {
-		add("denied", fmt.Sprintf("%s (%s)", denial.Target, denial.Rule))
-	}
-	if ch := out.Changes; ch.Created+ch.Modified+ch.Deleted > 0 {
-		add("changed", fmt.Sprintf("%d created, %d modified, %d deleted: %s", ch.Created, ch.Modified, ch.Deleted, strings.Join(ch.Paths, ", ")))
-	}
-	if out.Error != c.Refusal {
-		add("error", out.Error)
-	}
-	return facts
+	return strconv.Itoa(len(c.Denials)) + " denied"
 }
 
-// Clip cuts the middle out of text that is longer than limit bytes, and says how much it left out.
-func Clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
+// Requests returns the approvals that the call asked for, before it ran and while it did.
+func (c *Call) Requests() []runner.Approval { return slices.Concat(c.Approvals, c.outcome().Approvals) }
+
+// Verdict says what was decided in the end, and by whom, as in "block by user".
+func (c *Call) Verdict() string {
+	if c.Decision != risk.Allow || !c.Refused() {
+		return c.Decision.String() + " by " + string(c.DecidedBy)
 	}
-	start, end := strings.ToValidUTF8(text[:limit/2], ""), strings.ToValidUTF8(text[len(text)-limit/2:], "")
-	return fmt.Sprintf("%s […%d bytes…] %s", start, len(text)-len(start)-len(end), end)
+	by := runner.ByRule
+	for _, request := range c.Outcome.Approvals {
+		switch request.Ending {
+		case approvals.Refused:
+			by = runner.ByUser
+		case approvals.TimedOut, approvals.Unattended, approvals.Cancelled:
+			by = runner.Decider(request.Ending) // These have the same names.
+		}
+	}
+	return risk.Block.String() + " by " + string(by)
+}
+
+// RefusalText returns what the caller of a refused call was told, or "".
+func (c *Call) RefusalText() string {
+	if !c.Refused() {
+		return ""
+	}
+	return cmp.Or(c.Refusal, c.outcome().Error)
 }

@@ -33,7 +33,7 @@ func TestVersion1(t *testing.T) {
 	var got strings.Builder
 	must.Get(EachCall(s, Filter{Session: "4f1bbcdcbfa5"}, func(c *Call) error {
 		fmt.Fprintf(&got, "%s: %s, %s by %s, %s\n", c.Subject(), c.Level, c.Decision, c.DecidedBy, c.Ending())
-		for _, fact := range slices.Concat(c.Grounds(), c.Effects()) {
+		for _, fact := range slices.Concat(c.Grounds(), c.Effects(99)) {
 			if fact.Label != "remembered" { // Its wording is not the format's.
 				fmt.Fprintf(&got, "  %s: %s\n", fact.Label, fact.Text)
 			}
@@ -44,9 +44,10 @@ func TestVersion1(t *testing.T) {
   reason: builds or tests
   jail: namespaces mode; workspace writable; reads /srv/data; may ask for hosts
   approval: host registry.example: always
+  denied: /.env (read; a hidden name)
   contacted: registry.example:443
-  denied: /.env (hidden)
-  changed: 1 created, 0 modified, 0 deleted: package-lock.json
+  changed: 1 created, 0 modified, 0 deleted
+  created: package-lock.json
 git reset --hard: dangerous, block by user, refused
   reason: git reset --hard: discards uncommitted work
   approval: tool Bash: refused

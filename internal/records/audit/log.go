@@ -22,6 +22,8 @@ type Log struct {
 	file     *os.File
 	identity os.FileInfo
 	signers  *signers
+	// unended holds the origin and the decision of each call whose outcome is still to be counted.
+	unended map[string]runner.Intent
 	// tail is what we know of the log's end. It holds as long as the log's size
 	// is tail.size, since every other writer changes that.
 	tail *tail
@@ -35,7 +37,7 @@ type tail struct {
 }
 
 // New returns the workspace's log. Nothing is opened until the first record.
-func New(s *store.Store) *Log { return &Log{store: s} }
+func New(s *store.Store) *Log { return &Log{store: s, unended: map[string]runner.Intent{}} }
 
 // SetSession names the session that later intents belong to.
 func (l *Log) SetSession(id string) {
@@ -251,7 +253,7 @@ func (l *Log) write(r record) error {
 		return err
 	}
 	after := head{next, t.size + int64(len(line))}
-	t.metrics.count(&r)
+	l.count(&r)
 	if err = t.metrics.save(t.metricsFile); err == nil {
 		err = store.Overwrite(t.headFile, l.signers.encodeHead(after))
 	}
@@ -260,4 +262,18 @@ func (l *Log) write(r record) error {
 	}
 	t.head = after
 	return nil
+}
+
+// count adds a record to the metrics.
+func (l *Log) count(r *record) {
+	if in := r.Intent; in != nil {
+		l.tail.metrics.countIntent(in)
+		l.unended[in.ID] = runner.Intent{Origin: in.Origin, Decision: in.Decision}
+	}
+	if out := r.Outcome; out != nil {
+		call := Call{Intent: l.unended[out.ID], workspace: l.store.Workspace()}
+		delete(l.unended, out.ID)
+		call.end(out)
+		l.tail.metrics.countOutcome(&call)
+	}
 }

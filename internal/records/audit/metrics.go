@@ -34,7 +34,8 @@ type ToolMetrics struct {
 	// Prompts counts questions put to a person, and Refusals calls that were not allowed to run.
 	Prompts  int64 `json:"prompts"`
 	Refusals int64 `json:"refusals"`
-	// Denials counts the paths, hosts and the like that the jail refused to calls that ran.
+	// Denials counts the paths, hosts and the like that the jail refused to calls that ran,
+	// less routine probes and those of marex's own calls.
 	Denials int64         `json:"denials"`
 	Time    time.Duration `json:"timeNs"`
 }
@@ -92,25 +93,24 @@ func (m *metrics) save(file *os.File) error {
 	return store.Overwrite(file, text)
 }
 
-func (m *metrics) count(r *record) {
-	if in := r.Intent; in != nil {
-		tool := m.tool(in.Tool, exists(in))
-		tool.Calls++
-		tool.Prompts += prompts(in.Approvals)
-		if in.Decision != risk.Allow {
-			tool.Refusals++
-		}
+func (m *metrics) countIntent(in *runner.Intent) {
+	tool := m.tool(in.Tool, exists(in))
+	tool.Calls++
+	tool.Prompts += prompts(in.Approvals)
+	if in.Decision != risk.Allow {
+		tool.Refusals++
 	}
-	if out := r.Outcome; out != nil {
-		tool := m.tool(out.Tool, false)
-		tool.Prompts += prompts(out.Approvals)
-		tool.Denials += int64(len(out.Denials))
-		for _, host := range out.Hosts {
-			if !host.Allowed {
-				tool.Denials++
-			}
-		}
-		tool.Time += out.Duration
+}
+
+func (m *metrics) countOutcome(call *Call) {
+	tool := m.tool(call.Outcome.Tool, false)
+	tool.Prompts += prompts(call.Outcome.Approvals)
+	tool.Time += call.Outcome.Duration
+	switch {
+	case !call.Refused():
+		tool.Denials += int64(len(call.Denials))
+	case call.Decision == risk.Allow: // Any other refusal was counted with its intent.
+		tool.Refusals++
 	}
 }
 

@@ -3,157 +3,193 @@ package audit
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"marex/internal/records/store"
-	"marex/risk"
+	"marex/runner"
 )
 
-// Filter chooses calls. The zero value chooses all.
-type Filter struct {
-	// Session is a session's ID, or the start of one.
-	Session string
-	// Tool is a tool's name, in any case.
-	Tool string
-	// Decision, if set, is allow or block, or prompt for calls that a person was asked about before they ran.
-	Decision *risk.Decision
-	// Since and Until bound the time of the intent: from Since, and before Until.
-	Since, Until time.Time
+// Span is a part of the log, from the start of one line to the end of another.
+type Span struct{ start, end int64 }
+
+// IsZero reports whether the span is unset.
+func (s Span) IsZero() bool { return s == Span{} }
+
+// Union returns the least span that holds both.
+func (s Span) Union(other Span) Span {
+	if s.IsZero() || other.IsZero() {
+		return cmp.Or(s, other)
+	}
+	return Span{min(s.start, other.start), max(s.end, other.end)}
 }
 
-// SetTimes sets Since and Until from text, each of which may be empty, a local date or time, an
-// RFC 3339 time, or an age such as 90m or 7d. A bare date in until means the end of that day.
-func (f *Filter) SetTimes(since, until string, now time.Time) (err error) {
-	if f.Since, err = parseTime(since, now, false); err == nil {
-		f.Until, err = parseTime(until, now, true)
-	}
-	return err
+// pair is the two lines of a call. outcome is nil if there is none.
+type pair struct {
+	intent, outcome []byte
+	span            Span
 }
 
-func parseTime(text string, now time.Time, end bool) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if text == "" {
-		return time.Time{}, nil
+// eachPair visits the calls whose intents keep accepts: in the order that they ended, and then
+// those that have not. A pair is valid only during the visit. It counts the lines that are not records.
+func eachPair(s *store.Store, span Span, keep func(g *glimpse, line []byte) bool, visit func(*pair) error) (garbled int64, err error) {
+	snap, err := takeSnapshot(s)
+	if err != nil {
+		return 0, err
 	}
-	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
-		if end {
-			return day.AddDate(0, 0, 1), nil
+	defer snap.close()
+	var (
+		// Most outcomes follow their intent at once, so the latest waits in a buffer that is used again.
+		latest   pair
+		latestID []byte
+		earlier  = map[string]pair{}
+		offset   = span.start
+		g        glimpse
+	)
+	setAside := func() {
+		if len(latest.intent) > 0 {
+			earlier[string(latestID)] = pair{intent: bytes.Clone(latest.intent), span: latest.span}
 		}
-		return day, nil
 	}
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return at, nil
+	err = snap.forward(span, func(line store.Line) error {
+		start := offset
+		offset += line.Size
+		switch g = glance(line.Text); {
+		case line.Torn, g.kind == breakKind:
+		case g.kind == intentKind:
+			if keep(&g, line.Text) {
+				setAside()
+				latest, latestID = pair{intent: append(latest.intent[:0], line.Text...), span: Span{start, offset}}, append(latestID[:0], g.call...)
+			}
+		case g.kind != outcomeKind:
+			garbled++
+		case len(latest.intent) > 0 && bytes.Equal(latestID, g.call):
+			latest.outcome, latest.span.end = line.Text, offset
+			err := visit(&latest)
+			latest.intent = latest.intent[:0]
+			return err
+		case earlier[string(g.call)].intent != nil:
+			p := earlier[string(g.call)]
+			delete(earlier, string(g.call))
+			return visit(&pair{p.intent, line.Text, Span{p.span.start, offset}})
 		}
-	}
-	if digits, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseUint(digits, 10, 16); err == nil {
-			return now.AddDate(0, 0, -int(days)), nil
-		}
-	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		return now.Add(-age), nil
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time: give one such as 2026-03-01, \"2026-03-01 14:30\", 90m or 7d", text)
-}
-
-// call decodes an intent if the filter chooses it, and returns nil if not.
-func (f *Filter) call(g glimpse, line []byte) *Call {
-	if !bytes.HasPrefix(g.session, []byte(f.Session)) {
 		return nil
-	}
-	if !f.Since.IsZero() || !f.Until.IsZero() {
-		var at time.Time
-		if at.UnmarshalText(g.time) != nil || at.Before(f.Since) || !f.Until.IsZero() && !at.Before(f.Until) {
-			return nil
+	})
+	setAside()
+	for _, p := range slices.SortedFunc(maps.Values(earlier), func(a, b pair) int { return cmp.Compare(a.span.start, b.span.start) }) {
+		if err == nil {
+			err = visit(&p)
 		}
 	}
-	var r record
-	if json.Unmarshal(line, &r) != nil || r.Intent == nil || f.Tool != "" && !strings.EqualFold(f.Tool, r.Intent.Tool) {
-		return nil
-	}
-	if d := f.Decision; d != nil && *d != r.Intent.Decision && (*d != risk.Prompt || prompts(r.Intent.Approvals) == 0) {
-		return nil
-	}
-	return &Call{Seq: g.seq, Time: r.Time, Session: r.Session, Intent: *r.Intent}
-}
-
-// end adds the outcome that a line holds.
-func (c *Call) end(line []byte) {
-	var r record
-	if json.Unmarshal(line, &r) == nil {
-		c.Outcome = r.Outcome
-	}
+	return garbled, err
 }
 
 // Seen sums up a pass over the log.
 type Seen struct {
 	// Calls counts the calls that were chosen, and Garbled the lines that are not records.
 	Calls, Garbled int64
-	// unended holds the chosen calls that have no outcome, by ID.
-	unended map[string]*Call
 }
 
-// walk visits, oldest first, the intent and the outcome of each call that the filter chooses.
-func walk(s *store.Store, f Filter, visit func(call *Call, kind kind, line []byte) error) (Seen, error) {
-	seen := Seen{unended: map[string]*Call{}}
-	snap, err := takeSnapshot(s)
-	if err != nil {
-		return seen, err
-	}
-	defer snap.close()
-	err = snap.forward(func(line store.Line) error {
-		var call *Call
-		g := glance(line.Text)
-		switch {
-		case line.Torn:
-		case g.kind == intentKind:
-			if call = f.call(g, line.Text); call != nil {
-				seen.unended[string(g.call)] = call
-				seen.Calls++
-			}
-		case g.kind == outcomeKind:
-			call = seen.unended[string(g.call)]
-			delete(seen.unended, string(g.call))
-		case g.kind != breakKind:
-			seen.Garbled++
-		}
+func eachChosen(s *store.Store, c *chooser, visit func(*Call, *pair) error) (seen Seen, err error) {
+	seen.Garbled, err = eachPair(s, c.Span, func(g *glimpse, _ []byte) bool { return c.admits(g) }, func(p *pair) error {
+		call := c.choose(p.intent, p.outcome)
 		if call == nil {
 			return nil
 		}
-		return visit(call, g.kind, line.Text)
+		seen.Calls++
+		return visit(call, p)
 	})
+	seen.Garbled += c.undecodable
 	return seen, err
-}
-
-// Export copies the records of the chosen calls to w, as the log holds them.
-func Export(w io.Writer, s *store.Store, f Filter) (Seen, error) {
-	return walk(s, f, func(_ *Call, _ kind, line []byte) error {
-		_, err := fmt.Fprintf(w, "%s\n", line)
-		return err
-	})
 }
 
 // EachCall visits the chosen calls in the order that they ended, and then those that have not.
 func EachCall(s *store.Store, f Filter, visit func(*Call) error) (Seen, error) {
-	seen, err := walk(s, f, func(call *Call, kind kind, line []byte) error {
-		if kind != outcomeKind {
-			return nil
+	return eachChosen(s, newChooser(f, s.Workspace()), func(call *Call, _ *pair) error { return visit(call) })
+}
+
+// Export copies the records of the chosen calls to w, as the log holds them. They are in the log's
+// order, unless the filter goes by how a call ended: then each intent comes just before its outcome.
+func Export(w io.Writer, s *store.Store, f Filter) (seen Seen, err error) {
+	var writeErr error
+	write := func(lines ...[]byte) error {
+		for _, line := range lines {
+			if line != nil && writeErr == nil {
+				_, writeErr = fmt.Fprintf(w, "%s\n", line)
+			}
 		}
-		call.end(line)
-		return visit(call)
-	})
-	for _, call := range slices.SortedFunc(maps.Values(seen.unended), func(a, b *Call) int { return cmp.Compare(a.Seq, b.Seq) }) {
-		if err == nil {
-			err = visit(call)
-		}
+		return writeErr
 	}
+	c := newChooser(f, s.Workspace())
+	if c.needsOutcome() {
+		return eachChosen(s, c, func(_ *Call, p *pair) error { return write(p.intent, p.outcome) })
+	}
+	seen.Garbled, err = eachPair(s, f.Span, func(g *glimpse, line []byte) bool {
+		if !c.admits(g) || c.choose(line, nil) == nil {
+			return false
+		}
+		seen.Calls++
+		_ = write(line) // The next visit returns the error.
+		return true
+	}, func(p *pair) error { return write(p.outcome) })
+	seen.Garbled += c.undecodable
 	return seen, err
+}
+
+// Activity is what the log holds of one session.
+type Activity struct {
+	// First and Last are the times of its first and last records.
+	First, Last time.Time
+	// Calls leaves out the OwnCalls, which marex made for itself. Unended counts those of either that have no outcome.
+	Calls, OwnCalls, Unended int64
+	// Span holds all its records.
+	Span Span
+}
+
+// Sessions returns the activity of each session in the log, and counts the lines that are not records.
+func Sessions(s *store.Store) (sessions map[string]*Activity, garbled int64, err error) {
+	type tally struct {
+		Activity
+		// last is the start of the latest line. Its time is parsed once, at the end.
+		last []byte
+	}
+	tallies := map[string]*tally{}
+	garbled, err = eachPair(s, Span{}, func(g *glimpse, _ []byte) bool { return len(g.session) > 0 }, func(p *pair) error {
+		g := glance(p.intent)
+		t := tallies[string(g.session)]
+		if t == nil {
+			t = &tally{}
+			tallies[string(g.session)] = t
+		}
+		// The origin comes before the arguments, so the first match is the intent's own.
+		if _, origin, _ := bytes.Cut(g.body, []byte(`,"origin":"`)); bytes.HasPrefix(origin, []byte(runner.FromMarex)) {
+			t.OwnCalls++
+		} else {
+			t.Calls++
+		}
+		last := p.outcome
+		if last == nil {
+			t.Unended++
+			last = p.intent
+		}
+		if t.last == nil || p.span.start < t.Span.start {
+			_ = t.First.UnmarshalText(g.time) // A damaged time stays zero.
+		}
+		if p.span.end > t.Span.end {
+			t.last = append(t.last[:0], last[:min(len(last), 128)]...)
+		}
+		t.Span = t.Span.Union(p.span)
+		return nil
+	})
+	sessions = make(map[string]*Activity, len(tallies))
+	for id, t := range tallies {
+		_, rest, _ := bytes.Cut(t.last, []byte(`"time":"`))
+		text, _, _ := bytes.Cut(rest, []byte(`"`))
+		_ = t.Last.UnmarshalText(text)
+		sessions[id] = &t.Activity
+	}
+	return sessions, garbled, err
 }

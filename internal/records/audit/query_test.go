@@ -62,7 +62,7 @@ func TestFiltersAndSearch(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{"": "cba", `&& echo "GRÖße" <x`: "a", "GIT.test": "b", "src/日😀": "c", "absent": ""} {
-		if got := ids(must.Get(Find(r.store, Search{Text: text, Limit: 9, Patience: time.Hour})).Calls); got != want {
+		if got := ids(must.Get(Find(r.store, Search{Filter: Filter{Text: text}, Limit: 9, Patience: time.Hour})).Calls); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}

@@ -1,10 +1,7 @@
 package audit
 
 import (
-	"bytes"
-	"encoding/json"
-	"math"
-	"slices"
+	"cmp"
 	"time"
 
 	"marex/internal/records/store"
@@ -13,8 +10,6 @@ import (
 // Search asks for one page of calls, newest first.
 type Search struct {
 	Filter
-	// Text must occur in the call's intent or outcome, in any case.
-	Text string
 	// From is where to go on from; the zero value is the end of the log.
 	From Cursor
 	// Limit is the most calls to return, and Patience the longest time to look for them.
@@ -36,6 +31,8 @@ type Page struct {
 	Next Cursor
 	// Reached is the time of the oldest intent that was looked at.
 	Reached time.Time
+	// Garbled counts the lines that were passed on the way and are not records.
+	Garbled int64
 }
 
 // Find reads the log backwards, so its time does not depend on the log's size.
@@ -47,20 +44,24 @@ func Find(s *store.Store, search Search) (*Page, error) {
 	defer snap.close()
 	from := search.From
 	if from == (Cursor{}) {
-		from = Cursor{math.MaxInt64, math.MaxInt64}
+		end := cmp.Or(search.Span.end, snap.size)
+		from = Cursor{end, end}
 	}
 	type outcome struct {
-		line, body []byte
-		end        int64
+		line []byte
+		end  int64
 	}
 	var (
 		page     Page
 		reached  []byte
 		outcomes = map[string]outcome{}
-		holds    = matcher(search.Text)
+		chooser  = newChooser(search.Filter, s.Workspace())
 		deadline = time.Now().Add(search.Patience)
 	)
 	err = snap.backward(from.Outcomes, func(line []byte, end int64) bool {
+		if end <= search.Span.start {
+			return false
+		}
 		if reached != nil && (len(page.Calls) >= search.Limit || time.Now().After(deadline)) {
 			page.Next = Cursor{end, end}
 			for _, waiting := range outcomes {
@@ -70,7 +71,7 @@ func Find(s *store.Store, search Search) (*Page, error) {
 		}
 		switch g := glance(line); g.kind {
 		case outcomeKind:
-			outcomes[string(g.call)] = outcome{line, g.body, end}
+			outcomes[string(g.call)] = outcome{line, end}
 		case intentKind:
 			ended := outcomes[string(g.call)]
 			delete(outcomes, string(g.call))
@@ -78,35 +79,22 @@ func Find(s *store.Store, search Search) (*Page, error) {
 				break
 			}
 			reached = g.time
-			if !holds(g.body) && !holds(ended.body) {
+			if !chooser.admits(&g) {
 				break
 			}
-			if call := search.call(g, line); call != nil {
-				call.end(ended.line)
+			if call := chooser.choose(line, ended.line); call != nil {
 				page.Calls = append(page.Calls, call)
+			}
+		case breakKind:
+		default:
+			// A last line without its newline was still being written.
+			if end <= from.Intents && (end < snap.size || snap.endsInNewline()) {
+				page.Garbled++
 			}
 		}
 		return true
 	})
+	page.Garbled += chooser.undecodable
 	_ = page.Reached.UnmarshalText(reached) // It stays zero for an empty log.
 	return &page, err
-}
-
-// matcher returns a test for whether the body of a record holds the text, in any case.
-func matcher(text string) func(body []byte) bool {
-	if text == "" {
-		return func([]byte) bool { return true }
-	}
-	quoted, _ := encode(text) // A string always encodes.
-	needle := bytes.ToLower(quoted[1 : len(quoted)-1])
-	return func(body []byte) bool {
-		if bytes.Contains(body, []byte(`\u`)) || bytes.Contains(body, []byte(`\/`)) {
-			// Arguments keep their sender's escapes. Spell them as the needle is spelt.
-			var value any
-			if json.Unmarshal(slices.Concat(body, []byte("}")), &value) == nil {
-				body, _ = encode(value)
-			}
-		}
-		return bytes.Contains(bytes.ToLower(body), needle)
-	}
 }

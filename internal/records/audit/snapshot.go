@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -76,12 +77,19 @@ func unlessMissing(err error) error {
 
 func (snap *snapshot) close() { snap.file.Close() }
 
-// forward visits each line, from the first.
-func (snap *snapshot) forward(visit func(store.Line) error) error {
-	if snap.size == 0 {
+// forward visits each line of the span, from the first. The zero span is the whole log.
+func (snap *snapshot) forward(span Span, visit func(store.Line) error) error {
+	size := min(cmp.Or(span.end, snap.size), snap.size) - span.start
+	if size <= 0 {
 		return nil
 	}
-	return store.EachLine(io.NewSectionReader(snap.file, 0, snap.size), maxRecord, visit)
+	return store.EachLine(io.NewSectionReader(snap.file, span.start, size), maxRecord, visit)
+}
+
+func (snap *snapshot) endsInNewline() bool {
+	var last [1]byte
+	_, err := snap.file.ReadAt(last[:], snap.size-1)
+	return err == nil && last[0] == '\n'
 }
 
 // backward visits the lines before the offset, the last first, until visit returns false. It gives

@@ -51,7 +51,7 @@ func Verify(s *store.Store) (*Verdict, error) {
 	}
 	var signed bool
 	v.head, signed = v.signers.decodeHead(snap.head)
-	if err := snap.forward(v.check); err != nil {
+	if err := snap.forward(Span{}, v.check); err != nil {
 		return nil, err
 	}
 	switch end := v.Records + 1; {

@@ -120,7 +120,7 @@ func FuzzLog(f *testing.F) {
 		r.put(text)
 		must.Do(os.WriteFile(r.headPath, head, 0o600))
 		must.Get(Export(io.Discard, r.store, Filter{}))
-		must.Get(Find(r.store, Search{Text: "é", Limit: 9, Patience: time.Hour}))
+		must.Get(Find(r.store, Search{Filter: Filter{Text: "é"}, Limit: 9, Patience: time.Hour}))
 		r.calls(1)
 		if len(must.Get(Verify(r.store)).Faults) == 0 && !bytes.HasPrefix(text, genuine) {
 			t.Errorf("%q passed", text)

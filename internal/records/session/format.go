@@ -1,13 +1,16 @@
 package session
 
 import (
+	"bytes"
 	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 
 	"marex/internal/agent"
 	"marex/internal/records/store"
@@ -59,12 +62,17 @@ func (c *chain) follow(r record) bool {
 
 // scan gives visit each event of a session's file, and reports whether there were any and all were signed.
 // A line that is not JSON was torn by a crash. It is skipped: it never became a link of the chain.
-func scan(file io.Reader, size int64, c *chain, visit func(agent.Event)) (signed bool, err error) {
+// If kinds are given, events of other kinds are verified, but need not be decoded or visited.
+func scan(file io.Reader, size int64, c *chain, visit func(agent.Event), kinds ...agent.Kind) (signed bool, err error) {
 	if size > maxFile {
 		return false, errTooLarge
 	}
 	events, intact := 0, true
 	err = store.EachLine(io.LimitReader(file, size), int(min(size, maxLine)), func(line store.Line) error {
+		if r, kind, ok := peek(line.Text); ok && kinds != nil && !slices.Contains(kinds, kind) {
+			intact = c.follow(r) && intact
+			return nil
+		}
 		var r record
 		var event agent.Event
 		if json.Unmarshal(line.Text, &r) != nil {
@@ -81,4 +89,15 @@ func scan(file io.Reader, size int64, c *chain, visit func(agent.Event)) (signed
 		return nil
 	})
 	return intact && events > 0 && err == nil, err
+}
+
+// peek takes a line apart without decoding it. It reports false unless the line is laid out as [Log] writes it.
+func peek(line []byte) (r record, kind agent.Kind, ok bool) {
+	const start, macField, macSize = `{"v":1,"event":`, `,"mac":"`, 2 * sha256.Size
+	end := len(line) - len(macField) - macSize - len(`"}`)
+	if end < len(start) || !bytes.HasPrefix(line, []byte(start+`{"type":"`)) || !bytes.HasPrefix(line[end:], []byte(macField)) {
+		return record{}, "", false
+	}
+	name, _, _ := bytes.Cut(line[len(start+`{"type":"`):], []byte(`"`))
+	return record{Event: line[len(start):end], MAC: string(line[end+len(macField):][:macSize])}, agent.Kind(name), true
 }

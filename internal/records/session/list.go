@@ -1,9 +1,7 @@
 package session
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -46,23 +44,14 @@ func List(s *store.Store) ([]Info, error) {
 	return infos, nil
 }
 
-// Title returns a session's [Info.Title], or "". It reads only the first event, and verifies nothing.
-func Title(s *store.Store, id string) string {
-	dir, err := s.Sessions(store.Existing)
+// Changed returns when each session's file was last written, by ID.
+func Changed(s *store.Store) (map[string]time.Time, error) {
+	shelf, err := openShelf(s)
 	if err != nil {
-		return ""
+		return nil, err
 	}
-	defer dir.Close()
-	file, err := dir.Open(id + extension)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	var first struct{ Event agent.Event }
-	if json.NewDecoder(io.LimitReader(file, maxLine)).Decode(&first) != nil {
-		return ""
-	}
-	return title(first.Event.Text)
+	defer shelf.close()
+	return shelf.changed(), nil
 }
 
 // shelf is the folder of sessions, open for reading.
@@ -105,10 +94,10 @@ func (s *shelf) close() {
 	}
 }
 
-// newestFirst returns the ids in the order of their files' last changes.
-func (s *shelf) newestFirst() []string {
+func (s *shelf) changed() map[string]time.Time {
 	changed := map[string]time.Time{}
 	for _, id := range s.ids {
+		changed[id] = time.Time{}
 		if file, err := s.dir.Open(id + extension); err == nil {
 			if stat, err := file.Stat(); err == nil {
 				changed[id] = stat.ModTime()
@@ -116,6 +105,12 @@ func (s *shelf) newestFirst() []string {
 			file.Close()
 		}
 	}
+	return changed
+}
+
+// newestFirst returns the ids in the order of their files' last changes.
+func (s *shelf) newestFirst() []string {
+	changed := s.changed()
 	return slices.SortedStableFunc(slices.Values(s.ids), func(a, b string) int { return changed[b].Compare(changed[a]) })
 }
 
@@ -133,7 +128,7 @@ func (s *shelf) describe(id string) Info {
 			return
 		}
 		if info.Turns++; info.Turns == 1 {
-			info.Started, info.Title = event.Time, title(event.Text)
+			info.Started, info.Title = event.Time, Title(event.Text)
 		}
 	})
 	if info.Signed = read.signed; err != nil {
@@ -142,7 +137,8 @@ func (s *shelf) describe(id string) Info {
 	return info
 }
 
-func title(prompt string) string {
+// Title returns the start of a prompt, as one line.
+func Title(prompt string) string {
 	var runes []rune
 	for word := range strings.FieldsSeq(prompt) {
 		if runes = append(runes, []rune(" "+word)...); len(runes) > maxTitleRunes+1 {

@@ -62,13 +62,13 @@ type reading struct {
 	size   int64
 }
 
-func (s *shelf) read(id string, file *os.File, visit func(agent.Event)) (reading, error) {
+func (s *shelf) read(id string, file *os.File, visit func(agent.Event), kinds ...agent.Kind) (reading, error) {
 	stat, err := file.Stat()
 	if err != nil {
 		return reading{}, err
 	}
 	r := reading{chain: newChain(s.key, id), size: stat.Size()}
-	if r.signed, err = scan(file, r.size, &r.chain, visit); err != nil {
+	if r.signed, err = scan(file, r.size, &r.chain, visit, kinds...); err != nil {
 		return reading{}, fmt.Errorf("read %s: %w", file.Name(), err)
 	}
 	return r, nil

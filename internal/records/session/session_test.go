@@ -91,7 +91,7 @@ func TestTheLatestSessionIsCarriedOn(t *testing.T) {
 	}
 	infos, err := List(s)
 	want := []Info{{ID: newer, Title: "one <two>", Turns: 3, Signed: true}, {ID: older, Title: "old", Turns: 1, Signed: true}}
-	if err != nil || !reflect.DeepEqual(infos, want) || Title(s, newer) != "one <two>" {
+	if err != nil || !reflect.DeepEqual(infos, want) {
 		t.Errorf("listed %+v, %v", infos, err)
 	}
 	if log, _, _ := reopen(t, s, older[:8]); log.ID() != older {
@@ -209,7 +209,7 @@ func TestPlantedFilesAreNotUsed(t *testing.T) {
 	must(t, os.Truncate(pathOf(s, "huge"), maxFile+1))
 	plant(t, s, "newer", `{"v":2}`)
 	for name, want := range map[string]string{"link": "symbolic link", "fifo": "not a regular file", "huge": "256 MiB", "newer": "newer marex"} {
-		if _, _, _, err := Resume(s, name); err == nil || !strings.Contains(err.Error(), want) || Title(s, name) != "" {
+		if _, _, _, err := Resume(s, name); err == nil || !strings.Contains(err.Error(), want) || readsTurns(s, name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -274,4 +274,9 @@ func BenchmarkResume(b *testing.B) {
 		must(b, err)
 		must(b, log.Close())
 	}
+}
+
+func readsTurns(s *store.Store, id string) bool {
+	turns, _, _ := Turns(s, id)
+	return len(turns) > 0
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/atomicfile"
 )
 
 // ErrPlanted is wrapped by the error for a name that holds something marex would not have
@@ -179,21 +181,13 @@ func (d *Dir) ReadFile(name string, limit int64) ([]byte, error) {
 // Replace gives the name a new file with the content, in one step. A link that held the
 // name is replaced, not followed. On failure the name is as it was.
 func (d *Dir) Replace(name string, content []byte) error {
-	temp := name + "." + rand.Text() + ".tmp"
-	file, err := d.CreateNew(temp)
+	err := atomicfile.Replace(d.fd(), name+"."+rand.Text()+".tmp", name, 0o600, func(file *os.File) error {
+		if _, err := file.Write(content); err != nil {
+			return err
+		}
+		return file.Sync()
+	})
 	if err != nil {
-		return failure("write", d.join(name), err)
-	}
-	_, err = file.Write(content)
-	if err == nil {
-		err = file.Sync()
-	}
-	file.Close()
-	if err == nil {
-		err = unix.Renameat(d.fd(), temp, d.fd(), name)
-	}
-	if err != nil {
-		_ = d.Remove(temp) // The first error is the one to report.
 		return failure("write", d.join(name), err)
 	}
 	return nil

@@ -27,9 +27,22 @@ CREATE TABLE turns (
   cached_tokens INTEGER NOT NULL,
   cache_write_tokens INTEGER NOT NULL,
   latency_ms INTEGER NOT NULL,
-  cost REAL
-)`
-	insertTurn = `INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
+  cost REAL,
+  turn TEXT,
+  unreported_replies INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX one_row_a_turn ON turns (turn, session, model) WHERE turn IS NOT NULL`
+	insertTurn = `INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	// addReply does to a row what [Turn.merge] does to a turn.
+	addReply = insertTurn + ` ON CONFLICT DO UPDATE SET
+  time = max(time, excluded.time),
+  input_tokens = input_tokens + excluded.input_tokens,
+  output_tokens = output_tokens + excluded.output_tokens,
+  cached_tokens = cached_tokens + excluded.cached_tokens,
+  cache_write_tokens = cache_write_tokens + excluded.cache_write_tokens,
+  latency_ms = latency_ms + excluded.latency_ms,
+  cost = coalesce(cost + excluded.cost, cost, excluded.cost),
+  unreported_replies = unreported_replies + excluded.unreported_replies`
 	timeLayout = "2006-01-02T15:04:05.000Z"
 )
 
@@ -103,7 +116,7 @@ func (db *database) fill(source func(insert func(*Turn)) error) error {
 }
 
 func (db *database) add(turn *Turn) error {
-	stmt, _, err := db.conn.Prepare(insertTurn)
+	stmt, _, err := db.conn.Prepare(addReply)
 	if err != nil {
 		return err
 	}
@@ -122,7 +135,12 @@ func insert(stmt *sqlite3.Stmt, turn *Turn) error {
 		stmt.BindInt64(7, turn.CacheWrite),
 		stmt.BindInt64(8, turn.LatencyMS),
 		stmt.BindNull(9),
+		stmt.BindNull(10),
+		stmt.BindInt64(11, turn.Unreported),
 	)
+	if err == nil && turn.ID != "" {
+		err = stmt.BindText(10, turn.ID)
+	}
 	if err == nil && turn.Cost != nil {
 		err = stmt.BindFloat(9, *turn.Cost)
 	}
@@ -142,10 +160,11 @@ func (db *database) turns(visit func(*Turn)) error {
 	var turn Turn
 	for stmt.Step() {
 		turn = Turn{
-			Session:   stmt.ColumnText(1),
-			Model:     stmt.ColumnText(2),
-			Tokens:    Tokens{stmt.ColumnInt64(3), stmt.ColumnInt64(4), stmt.ColumnInt64(5), stmt.ColumnInt64(6)},
-			LatencyMS: stmt.ColumnInt64(7),
+			Session:    stmt.ColumnText(1),
+			Model:      stmt.ColumnText(2),
+			Tokens:     Tokens{stmt.ColumnInt64(3), stmt.ColumnInt64(4), stmt.ColumnInt64(5), stmt.ColumnInt64(6)},
+			LatencyMS:  stmt.ColumnInt64(7),
+			Unreported: stmt.ColumnInt64(10),
 		}
 		if turn.Time, err = time.Parse(time.RFC3339, stmt.ColumnText(0)); err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 
 // The fixture must never be regenerated: it stands for the files that users already have.
 func TestVersion1(t *testing.T) {
-	want := Totals{Turns: 2, Tokens: Tokens{Input: 15000, Output: 1000, Cached: 9000, CacheWrite: 1000}, LatencyMS: 7500, Cost: 0.5, PricedTurns: 1}
+	want := Totals{Turns: 2, Tokens: Tokens{Input: 15000, Output: 1000, Cached: 9000, CacheWrite: 1000}, LatencyMS: 7500, Cost: 0.5, PricedTurns: 1, UnpricedTurns: 1}
 	s, _, path := newStore(t)
 	must.Do(os.CopyFS(filepath.Dir(path), os.DirFS("testdata/v1")))
 
@@ -26,7 +26,7 @@ func TestVersion1(t *testing.T) {
 	}
 	var kept seal
 	must.Do(json.Unmarshal(must.Get(os.ReadFile("testdata/v1/usage.seal")), &kept))
-	if kept.Version != version || kept.Database.Size != must.Get(os.Stat("testdata/v1/usage.db")).Size() {
+	if kept.Version != 1 || kept.Database.Size != must.Get(os.Stat("testdata/v1/usage.db")).Size() {
 		t.Errorf("the seal holds %+v", kept)
 	}
 }

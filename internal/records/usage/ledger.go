@@ -13,9 +13,13 @@ import (
 	"marex/internal/records/store"
 )
 
-const sealName = "usage.seal"
+const (
+	sealName = "usage.seal"
+	// sealVersion changes with the database's columns, so that a database with others is rebuilt.
+	sealVersion = 2
+)
 
-// Record adds a turn to the workspace's usage. A zero Time means now.
+// Record adds a reply, or a whole turn, to the workspace's usage. A zero Time means now.
 func Record(s *store.Store, turn Turn) error {
 	if err := record(s, turn); err != nil {
 		return fmt.Errorf("record usage: %w", err)
@@ -28,6 +32,7 @@ func record(s *store.Store, turn Turn) error {
 		turn.Time = time.Now()
 	}
 	turn.Time = turn.Time.UTC().Truncate(time.Millisecond)
+	turn.markUnreported()
 	if err := turn.check(); err != nil {
 		return err
 	}
@@ -51,7 +56,7 @@ func record(s *store.Store, turn Turn) error {
 		return l.seal(db, kept.Skipped)
 	}
 	if _, err := l.rebuild(); err != nil {
-		return fmt.Errorf("the turn is in %s, but not in %s: %w", logName, databaseName, err)
+		return fmt.Errorf("the reply is in %s, but not in %s: %w", logName, databaseName, err)
 	}
 	return nil
 }
@@ -124,7 +129,7 @@ type seal struct {
 func (l *ledger) describe(db *os.File, skipped int64) (seal, error) {
 	log, logErr := stampOf(l.log)
 	database, databaseErr := stampOf(db)
-	return seal{version, log, database, skipped}, errors.Join(logErr, databaseErr)
+	return seal{sealVersion, log, database, skipped}, errors.Join(logErr, databaseErr)
 }
 
 // seal notes that the database now holds just what the log does.

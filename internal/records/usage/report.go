@@ -15,8 +15,8 @@ type Report struct {
 	Version   int    `json:"v"`
 	Workspace string `json:"workspace"`
 	Totals
-	// Days are in the local time zone, oldest first. Models are in order of
-	// tokens used, and Sessions in order of their last turn, newest first.
+	// Days are in the local time zone, oldest first. Models are in order of cost and then of
+	// tokens, and Sessions in order of their last turn, newest first.
 	Days     []Group `json:"days"`
 	Models   []Group `json:"models"`
 	Sessions []Group `json:"sessions"`
@@ -34,6 +34,10 @@ type Totals struct {
 	// Cost covers only the PricedTurns.
 	Cost        float64 `json:"cost"`
 	PricedTurns int64   `json:"pricedTurns"`
+	// UnpricedTurns counts the turns that used tokens of a model with no price.
+	UnpricedTurns int64 `json:"unpricedTurns"`
+	// Unreported counts the replies that came without usage. No other figure includes them.
+	Unreported int64 `json:"unreportedReplies"`
 }
 
 // Group is the sum of the turns of one day, model or session.
@@ -59,21 +63,36 @@ func Load(s *store.Store) (*Report, error) {
 		Workspace:    s.Workspace(),
 		Totals:       sums.all,
 		Days:         sums.days.sorted(func(a, b Group) int { return cmp.Compare(a.Name, b.Name) }),
-		Models:       sums.models.sorted(func(a, b Group) int { return cmp.Compare(b.Input+b.Output, a.Input+a.Output) }),
+		Models:       sums.models.sorted(byCost),
 		Sessions:     sums.sessions.sorted(func(a, b Group) int { return b.Last.Compare(a.Last) }),
 		Tools:        tools,
 		SkippedLines: sums.skipped,
 	}, nil
 }
 
+func byCost(a, b Group) int {
+	return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Input+b.Output, a.Input+a.Output))
+}
+
 func (t *Totals) add(turn *Turn) {
-	t.Turns++
-	t.Add(turn.Tokens)
-	t.LatencyMS += turn.LatencyMS
-	if turn.Cost != nil {
-		t.Cost += *turn.Cost
-		t.PricedTurns++
+	one := Totals{Turns: 1, Tokens: turn.Tokens, LatencyMS: turn.LatencyMS, Unreported: turn.Unreported}
+	switch {
+	case turn.Cost != nil:
+		one.Cost, one.PricedTurns = *turn.Cost, 1
+	case turn.Reported():
+		one.UnpricedTurns = 1
 	}
+	t.merge(one)
+}
+
+func (t *Totals) merge(other Totals) {
+	t.Turns += other.Turns
+	t.Add(other.Tokens)
+	t.LatencyMS += other.LatencyMS
+	t.Cost += other.Cost
+	t.PricedTurns += other.PricedTurns
+	t.UnpricedTurns += other.UnpricedTurns
+	t.Unreported += other.Unreported
 }
 
 // tally is a report in the making.

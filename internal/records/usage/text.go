@@ -9,6 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"marex/internal/plain"
+	"marex/internal/records/audit"
 )
 
 const (
@@ -30,18 +31,22 @@ func (r *Report) Text() string {
 				rows = append(rows, group.row(group.Name))
 			}
 		}
-		section(heading("Day", "last", textDays, r.Days), r.Days[max(len(r.Days)-textDays, 0):])
+		days := "Day"
+		if len(r.Days) > textDays {
+			days = fmt.Sprintf("Day (last %d of %d)", textDays, len(r.Days))
+		}
+		section(days, r.Days[max(len(r.Days)-textDays, 0):])
 		rows = append(rows, nil)
-		section(heading("Model", "top", textModels, r.Models), r.Models[:min(len(r.Models), textModels)])
+		section("Model", Top(r.Models, textModels))
 		writeTable(&text, append(rows, r.row("Total")))
-		if r.PricedTurns > 0 && r.PricedTurns < r.Turns {
-			text.WriteString("A cost with + leaves out turns whose model had no price.\n")
+		for _, gap := range r.Gaps() {
+			text.WriteString(gap + "\n")
 		}
 	}
 	if len(r.Tools) > 0 {
 		rows := [][]string{nil, {"Tool", "Calls", "Prompts", "Refusals", "Denials", "Time"}}
 		for _, t := range r.Tools {
-			rows = append(rows, []string{t.Tool, Count(t.Calls), Count(t.Prompts), Count(t.Refusals), Count(t.Denials), Duration(t.Time)})
+			rows = append(rows, []string{t.Tool, Count(t.Calls), Count(t.Prompts), Count(t.Refusals), Count(t.Denials), audit.Duration(t.Time)})
 		}
 		writeTable(&text, rows)
 	}
@@ -51,15 +56,31 @@ func (r *Report) Text() string {
 	return text.String()
 }
 
-func heading(title, which string, shown int, groups []Group) string {
-	if len(groups) <= shown {
-		return title
+// Top returns the first n groups, and one more that sums up any others.
+func Top(groups []Group, n int) []Group {
+	if len(groups) <= n+1 {
+		return groups
 	}
-	return fmt.Sprintf("%s (%s %d of %d)", title, which, shown, len(groups))
+	others := Group{Name: fmt.Sprintf("(%s others)", Count(int64(len(groups)-n)))}
+	for _, group := range groups[n:] {
+		others.merge(group.Totals)
+	}
+	return append(groups[:n:n], others)
+}
+
+// Gaps says, in a sentence each, what the totals leave out.
+func (t Totals) Gaps() (gaps []string) {
+	if t.PricedTurns > 0 && t.UnpricedTurns > 0 {
+		gaps = append(gaps, "A cost with + leaves out turns whose model had no price.")
+	}
+	if t.Unreported > 0 {
+		gaps = append(gaps, "Replies for which the endpoint reported no usage, so that their tokens and cost are unknown: "+Count(t.Unreported)+".")
+	}
+	return gaps
 }
 
 func (t Totals) row(name string) []string {
-	return []string{name, Count(t.Turns), Count(t.Input), Count(t.Cached), Count(t.Output), Duration(t.MeanLatency()), t.CostText()}
+	return []string{name, Count(t.Turns), Count(t.Input), Count(t.Cached), Count(t.Output), audit.Duration(t.MeanLatency()), t.CostText()}
 }
 
 // writeTable aligns the first column to the left and the others to the right. A nil row is a blank line.
@@ -89,16 +110,21 @@ func (t Totals) MeanLatency() time.Duration {
 	return time.Duration(t.LatencyMS/max(t.Turns, 1)) * time.Millisecond
 }
 
-// CostText returns the cost: "-" if no turn had a price, and with a "+" if some had none.
+// CostText returns the cost, with a "+" if it leaves something out. Where none of it is
+// known, it returns "unknown" if a reply came without usage, and "-" if only prices are lacking.
 func (t Totals) CostText() string {
-	if t.PricedTurns == 0 {
+	switch {
+	case t.PricedTurns > 0:
+	case t.Unreported > 0:
+		return "unknown"
+	default:
 		return "-"
 	}
 	text := fmt.Sprintf("%.2f", t.Cost)
 	if t.Cost < 0.1 {
 		text = fmt.Sprintf("%.4f", t.Cost)
 	}
-	if t.PricedTurns < t.Turns {
+	if t.UnpricedTurns > 0 || t.Unreported > 0 {
 		text += "+"
 	}
 	return text
@@ -111,17 +137,4 @@ func Count(n int64) string {
 		text = text[:i] + "," + text[i:]
 	}
 	return text
-}
-
-// Duration returns d to about three figures.
-func Duration(d time.Duration) string {
-	switch {
-	case d < 10*time.Millisecond:
-		return d.Round(10 * time.Microsecond).String()
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
 }

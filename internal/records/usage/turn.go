@@ -1,11 +1,12 @@
-// Package usage records the tokens, time and cost of each turn, and sums them up.
+// Package usage records the tokens, time and cost of each reply, and sums them up.
 //
 // The workspace's .marex/usage.jsonl is the record. The SQLite file beside it holds
-// the same rows, and is rebuilt whenever it cannot be trusted to.
+// its sum for each turn, and is rebuilt whenever it cannot be trusted to.
 package usage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,16 +27,40 @@ const (
 	maxCount = 1e11
 )
 
-// Turn is what one prompt used, over all the requests that it took.
+// Turn is what one prompt used of one model: in one reply, or in all of them together.
 type Turn struct {
 	Time    time.Time `json:"time"`
 	Session string    `json:"session"`
-	Model   string    `json:"model"`
+	// ID ties the replies of a turn together. A line without one is a whole turn.
+	ID    string `json:"turn,omitempty"`
+	Model string `json:"model"`
 	Tokens
 	// LatencyMS is the time spent waiting for the model.
 	LatencyMS int64 `json:"latencyMs"`
-	// Cost is nil when the model has no price. See [Price.Cost].
+	// Cost is nil when the model has no price, or no usage was reported. See [Price.Cost].
 	Cost *float64 `json:"cost,omitempty"`
+	// Unreported counts the replies that came without usage.
+	Unreported int64 `json:"unreportedReplies,omitempty"`
+}
+
+// markUnreported keeps a reply without usage from passing for one that cost nothing.
+func (t *Turn) markUnreported() {
+	if !t.Reported() {
+		t.Cost, t.Unreported = nil, max(t.Unreported, 1)
+	}
+}
+
+// merge adds another reply of the same turn.
+func (t *Turn) merge(reply *Turn) {
+	if reply.Time.After(t.Time) {
+		t.Time = reply.Time
+	}
+	t.Add(reply.Tokens)
+	t.LatencyMS += reply.LatencyMS
+	t.Unreported += reply.Unreported
+	if reply.Cost != nil {
+		t.Cost = new(*reply.Cost + *cmp.Or(t.Cost, new(0.0)))
+	}
 }
 
 // Tokens counts tokens as the endpoint reported them.
@@ -47,6 +72,9 @@ type Tokens struct {
 	Cached     int64 `json:"cachedTokens"`
 	CacheWrite int64 `json:"cacheWriteTokens"`
 }
+
+// Reported reports whether the endpoint gave any count. No real reply takes no tokens.
+func (t Tokens) Reported() bool { return t != Tokens{} }
 
 // Add adds other to t.
 func (t *Tokens) Add(other Tokens) {
@@ -89,7 +117,7 @@ type line struct {
 }
 
 func (t *Turn) check() error {
-	for _, n := range [...]int64{t.Input, t.Output, t.Cached, t.CacheWrite, t.LatencyMS} {
+	for _, n := range [...]int64{t.Input, t.Output, t.Cached, t.CacheWrite, t.LatencyMS, t.Unreported} {
 		if n < 0 || n > maxCount {
 			return fmt.Errorf("the count %d is out of range", n)
 		}
@@ -97,27 +125,42 @@ func (t *Turn) check() error {
 	switch {
 	case t.Cost != nil && (*t.Cost < 0 || *t.Cost > maxCount):
 		return fmt.Errorf("the cost %g is out of range", *t.Cost)
-	case len(t.Session) > maxName || len(t.Model) > maxName:
-		return fmt.Errorf("the name of the session or model is longer than %d bytes", maxName)
+	case len(t.Session) > maxName || len(t.ID) > maxName || len(t.Model) > maxName:
+		return fmt.Errorf("the name of the session, turn or model is longer than %d bytes", maxName)
 	case t.Time.Unix() <= 0 || t.Time.UTC().Year() > 9999:
 		return errors.New("the time is missing or out of range")
 	}
 	return nil
 }
 
-// readTurns calls visit for each turn in the text of a usage.jsonl, and counts the lines that are not turns.
+// readTurns calls visit for each turn in the text of a usage.jsonl, and counts the lines that are not records.
 func readTurns(r io.Reader, visit func(*Turn)) (skipped int64, err error) {
+	// The replies of turns that run side by side are mixed, so no turn is whole before the end.
+	type key struct{ session, id, model string }
+	byKey := map[key]*Turn{}
+	var turns []*Turn
 	err = store.EachLine(r, maxLine, func(raw store.Line) error {
 		if raw.Text != nil && len(bytes.TrimSpace(raw.Text)) == 0 {
 			return nil
 		}
 		var l line
-		if json.Unmarshal(bytes.TrimPrefix(raw.Text, []byte("\uFEFF")), &l) == nil && l.Version == version && l.check() == nil {
-			visit(&l.Turn)
-		} else {
+		if json.Unmarshal(bytes.TrimPrefix(raw.Text, []byte("\uFEFF")), &l) != nil || l.Version != version || l.check() != nil {
 			skipped++
+			return nil //nolint:nilerr // It is counted.
+		}
+		l.markUnreported()
+		switch k := (key{l.Session, l.ID, l.Model}); {
+		case l.ID == "":
+			visit(&l.Turn)
+		case byKey[k] == nil:
+			byKey[k], turns = &l.Turn, append(turns, &l.Turn)
+		default:
+			byKey[k].merge(&l.Turn)
 		}
 		return nil
 	})
+	for _, turn := range turns {
+		visit(turn)
+	}
 	return skipped, err
 }

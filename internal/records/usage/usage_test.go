@@ -214,3 +214,40 @@ func FuzzTurns(f *testing.F) {
 		}
 	})
 }
+
+func TestRepliesAddUpToTurns(t *testing.T) {
+	s, _, db := newStore(t)
+	reply := func(id string, tokens Tokens, cost float64) {
+		must.Do(Record(s, Turn{Session: "s", ID: id, Model: "m", Tokens: tokens, LatencyMS: 10, Cost: &cost}))
+	}
+	reply("a", Tokens{}, 0)
+	if got := must.Get(Load(s)); got.CostText() != "unknown" || !strings.Contains(got.Text(), "reported no usage") {
+		t.Errorf("a reply without usage:\n%s", got.Text())
+	}
+	reply("b", Tokens{Input: 100, Output: 1}, 0.25)
+	reply("a", Tokens{Input: 100, Cached: 5}, 0.5)
+	reply("a", Tokens{Input: 100, CacheWrite: 7}, 1)
+	reply("b", Tokens{}, 0)
+	want := Totals{Turns: 2, Tokens: Tokens{300, 1, 5, 7}, LatencyMS: 50, Cost: 1.75, PricedTurns: 2, Unreported: 2}
+	for _, source := range []string{"database", "log", "rebuilt database"} {
+		if got := must.Get(Load(s)); got.Totals != want || got.CostText() != "1.75+" || query(db, "SELECT count(*) FROM turns") != "2" {
+			t.Errorf("the %s gives %+v", source, got.Totals)
+		}
+		if source == "database" {
+			must.Do(os.Remove(db))
+		}
+	}
+}
+
+func TestTheCostliestModelComesFirstAndNoneIsDropped(t *testing.T) {
+	s, _, _ := newStore(t)
+	for i := range 25 {
+		must.Do(Record(s, Turn{Model: Count(int64(i)), Tokens: Tokens{Input: 1e6}, Cost: new(0.01)}))
+	}
+	must.Do(Record(s, Turn{Model: "dear", Tokens: Tokens{Input: 1}, Cost: new(99.0)}))
+	report := must.Get(Load(s))
+	top := Top(report.Models, textModels)
+	if rest := top[textModels]; top[0].Name != "dear" || rest.Name != "(6 others)" || rest.Input != 6e6 || !strings.Contains(report.Text(), rest.Name) {
+		t.Errorf("got\n%s", report.Text())
+	}
+}

@@ -91,7 +91,9 @@ func newChooser(f Filter, workspace string) *chooser {
 }
 
 // needsOutcome reports whether the intent alone is too little to choose by.
-func (c *chooser) needsOutcome() bool { return c.Decision != nil || c.Denied || c.needle != "" }
+func (c *chooser) needsOutcome() bool {
+	return c.Decision != nil || c.Denied || c.Eventful || c.needle != ""
+}
 
 // admits tests the session and the time of an intent.
 func (c *chooser) admits(g *glimpse) bool {
@@ -122,9 +124,7 @@ func (c *chooser) choose(intent, outcome []byte) *Call {
 
 func (c *chooser) rulesOut(intent, outcome []byte) bool {
 	has := func(line []byte, text string) bool { return bytes.Contains(line, []byte(text)) }
-	refused := func() bool {
-		return !has(outcome, `"state":"done"`) && (has(outcome, `"state":"refused"`) || has(intent, `"decision":"block"`))
-	}
+	refused := func() bool { return has(outcome, `refused",`) || has(intent, `block",`) }
 	asked := func() bool { return has(intent, `"approvals":[`) || has(outcome, `"approvals":[`) }
 	switch {
 	case c.Denied && !refused() && (endsAtDuration(outcome) || !has(outcome, `"denials":[`) && !has(outcome, `"allowed":false`)):

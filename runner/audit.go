@@ -102,7 +102,34 @@ type Outcome struct {
 	Approvals []Approval `json:"approvals,omitempty"`
 	Hosts     []Contact  `json:"hosts,omitempty"`
 	Denials   []Denial   `json:"denials,omitempty"`
-	Changes   Changes    `json:"changes,omitzero"`
+	// MoreDenials counts the denials that the list had no room for.
+	MoreDenials int             `json:"moreDenials,omitempty"`
+	Changes     Changes         `json:"changes,omitzero"`
+	Credentials []CredentialUse `json:"credentials,omitempty"`
+	Pushes      []Push          `json:"pushes,omitempty"`
+}
+
+// CredentialUse records the requests for one method and path that carried a credential. It never holds the secret.
+type CredentialUse struct {
+	// Name is the credential's, as the configuration has it.
+	Name   string `json:"name"`
+	Host   string `json:"host"`
+	Method string `json:"method,omitempty"`
+	// Path has no query.
+	Path  string `json:"path,omitempty"`
+	Count int    `json:"count"`
+}
+
+// Push records a ref that a call changed on a remote.
+type Push struct {
+	Remote string `json:"remote"`
+	Ref    string `json:"ref"`
+	// Old and New are object ids. Old is empty for a ref that was created, and New for one that was deleted.
+	Old string `json:"old,omitempty"`
+	New string `json:"new,omitempty"`
+	// Forced marks an update that was not a fast-forward.
+	Forced  bool `json:"forced,omitempty"`
+	Deleted bool `json:"deleted,omitempty"`
 }
 
 // Contact records a host that a call asked the proxy for.

@@ -54,15 +54,25 @@ func (c *Call) Refused() bool {
 	return c.Decision != risk.Allow || c.outcome().State == runner.Refused
 }
 
+// MoreDenials counts the denials that the record had no room for. Any of them may have mattered.
+func (c *Call) MoreDenials() int {
+	if c.Own() {
+		return 0
+	}
+	return c.outcome().MoreDenials
+}
+
+func (c *Call) denialCount() int { return len(c.Denials) + c.MoreDenials() }
+
 // Denied reports whether the call was refused, or was denied something while it ran.
-func (c *Call) Denied() bool { return c.Refused() || len(c.Denials) > 0 }
+func (c *Call) Denied() bool { return c.Refused() || c.denialCount() > 0 }
 
 // Mark returns the words that flag a call which ran and was denied something, or "".
 func (c *Call) Mark() string {
-	if c.Refused() || len(c.Denials) == 0 {
+	if c.Refused() || c.denialCount() == 0 {
 		return ""
 	}
-	return strconv.Itoa(len(c.Denials)) + " denied"
+	return strconv.Itoa(c.denialCount()) + " denied"
 }
 
 // Requests returns the approvals that the call asked for, before it ran and while it did.

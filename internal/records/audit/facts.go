@@ -89,6 +89,15 @@ func (c *Call) Effects(paths int) []Fact {
 	for _, denial := range c.Denials {
 		list.add("denied", denial.String())
 	}
+	if more := c.MoreDenials(); more > 0 {
+		list.add("left out", fmt.Sprintf("%d more denials, which the record does not name", more))
+	}
+	for _, use := range out.Credentials {
+		list.add("credential", use.Name+": "+RequestText(use))
+	}
+	for _, push := range out.Pushes {
+		list.add("pushed", fmt.Sprintf("%s %s: %s %s", push.Remote, push.Ref, PushKind(push), PushRange(push)))
+	}
 	for _, host := range out.Hosts {
 		if host.Allowed {
 			list.add("contacted", host.Host)
@@ -111,6 +120,39 @@ func (c *Call) Effects(paths int) []Fact {
 		list.add("error", out.Error)
 	}
 	return list
+}
+
+// RequestText says where a credential was sent, and how often.
+func RequestText(use runner.CredentialUse) string {
+	text := strings.TrimSpace(use.Method + " " + use.Host + use.Path)
+	if use.Count > 1 {
+		text += fmt.Sprintf(" (%d times)", use.Count)
+	}
+	return text
+}
+
+// PushKind says what a push did to its ref.
+func PushKind(push runner.Push) string {
+	switch {
+	case push.Deleted:
+		return "deleted"
+	case push.Forced:
+		return "forced"
+	case strings.Trim(push.Old, "0") == "":
+		return "created"
+	}
+	return "updated"
+}
+
+// PushRange returns the ref's old and new ids, shortened, or the only one that it has.
+func PushRange(push runner.Push) string {
+	var ids []string
+	for _, id := range [...]string{push.Old, push.New} {
+		if strings.Trim(id, "0") != "" {
+			ids = append(ids, id[:min(len(id), 12)])
+		}
+	}
+	return strings.Join(ids, " to ")
 }
 
 // Arguments returns each argument by name, with strings as the tool got them.

@@ -25,7 +25,7 @@ type Filter struct {
 	Decision *risk.Decision
 	// Denied chooses the calls that are [Call.Denied].
 	Denied bool
-	// Eventful may leave out calls that did nothing but run: no request, refusal, host or change.
+	// Eventful may leave out calls that did nothing but run: no request, refusal or effect.
 	Eventful bool
 	// Text must occur, in any case, in what is shown of the call.
 	Text string
@@ -124,6 +124,7 @@ func (c *chooser) choose(intent, outcome []byte) *Call {
 
 func (c *chooser) rulesOut(intent, outcome []byte) bool {
 	has := func(line []byte, text string) bool { return bytes.Contains(line, []byte(text)) }
+	// These match the values of "state" and "decision". A match elsewhere only costs a decoding.
 	refused := func() bool { return has(outcome, `refused",`) || has(intent, `block",`) }
 	asked := func() bool { return has(intent, `"approvals":[`) || has(outcome, `"approvals":[`) }
 	switch {

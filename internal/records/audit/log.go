@@ -55,7 +55,10 @@ func (l *Log) Intent(intent runner.Intent) (err error) {
 }
 
 // Outcome records how a call ended.
-func (l *Log) Outcome(outcome runner.Outcome) error { return l.append(record{Outcome: &outcome}) }
+func (l *Log) Outcome(outcome runner.Outcome) error {
+	boundPaths(&outcome)
+	return l.append(record{Outcome: &outcome})
+}
 
 // Close releases the log's files. A later record opens them again.
 func (l *Log) Close() error {

@@ -108,7 +108,7 @@ func (m *metrics) countOutcome(call *Call) {
 	tool.Time += call.Outcome.Duration
 	switch {
 	case !call.Refused():
-		tool.Denials += int64(len(call.Denials))
+		tool.Denials += int64(call.denialCount())
 	case call.Decision == risk.Allow: // Any other refusal was counted with its intent.
 		tool.Refusals++
 	}

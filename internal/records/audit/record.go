@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 
 	maxArgs     = 2 << 20
 	argsExcerpt = 16 << 10
+	maxPath     = 1 << 10
+	maxURLPaths = 512 << 10 // of one outcome, together
 	maxRecord   = 8 << 20
 
 	// Every line is numberField, its number, more fields, then macField, the hash in hex and `"}`.
@@ -67,6 +70,17 @@ func boundArgs(tool string, args json.RawMessage) (json.RawMessage, error) {
 		Start   string `json:"start"`
 		End     string `json:"end"`
 	}{subject, len(args), fmt.Sprintf("%x", sha256.Sum256(args)), string(args[:argsExcerpt]), string(args[len(args)-argsExcerpt:])})
+}
+
+// boundPaths clips the paths that a command chose, so that long ones cannot make its outcome too large to record.
+func boundPaths(out *runner.Outcome) {
+	out.Changes.Paths, out.Credentials = slices.Clone(out.Changes.Paths), slices.Clone(out.Credentials)
+	for i, path := range out.Changes.Paths {
+		out.Changes.Paths[i] = Clip(path, maxPath)
+	}
+	for i, use := range out.Credentials {
+		out.Credentials[i].Path = Clip(use.Path, min(maxPath, maxURLPaths/len(out.Credentials)))
+	}
 }
 
 // digest is a keyed hash in hex, as a line holds it.

@@ -9,6 +9,7 @@ import (
 	"marex/approvals"
 	"marex/internal/records/audit"
 	"marex/internal/records/usage"
+	"marex/runner"
 )
 
 // Section is one list of a summary, in the words that both the report and the dashboard show.
@@ -55,6 +56,9 @@ func (s *Summary) Sections(limit int) []Section {
 		}
 		return item
 	})
+	if s.UnlistedDenials > 0 {
+		denials.LeftOut = append(denials.LeftOut, Plural(int64(s.UnlistedDenials), "more denial is", "more denials are")+" counted in the audit log, but not named.")
+	}
 	return []Section{
 		denials,
 		section("Refused calls", s.Refusals, limit, func(r Refusal) Item {
@@ -62,6 +66,12 @@ func (s *Summary) Sections(limit int) []Section {
 		}),
 		files,
 		section("Hosts contacted", s.Hosts, limit, func(host string) Item { return Item{Text: host} }),
+		section("Credentials used", s.Credentials, limit, func(use runner.CredentialUse) Item {
+			return Item{Text: use.Name, Note: "for", Detail: audit.RequestText(use)}
+		}),
+		section("Refs pushed", s.Pushes, limit, func(push runner.Push) Item {
+			return Item{Label: audit.PushKind(push), Text: push.Ref, Note: audit.PushRange(push) + ", on", Detail: push.Remote, Alarming: push.Forced || push.Deleted}
+		}),
 		section("Approvals", s.Approvals, limit, Approval.item),
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"marex/approvals"
 	"marex/internal/records/audit"
+	"marex/runner"
 )
 
 // Summary is what one session did. It is what `marex report --json` prints. All of its text is untrusted.
@@ -18,10 +19,14 @@ type Summary struct {
 	Files           []audit.File `json:"files"`
 	UnlistedChanges int          `json:"unlistedChanges"`
 	// Hosts lists those that were contacted. Those that were not allowed are among the Denials.
-	Hosts     []string   `json:"hosts"`
-	Approvals []Approval `json:"approvals"`
-	Refusals  []Refusal  `json:"refusals"`
-	Denials   []Denial   `json:"denials"`
+	Hosts       []string               `json:"hosts"`
+	Credentials []runner.CredentialUse `json:"credentials"`
+	Pushes      []runner.Push          `json:"pushes"`
+	Approvals   []Approval             `json:"approvals"`
+	Refusals    []Refusal              `json:"refusals"`
+	Denials     []Denial               `json:"denials"`
+	// UnlistedDenials counts those that the audit log does not name.
+	UnlistedDenials int `json:"unlistedDenials"`
 	// UnendedCalls counts the calls with no outcome, whose effects are therefore not recorded.
 	UnendedCalls int64 `json:"unendedCalls"`
 	// DamagedLines counts the lines of the audit log that are not records. Any may have been this session's.
@@ -73,12 +78,12 @@ func (x *Index) Summarize(id string) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Summary{Version: 1, UnendedCalls: e.activity.Unended, DamagedLines: x.Garbled, Span: e.activity.Span}
+	s := &Summary{Version: 1, UnendedCalls: e.activity.Unended, DamagedLines: x.Garbled, Span: e.activity.Span, Pushes: []runner.Push{}}
 	s.Row, s.Turns = x.describe(e)
 	if x.UsageErr != nil {
 		s.UsageError = x.UsageErr.Error()
 	}
-	t := tally{Summary: s, changes: map[string]audit.Change{}}
+	t := tally{Summary: s, changes: map[string]audit.Change{}, requests: map[runner.CredentialUse]int{}}
 	if !s.Span.IsZero() {
 		seen, err := audit.EachCall(x.store, audit.Filter{Session: e.id, Eventful: true, Span: s.Span}, func(call *audit.Call) error {
 			if call.Session == e.id {
@@ -98,7 +103,10 @@ func (x *Index) Summarize(id string) (*Summary, error) {
 // tally is a summary in the making.
 type tally struct {
 	*Summary
-	changes   map[string]audit.Change
+	changes map[string]audit.Change
+	// uses and the keys of requests have no Count.
+	uses      ranking[runner.CredentialUse]
+	requests  map[runner.CredentialUse]int
 	paths     ranking[string]
 	hosts     ranking[string]
 	approvals ranking[Approval]
@@ -130,6 +138,14 @@ func (t *tally) add(call *audit.Call) {
 			t.hosts.add(host.Host, 0)
 		}
 	}
+	for i, use := range out.Credentials {
+		count := max(use.Count, 1)
+		use.Count = 0
+		t.uses.add(use, i)
+		t.requests[use] += count
+	}
+	t.Pushes = append(t.Pushes, out.Pushes...)
+	t.UnlistedDenials += call.MoreDenials()
 	files, unlisted := call.Files()
 	t.UnlistedChanges += unlisted
 	for i, file := range files {
@@ -171,6 +187,10 @@ func (t *tally) finish() {
 	slices.SortStableFunc(t.Files, func(a, b audit.File) int {
 		return cmp.Or(cmp.Compare(t.paths.ranks[a.Path], t.paths.ranks[b.Path]), byChange(a, b))
 	})
+	t.Credentials = t.uses.sorted()
+	for i, use := range t.Credentials {
+		t.Credentials[i].Count = t.requests[use]
+	}
 	t.Hosts, t.Approvals, t.Refusals, t.Denials = t.hosts.sorted(), t.approvals.sorted(), t.refusals.sorted(), t.denials.sorted()
 }
 

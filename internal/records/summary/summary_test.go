@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -143,17 +144,52 @@ func TestOneNoisyCallBuriesNoOther(t *testing.T) {
 	}
 }
 
+func TestCredentialsAndPushes(t *testing.T) {
+	r := newRig(t)
+	r.converse("ship it", &agent.Summary{Outcome: agent.Done})
+	old, next := strings.Repeat("a", 40), strings.Repeat("b", 40)
+	use := runner.CredentialUse{Name: "github", Host: "api.test:443", Method: "POST", Path: "/pulls", Count: 2}
+	pushes := []runner.Push{
+		{Remote: "origin", Ref: "refs/heads/new", New: next}, {Remote: "origin", Ref: "refs/heads/fix", Old: old, New: next},
+		{Remote: "origin", Ref: "refs/heads/main", Old: old, New: next, Forced: true}, {Remote: "fork", Ref: "refs/tags/v1", Old: old, Deleted: true},
+	}
+	r.call("gh pr create", &runner.Outcome{Credentials: []runner.CredentialUse{use}})
+	r.call("git push", &runner.Outcome{Credentials: []runner.CredentialUse{use}, Pushes: pushes})
+
+	want := strings.ReplaceAll(`### Credentials used
+
+- 'github' for 'POST api.test:443/pulls (4 times)'
+
+### Refs pushed
+
+- created 'refs/heads/new' bbbbbbbbbbbb, on 'origin'
+- updated 'refs/heads/fix' aaaaaaaaaaaa to bbbbbbbbbbbb, on 'origin'
+- forced 'refs/heads/main' aaaaaaaaaaaa to bbbbbbbbbbbb, on 'origin'
+- deleted 'refs/tags/v1' aaaaaaaaaaaa, on 'fork'
+`, "'", "`")
+	if got := r.summarize(""); !strings.Contains(got.Markdown(), want) || !slices.Equal(got.Pushes, pushes) {
+		t.Errorf("got\n%s", got.Markdown())
+	}
+	for text, calls := range map[string]int64{"credential github: POST": 2, "refs/heads/main: forced": 1} {
+		if seen := must.Get(audit.EachCall(r.store, audit.Filter{Text: text}, func(*audit.Call) error { return nil })); seen.Calls != calls {
+			t.Errorf("%q finds %d calls", text, seen.Calls)
+		}
+	}
+}
+
 // hostile returns a summary with the text in every place that a model, a tool or a repository can fill.
 func hostile(text string) *Summary {
 	call := Call{"Bash", text}
 	return &Summary{
-		Row:       Row{ID: text, Outcome: Done},
-		Turns:     []Turn{{Prompt: text, Outcome: Failed, Error: text, Answer: text}},
-		Files:     []audit.File{{Path: text, Change: audit.Deleted}},
-		Hosts:     []string{text},
-		Approvals: []Approval{{Kind: approvals.KindHost, Subject: text, Ending: approvals.Refused, Call: call}},
-		Refusals:  []Refusal{{call, "block by user", text}},
-		Denials:   []Denial{{audit.Denial{Target: text, Access: "read", Reason: "outside", Detail: text}, call}},
+		Row:         Row{ID: text, Outcome: Done},
+		Turns:       []Turn{{Prompt: text, Outcome: Failed, Error: text, Answer: text}},
+		Files:       []audit.File{{Path: text, Change: audit.Deleted}},
+		Hosts:       []string{text},
+		Credentials: []runner.CredentialUse{{Name: text, Host: text, Method: text, Path: text}},
+		Pushes:      []runner.Push{{Remote: text, Ref: text, New: "abc"}},
+		Approvals:   []Approval{{Kind: approvals.KindHost, Subject: text, Ending: approvals.Refused, Call: call}},
+		Refusals:    []Refusal{{call, "block by user", text}},
+		Denials:     []Denial{{audit.Denial{Target: text, Access: "read", Reason: "outside", Detail: text}, call}},
 	}
 }
 

@@ -91,10 +91,14 @@ func (a *Agent) Prompt(ctx context.Context, text string, emit func(Event)) Summa
 	if err := CheckPrompt(text); err != nil {
 		return a.run(ctx, "", emit, func(*turn) error { return err })
 	}
+	keyErr := model.ErrNoEndpoint
+	if a.model != nil {
+		keyErr = a.model.FetchKey(ctx) // The prompt, or a file that it attaches, may hold the key.
+	}
 	text = a.runner.Redact(strings.ToValidUTF8(text, "\ufffd"))
 	return a.run(ctx, text, emit, func(t *turn) error {
-		if a.model == nil {
-			return model.ErrNoEndpoint
+		if keyErr != nil {
+			return keyErr
 		}
 		a.runner.BeginTurn(t.id)
 		t.readGuidance(ctx)

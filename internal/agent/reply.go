@@ -102,11 +102,11 @@ func (t *turn) holdsCall(text string) bool {
 
 // ask sends the conversation, streams the reply and adds it.
 func (t *turn) ask(ctx context.Context) (model.Reply, error) {
-	request, shown := t.nextRequest(), t.newPreview()
+	request, shown := t.nextRequest(), &preview{turn: t}
 	reply, err := t.request(ctx, request, model.Observer{
-		Text:      func(piece string) { _, _ = io.WriteString(shown.text, piece) },
-		Reasoning: func(piece string) { _, _ = io.WriteString(shown.reasoning, piece) },
-		Retry:     func(error, time.Duration) { shown = t.newPreview() },
+		Text:      func(piece string) { _, _ = io.WriteString(shown.open().text, piece) },
+		Reasoning: func(piece string) { _, _ = io.WriteString(shown.open().reasoning, piece) },
+		Retry:     func(error, time.Duration) { shown = &preview{turn: t} },
 		Spent:     func(model.Usage) { shown.flush() },
 	})
 	if err != nil {
@@ -133,12 +133,17 @@ func (t *turn) ask(ctx context.Context) (model.Reply, error) {
 
 // preview turns the pieces of a reply into events, less any key.
 type preview struct {
+	turn            *turn
 	text, reasoning io.WriteCloser
 	said            strings.Builder
 }
 
-func (t *turn) newPreview() *preview {
-	p := &preview{}
+// open comes with the first piece, since the request may have fetched a new key.
+func (p *preview) open() *preview {
+	if p.text != nil {
+		return p
+	}
+	t := p.turn
 	p.text = t.runner.RedactStream(writerFunc(func(piece string) {
 		p.said.WriteString(piece)
 		t.emit(Event{Kind: TextDelta, Text: piece})
@@ -148,7 +153,7 @@ func (t *turn) newPreview() *preview {
 }
 
 // flush gives out what was held back in case it began a key.
-func (p *preview) flush() { _, _ = p.reasoning.Close(), p.text.Close() } // A writerFunc does not fail.
+func (p *preview) flush() { _, _ = p.open().reasoning.Close(), p.text.Close() } // A writerFunc does not fail.
 
 // writerFunc is an io.WriteCloser that passes on whatever is not empty.
 type writerFunc func(string)

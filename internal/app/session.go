@@ -33,7 +33,7 @@ type Session struct {
 
 // NewSession starts an empty conversation. It needs no endpoint until the first prompt.
 func NewSession(host *Host) *Session {
-	s := &Session{Host: host, endpoint: connect(host.Config)}
+	s := &Session{Host: host, endpoint: host.connect(host.Config)}
 	s.switchTo(session.New(host.Store), nil)
 	return s
 }
@@ -45,7 +45,7 @@ func (s *Session) switchTo(log *session.Log, past []agent.Event) {
 	if s.log != nil {
 		_ = s.log.Close() // Each event was written when it was appended.
 	}
-	s.log = log
+	s.log, s.endpoint.chosen = log, ""
 	s.Audit.SetSession(log.ID())
 	s.agent = agent.New(agent.Options{
 		Runner:        s.Runner,

@@ -134,6 +134,12 @@ func (c *Client) WithModel(name string) *Client {
 	return &Client{config: config, endpoint: c.endpoint, backoff: c.backoff, options: newOptions(config, c.endpoint.api)}
 }
 
+// FetchKey calls [Config.FetchKey], unless that has been done. A request would do it too, but the key is best known, and so redacted, from the start.
+func (c *Client) FetchKey(ctx context.Context) error {
+	_, err := c.endpoint.currentKey(ctx, "")
+	return err
+}
+
 // Complete returns the model's next message, retrying while a failure looks transient.
 // A reply that did not arrive whole is an error. When ctx ends, the error is that of ctx; otherwise it is an [*Error].
 func (c *Client) Complete(ctx context.Context, request Request, observer Observer) (Reply, error) {

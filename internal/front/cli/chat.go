@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"marex/internal/agent"
 	"marex/internal/app"
+	"marex/internal/config"
 	"marex/internal/front/headless"
 )
 
@@ -15,6 +17,8 @@ import (
 type chatCmd struct {
 	Prompt   *string `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; - reads stdin."`
 	JSON     bool    `help:"With -p, print the events as JSON Lines."`
+	Model    string  `placeholder:"NAME" help:"The model for this run."`
+	Effort   string  `placeholder:"LEVEL" help:"How hard it thinks: none, minimal, low, medium, high, xhigh or max."`
 	Continue bool    `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
 	Resume   *string `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
 }
@@ -36,6 +40,9 @@ func (c *chatCmd) Validate() error {
 	if c.Resume != nil && *c.Resume == "" {
 		return errors.New("--resume needs a session's ID")
 	}
+	if err := new(config.Settings).Set(config.Effort, c.Effort); err != nil {
+		return fmt.Errorf("--%w", err)
+	}
 	return nil
 }
 
@@ -48,6 +55,7 @@ func (c *chatCmd) Run(ctx context.Context, g *globals) error {
 
 // open returns the session that the flags name, with its events so far and the notices for its start.
 func (c *chatCmd) open(g *globals) (session *app.Session, past []agent.Event, notices []string, err error) {
+	g.model, g.effort = c.Model, c.Effort
 	host, err := g.host()
 	if err != nil {
 		return nil, nil, nil, err

@@ -20,6 +20,9 @@ func (c *chatCmd) interactive(ctx context.Context, g *globals) error {
 	if err != nil {
 		return err
 	}
+	if err := session.FetchKey(ctx); err != nil {
+		notices = append(notices, err.Error())
+	}
 	err = errors.Join(tui.Run(ctx, session, tui.Opening{Past: past, Notices: notices}), session.Close())
 	if killed, ok := errors.AsType[tui.Killed](err); ok {
 		const signalBase = 128

@@ -49,6 +49,9 @@ type globals struct {
 	Directory string               `short:"C" placeholder:"DIR" help:"Use DIR as the workspace, as if marex had been started there."`
 	Level     risk.PermissionLevel `placeholder:"LEVEL" help:"The permission level for this run: auto, ask or review."`
 	Version   versionFlag          `help:"Print the version and commit."`
+
+	// model and effort are flags of the commands that talk to a model.
+	model, effort string
 }
 
 // store locates the workspace's records. It creates nothing.
@@ -70,7 +73,7 @@ func (g *globals) config() (*config.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the workspace: %w", err)
 	}
-	return config.Load(config.Sources{Getenv: os.Getenv, Workspace: workspace, Level: g.Level, Policy: policy})
+	return config.Load(config.Sources{Getenv: os.Getenv, Workspace: workspace, Level: g.Level, Model: g.model, Effort: g.effort, Policy: policy})
 }
 
 // host returns what runs calls in the workspace. The caller closes it.

@@ -26,6 +26,7 @@ func commands() []command {
 		{name: "/undo", about: "Take back the last turn's changes, and the conversation", run: (*ui).undo},
 		{name: "/redo", about: "Reapply the changes that /undo took back", run: (*ui).redo},
 		{name: "/permissions", about: "Set the level; list and revoke grants", run: (*ui).permissions, anyTime: true},
+		{name: "/model", about: "List the models, and switch for this conversation", run: (*ui).listModels},
 		{name: "/config", about: "Set the endpoint, model and key", run: (*ui).configure},
 		{name: "/usage", about: "Show tokens, cost and tool calls", run: (*ui).usage},
 		{name: "/usage web", about: "Serve the dashboard on this machine", run: (*ui).dashboard},
@@ -58,6 +59,9 @@ func (u *ui) submit(text string) {
 			u.transcript.echo(command.name)
 		}
 		command.run(u)
+	} else if words := strings.Fields(text); len(words) == 2 && words[0] == "/model" {
+		u.transcript.echo(text)
+		u.chooseModel(words[1])
 	} else if shell, ok := strings.CutPrefix(text, "!"); ok {
 		u.turn("Running", func(ctx context.Context, emit func(agent.Event)) agent.Summary {
 			return u.session.Shell(ctx, strings.TrimSpace(shell), emit)

@@ -15,7 +15,7 @@ func TestFirstStartOffersConfigAndMasksTheKey(t *testing.T) {
 	t.Parallel()
 	const key = "sk-masked-0123456789"
 	s := e2e.New(t)
-	server := scripted.Serve(t, scripted.Say("Hello."))
+	server := scripted.Serve(t, scripted.Say("OK"), scripted.Say("Hello."))
 	term := launch(t, s)
 	term.see("No model is set up", "Model endpoint")
 	term.enter("\x1b[C")

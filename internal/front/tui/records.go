@@ -74,7 +74,8 @@ func (u *ui) resume(id string) {
 
 // replay draws a session's past, counts its tokens, and puts its messages within reach of Up.
 func (u *ui) replay(past []agent.Event) {
-	u.status.tokens, u.status.turnTokens = 0, 0
+	endpoint, _ := u.session.Endpoint() // The choice of /model ends with its conversation.
+	u.status.model, u.status.tokens, u.status.turnTokens = endpoint.Model, 0, 0
 	var starts []int
 	for i, event := range past {
 		u.status.count(event)

@@ -29,8 +29,8 @@ var layers = []layer{
 	{[]string{"cmd/marex"}, []string{"internal/front/cli"}},
 }
 
-// mayStartProcesses is the only code in the binary that may create a process.
-var mayStartProcesses = []string{"jail", "runner/internal/tools"}
+// mayStartProcesses is the only code in the binary that may create a process. The last alone does so outside the jail.
+var mayStartProcesses = []string{"jail", "runner/internal/tools", "internal/credentials"}
 
 // processStarters are the names, outside os/exec, through which Go code creates a process or becomes another program.
 var processStarters = []string{"os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec"}

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -46,13 +47,12 @@ type GrepArgs struct {
 	Glob       string     `json:"glob,omitempty"`
 	Type       string     `json:"type,omitempty"`
 	OutputMode OutputMode `json:"output_mode,omitempty"`
-	IgnoreCase bool       `json:"-i,omitempty"`
+	IgnoreCase bool       `json:"ignore_case,omitempty"`
 	// LineNumbers are shown unless it is false.
 	LineNumbers *bool `json:"-n,omitempty"`
-	After       int   `json:"-A,omitempty"`
-	Before      int   `json:"-B,omitempty"`
-	Around      int   `json:"-C,omitempty"`
-	// Context is another name for Around.
+	// After, Before and Context count the lines to show after, before and around each match.
+	After   int `json:"after,omitempty"`
+	Before  int `json:"before,omitempty"`
 	Context int `json:"context,omitempty"`
 	// HeadLimit is the most lines to print; 0 means as many as fit.
 	HeadLimit *int `json:"head_limit,omitempty"`
@@ -61,13 +61,28 @@ type GrepArgs struct {
 	Multiline bool `json:"multiline,omitempty"`
 }
 
+// UnmarshalJSON also takes grep's own flags as names, which many models are used to. They are not
+// offered, since Gemini refuses a tool with a parameter that does not start with a letter or an underscore.
+func (a *GrepArgs) UnmarshalJSON(data []byte) error {
+	type named GrepArgs
+	var flags struct {
+		I bool `json:"-i"`
+		A int  `json:"-A"`
+		B int  `json:"-B"`
+		C int  `json:"-C"`
+	}
+	err := cmp.Or(json.Unmarshal(data, (*named)(a)), json.Unmarshal(data, &flags))
+	a.IgnoreCase, a.After, a.Before, a.Context = a.IgnoreCase || flags.I, cmp.Or(flags.A, a.After), cmp.Or(flags.B, a.Before), cmp.Or(flags.C, a.Context)
+	return err
+}
+
 // Validate implements [Args].
 func (a GrepArgs) Validate() error {
 	switch {
 	case a.OutputMode != "" && a.OutputMode != ShowContent && a.OutputMode != ShowFiles && a.OutputMode != ShowCount:
 		return fmt.Errorf("output_mode must be %s, %s or %s", ShowContent, ShowFiles, ShowCount)
-	case min(a.After, a.Before, a.Around, a.Context) < 0, max(a.After, a.Before, a.Around, a.Context) > maxContextLines:
-		return fmt.Errorf("-A, -B and -C must be from 0 to %d", maxContextLines)
+	case min(a.After, a.Before, a.Context) < 0, max(a.After, a.Before, a.Context) > maxContextLines:
+		return fmt.Errorf("after, before and context (-A, -B and -C) must be from 0 to %d", maxContextLines)
 	case a.HeadLimit != nil && *a.HeadLimit < 0:
 		return errors.New("head_limit cannot be negative")
 	case a.Offset < 0, a.Offset > maxGrepOffset:
@@ -86,9 +101,9 @@ func (GrepArgs) Tool() Tool {
 		Schema: Schema(`"pattern"`, `"pattern":{"type":"string"},"path":{"type":"string"},`+
 			`"glob":{"type":"string","description":"Only such files, as *.go"},`+
 			`"output_mode":{"type":"string","enum":["content","files_with_matches","count"]},`+
-			`"-i":{"type":"boolean","description":"Ignore case"},`+
-			`"-C":{"type":"integer","description":"Lines of context; also -A and -B"},`+
-			`"-A":{"type":"integer"},"-B":{"type":"integer"},`+
+			`"ignore_case":{"type":"boolean"},`+
+			`"context":{"type":"integer","description":"Lines around each match; also before and after"},`+
+			`"before":{"type":"integer"},"after":{"type":"integer"},`+
 			`"head_limit":{"type":"integer"},"offset":{"type":"integer"},"multiline":{"type":"boolean"}`),
 	}
 }
@@ -126,10 +141,9 @@ func grep(at location, args GrepArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	around := cmp.Or(args.Around, args.Context)
 	s := &search{
 		matcher: m, mode: cmp.Or(args.OutputMode, ShowContent), numbered: args.LineNumbers == nil || *args.LineNumbers,
-		before: cmp.Or(args.Before, around), after: cmp.Or(args.After, around),
+		before: cmp.Or(args.Before, args.Context), after: cmp.Or(args.After, args.Context),
 		skip: args.Offset, limit: defaultGrepLines,
 	}
 	if args.HeadLimit != nil {

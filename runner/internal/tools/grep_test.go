@@ -16,6 +16,18 @@ import (
 	"marex/internal/testkit/testhost"
 )
 
+func TestGrepOffersPlainNamesAndTakesFlagsToo(t *testing.T) {
+	want := GrepArgs{IgnoreCase: true, After: 1, Before: 2, Context: 3}
+	for _, args := range []string{`{"ignore_case":true,"after":1,"before":2,"context":3}`, `{"-i":true,"-A":1,"-B":2,"-C":3}`} {
+		if got, err := Decode(GrepArgs{}, []byte(args)); err != nil || got != want {
+			t.Errorf("%s gives %+v, %v", args, got, err)
+		}
+	}
+	if schema := string(want.Tool().Schema); strings.Contains(schema, `"-`) {
+		t.Errorf("Gemini refuses %s", schema)
+	}
+}
+
 func TestGrepOptions(t *testing.T) {
 	w := newTree(t, "a.go", "one\nTwo\nthree\ntwo two\n", "doc/b.md", "two\n", "doc/c d.txt", "two", ".gitignore", "skip\n",
 		"skip/e.go", "two\n", ".git/f", "two\n", ".marex/g", "two\n")

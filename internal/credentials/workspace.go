@@ -1,0 +1,106 @@
+package credentials
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"marex/approvals"
+	"marex/jail/realpath"
+)
+
+// defaultPath stands in for a PATH with nothing left on it. An empty one would mean the current folder.
+const defaultPath = "/usr/local/bin:/usr/bin:/bin"
+
+// leadsIntoWorkspace reports whether a path, as a program would follow it from the home folder, ends in the
+// workspace or passes through a symlink there: the agent could point that anywhere.
+func (l *Launcher) leadsIntoWorkspace(path string) bool {
+	through := false
+	resolved, _ := realpath.Resolve(l.Home, path, func(symlink, _ string) bool { // A loop leads nowhere.
+		through = through || approvals.Within(symlink, l.Workspace)
+		return true
+	})
+	// In workspace/dir/../../file, the agent could make dir a symlink.
+	return through || approvals.Within(resolved, l.Workspace) || strings.HasPrefix(path, l.Workspace+"/")
+}
+
+// environment returns marex's own, less whatever leads into the workspace: an activated virtualenv's folder
+// on PATH, a PYTHONPATH, a BASH_ENV. A list keeps its other entries.
+func (l *Launcher) environment() []string {
+	var env []string
+	path := defaultPath
+	for _, variable := range l.Environ {
+		name, value, _ := strings.Cut(variable, "=")
+		entries := slices.DeleteFunc(strings.Split(value, ":"), func(entry string) bool {
+			if name == "PATH" && !filepath.IsAbs(entry) {
+				return true
+			}
+			return slices.ContainsFunc(pathsIn(entry), l.leadsIntoWorkspace)
+		})
+		switch {
+		case len(entries) == 0, name == "PWD":
+		case name == "PATH":
+			path = strings.Join(entries, ":")
+		default:
+			env = append(env, name+"="+strings.Join(entries, ":"))
+		}
+	}
+	return append(env, "PATH="+path)
+}
+
+// pathsIn returns what may be a path in a variable or an argument: all of it, and each word, as in "--require /file" or "--config=/file".
+func pathsIn(text string) []string {
+	words := append(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n=\"'", r) }), text)
+	return slices.DeleteFunc(words, func(word string) bool { return !strings.Contains(word, "/") })
+}
+
+// locate returns the absolute path of a command's program, or why it may not run.
+func (l *Launcher) locate(command, env []string) (string, error) {
+	if len(command) == 0 {
+		return "", errors.New("it names no program")
+	}
+	const remedy = "which the agent can change: move it out of the workspace"
+	path := command[0]
+	switch rest, inHome := strings.CutPrefix(path, "~/"); {
+	case inHome:
+		path = filepath.Join(l.Home, rest)
+	case !strings.Contains(path, "/"):
+		if path = lookPath(path, env); path == "" {
+			return "", fmt.Errorf("%s is not on PATH, where no folder of the workspace counts: give its absolute path", command[0])
+		}
+	case !filepath.IsAbs(path):
+		return "", fmt.Errorf("%s is a relative path: give an absolute one, outside the workspace", path)
+	}
+	if l.leadsIntoWorkspace(path) {
+		return path, fmt.Errorf("%s is in the workspace, %s", path, remedy)
+	}
+	for i, arg := range command[1:] { // As in ["sh", "/workspace/key.sh"].
+		_, value, _ := strings.Cut(arg, "=")
+		if slices.ContainsFunc([]string{arg, value}, l.namesWorkspaceFile) {
+			return path, fmt.Errorf("its argument %d is a file in the workspace, %s", i+1, remedy)
+		}
+	}
+	return path, nil
+}
+
+// namesWorkspaceFile takes a relative argument for a path only if there is such a file: in `pass show work/llm` it is not one.
+func (l *Launcher) namesWorkspaceFile(arg string) bool {
+	if _, err := os.Lstat(l.Home + "/" + arg); !filepath.IsAbs(arg) && err != nil {
+		return false
+	}
+	return strings.Contains(arg, "/") && l.leadsIntoWorkspace(arg)
+}
+
+// lookPath searches the PATH that ends env. It returns "" if the program is not there.
+func lookPath(name string, env []string) string {
+	for _, dir := range filepath.SplitList(strings.TrimPrefix(env[len(env)-1], "PATH=")) {
+		if path, err := exec.LookPath(dir + "/" + name); err == nil {
+			return path
+		}
+	}
+	return ""
+}

@@ -154,4 +154,9 @@ type Changes struct {
 	Deleted  int `json:"deleted,omitempty"`
 	// Paths holds the first of the changed paths.
 	Paths []string `json:"paths,omitempty"`
+	// Kinds says what happened to each of Paths.
+	Kinds []ChangeKind `json:"kinds,omitempty"`
 }
+
+// ChangeKind is "created", "modified" or "deleted".
+type ChangeKind string

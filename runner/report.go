@@ -111,7 +111,7 @@ func stateOf(ctx context.Context, output Output) State {
 
 func changesOf(ended jail.Result) Changes {
 	made := ended.Changes
-	return Changes{made.Created, made.Modified, made.Deleted, made.Paths}
+	return Changes{Created: made.Created, Modified: made.Modified, Deleted: made.Deleted, Paths: made.Paths}
 }
 
 // result words a report for the model. Text is redacted before it is cut, since a cut could split a key.

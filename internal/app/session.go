@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"marex/internal/agent"
 	"marex/internal/front/dashboard"
 	"marex/internal/records/session"
-	"marex/internal/records/usage"
 	"marex/runner"
 )
 
@@ -20,9 +18,10 @@ import (
 type Session struct {
 	*Host
 
-	// talking is held while the conversation is in use, and guards agent.
+	// talking is held while the conversation is in use, and guards agent and meter.
 	talking sync.Mutex
 	agent   *agent.Agent
+	meter   meter
 
 	// mu guards the rest, and is never held for long.
 	mu        sync.Mutex
@@ -54,6 +53,7 @@ func (s *Session) switchTo(log *session.Log, past []agent.Event) {
 		Past:          past,
 		MaxSteps:      s.Config.MaxSteps,
 		ContextTokens: s.Config.ContextTokens,
+		Meter:         s.charge,
 	})
 }
 
@@ -88,49 +88,17 @@ func (s *Session) Sessions() ([]session.Info, error) { return session.List(s.Sto
 
 // Prompt runs one turn. See [agent.Agent.Prompt].
 func (s *Session) Prompt(ctx context.Context, text string, emit func(agent.Event)) agent.Summary {
-	s.talking.Lock()
-	defer s.talking.Unlock()
-	return s.agent.Prompt(ctx, text, s.metered(emit))
+	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Prompt(ctx, text, emit) })
 }
 
 // Shell runs the user's own command as a turn. See [agent.Agent.Shell].
 func (s *Session) Shell(ctx context.Context, command string, emit func(agent.Event)) agent.Summary {
-	s.talking.Lock()
-	defer s.talking.Unlock()
-	return s.agent.Shell(ctx, command, emit)
+	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Shell(ctx, command, emit) })
 }
 
 // Compact replaces the conversation with a summary of it.
 func (s *Session) Compact(ctx context.Context, emit func(agent.Event)) agent.Summary {
-	s.talking.Lock()
-	defer s.talking.Unlock()
-	return s.agent.Compact(ctx, s.metered(emit))
-}
-
-// metered records a turn's usage just ahead of its last event, so that a failure can still be part of the turn.
-func (s *Session) metered(emit func(agent.Event)) func(agent.Event) {
-	return func(event agent.Event) {
-		if event.Kind == agent.TurnEnd && event.Summary.Requests > 0 {
-			if err := s.recordUsage(event.Summary); err != nil {
-				emit(agent.Event{Kind: agent.Notice, Time: time.Now(), Turn: event.Turn, Text: "This turn's usage was not recorded: " + err.Error()})
-			}
-		}
-		emit(event)
-	}
-}
-
-func (s *Session) recordUsage(summary *agent.Summary) error {
-	used := summary.Usage
-	turn := usage.Turn{
-		Session:   s.ID(),
-		Model:     summary.Model,
-		Tokens:    usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)},
-		LatencyMS: summary.ModelMillis,
-	}
-	if price, ok := s.Config.Prices[summary.Model]; ok {
-		turn.Cost = price.Cost(turn.Tokens)
-	}
-	return usage.Record(s.Store, turn)
+	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Compact(ctx, emit) })
 }
 
 // Restore carries out a plan of the runner's. An undo takes the conversation back too,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 
 	"marex/internal/agent"
@@ -15,12 +16,13 @@ import (
 
 // chatCmd is marex without a command: the terminal UI, or with -p one headless turn.
 type chatCmd struct {
-	Prompt   *string `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; - reads stdin."`
-	JSON     bool    `help:"With -p, print the events as JSON Lines."`
-	Model    string  `placeholder:"NAME" help:"The model for this run."`
-	Effort   string  `placeholder:"LEVEL" help:"How hard it thinks: none, minimal, low, medium, high, xhigh or max."`
-	Continue bool    `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
-	Resume   *string `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
+	Prompt   *string  `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; - reads stdin."`
+	JSON     bool     `help:"With -p, print the events as JSON Lines."`
+	Model    string   `placeholder:"NAME" help:"The model for this run."`
+	Effort   string   `placeholder:"LEVEL" help:"How hard it thinks: none, minimal, low, medium, high, xhigh or max."`
+	MaxCost  *float64 `placeholder:"N" help:"With -p, end the turn once it has cost this much. The model needs a price."`
+	Continue bool     `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
+	Resume   *string  `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
 }
 
 func (c *chatCmd) Help() string {
@@ -28,7 +30,7 @@ func (c *chatCmd) Help() string {
 
 Examples:
   marex --continue
-  marex -p "fix the failing test" --level auto
+  marex -p "fix the failing test" --level auto --max-cost 2
   git diff | marex -p - --level review --json`
 }
 
@@ -36,6 +38,11 @@ Examples:
 func (c *chatCmd) Validate() error {
 	if c.JSON && c.Prompt == nil {
 		return errors.New("--json needs -p")
+	}
+	if budget := c.MaxCost; budget != nil && c.Prompt == nil {
+		return errors.New("--max-cost needs -p")
+	} else if budget != nil && (!(*budget > 0) || math.IsInf(*budget, 1)) {
+		return errors.New("--max-cost takes an amount above 0, in the currency of your prices")
 	}
 	if c.Resume != nil && *c.Resume == "" {
 		return errors.New("--resume needs a session's ID")
@@ -91,6 +98,11 @@ func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
 	notify(notices...)
 	if _, err := session.Endpoint(); err != nil {
 		return err
+	}
+	if c.MaxCost != nil {
+		if err := session.LimitCost(*c.MaxCost); err != nil {
+			return err
+		}
 	}
 	// Without a jail no call could run, so the prompt is not worth sending.
 	if _, err := session.Runner.Status(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"marex/internal/front/mcp"
+	"marex/internal/records/summary"
 )
 
 type mcpCmd struct{}
@@ -28,7 +29,9 @@ func (*mcpCmd) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	notify(host.Notices()...)
-	host.Audit.SetSession("mcp-" + strings.ToLower(rand.Text()[:8]))
+	session := summary.MCPPrefix + strings.ToLower(rand.Text()[:8])
+	host.Audit.SetSession(session)
+	defer summary.MarkRunning(host.Store, session)()
 	// With SIGPIPE caught, a client that goes away in mid-answer still leaves complete records.
 	// The failed write tells of that. The signal does not, since any broken pipe or socket raises it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

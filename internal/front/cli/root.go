@@ -40,6 +40,7 @@ type root struct {
 	Cache       cacheCmd       `cmd:"" help:"List and clear the jail's private caches."`
 
 	Sessions sessionsCmd `cmd:"" help:"List this workspace's sessions."`
+	Report   reportCmd   `cmd:"" help:"Sum up what a session did, as Markdown or JSON."`
 	Audit    auditCmd    `cmd:"" help:"Show or verify the log of this workspace's tool calls."`
 	Usage    usageCmd    `cmd:"" help:"Show tokens, cost and tool metrics, here or in a browser."`
 }

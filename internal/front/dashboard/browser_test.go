@@ -56,13 +56,20 @@ func TestInChromium(t *testing.T) {
 	}{
 		{"overview-light", "/?", "light", "rgb(244, 245, 247)", 1280},
 		{"overview-dark", "/?", "dark", "rgb(14, 17, 22)", 1280},
-		{"overview-narrow", "/?days=90&", "light", "rgb(244, 245, 247)", 420},
+		{"overview-narrow", "/?days=90&", "light", "rgb(244, 245, 247)", 360},
 		{"sessions", "/sessions?", "dark", "rgb(14, 17, 22)", 1280},
+		{"sessions-narrow", "/sessions?", "light", "rgb(244, 245, 247)", 360},
+		{"session", "/session?session=" + url.QueryEscape(markup) + "&", "light", "rgb(244, 245, 247)", 1280},
+		{"session-narrow", "/session?session=" + url.QueryEscape(markup) + "&", "dark", "rgb(14, 17, 22)", 360},
 		{"audit", "/audit?q=" + url.QueryEscape(markup) + "&", "light", "rgb(244, 245, 247)", 1280},
+		{"audit-narrow", "/audit?denied=1&", "dark", "rgb(14, 17, 22)", 360},
 	} {
 		must.Do(chromedp.Do(ctx, prefer(view.scheme), chromedp.EmulateViewport(view.width, 800), chromedp.Navigate(base+view.page+"token="+s.token)))
-		if view.name == "audit" {
+		if strings.HasPrefix(view.name, "audit") {
 			must.Do(chromedp.Do(ctx, chromedp.Click(chromedp.CSS("summary"))))
+		}
+		if got := text(`[...document.querySelectorAll("summary b")].filter(e => e.scrollWidth > e.clientWidth || e.clientHeight > 30).map(e => e.textContent).join()`); got != "" {
+			t.Errorf("%s cuts the tool names %s", view.name, got)
 		}
 		if shown := text(`document.body.textContent`); !strings.Contains(shown, markup) || strings.ContainsAny(shown, "\u202e\x1b") {
 			t.Errorf("%s does not show the markup and control characters as text", view.name)
@@ -77,6 +84,12 @@ func TestInChromium(t *testing.T) {
 		if dir := os.Getenv("MAREX_TEST_SCREENSHOTS"); dir != "" {
 			must.Do(os.WriteFile(filepath.Join(dir, view.name+".png"), must.Get(chromedp.Run(ctx, chromedp.FullScreenshot(100))), 0o644))
 		}
+	}
+
+	must.Do(chromedp.Do(ctx, chromedp.Navigate(s.URL)))
+	must.Get(chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS(`td[data-label=Denials] a`))))
+	if got := text(`[...document.querySelectorAll("summary .flag")].map(e => e.textContent).join() + document.querySelectorAll("summary").length`); got != "1 denied1" {
+		t.Errorf("the count of denials leads to %q", got)
 	}
 
 	must.Do(chromedp.Do(ctx, chromedp.Navigate(s.URL), chromedp.SendKeys(chromedp.CSS("[name=q]"), "hard && GIT")))

@@ -197,6 +197,9 @@ func (c *Call) Files() (files []File, unlisted int) {
 }
 
 func changeAt(changes *runner.Changes, i int) Change {
+	if i < len(changes.Kinds) {
+		return Change(changes.Kinds[i])
+	}
 	switch changes.Created + changes.Modified + changes.Deleted {
 	case changes.Created:
 		return Created

@@ -1,0 +1,89 @@
+package app
+
+import (
+	"fmt"
+	"time"
+
+	"marex/internal/agent"
+	"marex/internal/records/summary"
+	"marex/internal/records/usage"
+)
+
+// meter is the account of the turn that is running.
+type meter struct {
+	// budget is the most that a turn may cost; 0 means no limit.
+	budget, spent float64
+	// unrecorded is why a reply's usage could not be saved.
+	unrecorded error
+}
+
+// LimitCost makes each later turn fail once it has cost that much. It is an error if the model has no price.
+func (s *Session) LimitCost(budget float64) error {
+	endpoint, err := s.Endpoint()
+	if err != nil {
+		return err
+	}
+	if _, ok := s.Config.Prices[endpoint.Model]; !ok {
+		return errNoPrice(endpoint.Model)
+	}
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	s.meter.budget = budget
+	return nil
+}
+
+func errNoPrice(model string) error {
+	return fmt.Errorf(`--max-cost needs the price of the model %q: give what a million tokens cost in the configuration, `+
+		`as in "prices": {%[1]q: {"input": 3, "output": 15}}`, model)
+}
+
+// takeTurn runs a turn, and shows the session as running meanwhile. A failure to
+// record usage is reported just ahead of the last event, so that it is still part of the turn.
+func (s *Session) takeTurn(emit func(agent.Event), run func(emit func(agent.Event)) agent.Summary) agent.Summary {
+	s.talking.Lock()
+	defer s.talking.Unlock()
+	defer summary.MarkRunning(s.Store, s.ID())()
+	s.meter = meter{budget: s.meter.budget}
+	return run(func(event agent.Event) {
+		if err := s.meter.unrecorded; err != nil && event.Kind == agent.TurnEnd {
+			emit(agent.Event{Kind: agent.Notice, Time: time.Now(), Turn: event.Turn, Text: "This turn's usage was not recorded: " + err.Error()})
+		}
+		emit(event)
+	})
+}
+
+// charge records a reply's usage as soon as it ends, so that a killed turn still counts. An error ends the turn.
+func (s *Session) charge(spend agent.Spend) error {
+	used := spend.Usage
+	reply := usage.Turn{
+		Session:   s.ID(),
+		ID:        spend.Turn,
+		Model:     spend.Model,
+		Tokens:    usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)},
+		LatencyMS: spend.Wait.Milliseconds(),
+	}
+	if price, ok := s.Config.Prices[spend.Model]; ok {
+		reply.Cost = price.Cost(reply.Tokens)
+	}
+	if err := usage.Record(s.Store, reply); err != nil {
+		s.meter.unrecorded = err
+	}
+	return s.meter.spend(reply)
+}
+
+func (m *meter) spend(reply usage.Turn) error {
+	switch {
+	case m.budget == 0:
+		return nil
+	case reply.Cost == nil:
+		return errNoPrice(reply.Model)
+	case !reply.Reported():
+		return fmt.Errorf("stopped, because the endpoint reported no usage for a reply, so --max-cost %g cannot be kept: "+
+			"leave it out, and bound the turn with maxSteps", m.budget)
+	}
+	// The margin keeps rounding from deciding: 0.7 + 0.1 is just under 0.8.
+	if m.spent += *reply.Cost; m.spent >= m.budget*(1-1e-9) {
+		return fmt.Errorf("stopped at the budget: the turn has cost %.6g, and --max-cost is %g. To go on, run marex again with --continue", m.spent, m.budget)
+	}
+	return nil
+}

@@ -32,7 +32,11 @@ func grow(s *e2e.Scratch, turns int) {
 				Permission: risk.Auto, Level: risk.Medium, Reasons: []risk.Reason{{Level: risk.Medium, Text: "builds or tests", Part: "go test"}},
 				Decision: risk.Allow, DecidedBy: runner.ByLevel, Mode: runner.ModeNamespaces, Policy: &runner.Policy{WriteWorkspace: true},
 			}))
-			must.Do(log.Outcome(runner.Outcome{ID: id, Tool: "Bash", State: runner.Done, Duration: time.Second}))
+			outcome := runner.Outcome{ID: id, Tool: "Bash", State: runner.Done, Duration: time.Second}
+			if call == 0 && turn%100 == 0 {
+				outcome.Denials = []runner.Denial{{Rule: "hidden", Target: "/w/.env"}}
+			}
+			must.Do(log.Outcome(outcome))
 		}
 	}
 	s.WriteMode(".marex/usage.jsonl", lines.String(), 0o600)
@@ -54,6 +58,10 @@ func BenchmarkRecords(b *testing.B) {
 				{"usage-with-rebuild", func() { must.Do(os.Remove(s.Path(".marex/usage.db"))); s.Run("usage").Want(0) }},
 				{"dashboard", func() { get("/", "") }},
 				{"timeline", func() { get("/audit", "") }},
+				{"sessions", func() { get("/sessions", "") }},
+				{"oldest-session", func() { get("/session", "session=000000000000") }},
+				{"report", func() { s.Run("report").Want(0) }},
+				{"audit-denied", func() { s.Run("audit", "--denied").Want(0) }},
 				{"fruitless-search", func() { get("/audit", "q=absent") }},
 				{"audit-since", func() { s.Run("audit", "--since", "0s").Want(0) }},
 				{"run-true", func() { s.Run("run", "--", "true").Want(0) }},

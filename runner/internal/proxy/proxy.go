@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,6 +44,8 @@ type Options struct {
 	// not nil. Dial is given a name only for the upstream proxy itself.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	// Interception, unless it is nil, has the requests to some targets read on their way.
+	Interception *Interception
 }
 
 // Contact is a target that was asked for, and the answer.
@@ -89,32 +93,38 @@ func (p *Proxy) Contacts() []Contact {
 }
 
 // Serve answers the requests on conn until either side ends it, and closes it.
-func (p *Proxy) Serve(conn net.Conn) {
+func (p *Proxy) Serve(conn net.Conn) { p.admit(conn, func() { p.serveHTTP(conn, p.handle) }) }
+
+// admit calls serve unless the command has too many connections, and closes conn.
+func (p *Proxy) admit(conn net.Conn, serve func()) {
 	defer conn.Close()
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
+		serve()
 	default:
 		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 		_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+
 			"marex: this command already has %d connections open\n", maxConnections)
-		return
 	}
+}
 
+// serveHTTP returns when the connection or the proxy has ended.
+func (p *Proxy) serveHTTP(conn net.Conn, handle http.HandlerFunc) {
 	ctx, done := context.WithCancel(p.ctx)
 	defer done()
-	hijacked := false // only the connection's own goroutine touches it
+	var hijacked atomic.Bool
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer func() {
-				if hijacked {
+				if hijacked.Load() {
 					done()
 				}
 			}()
-			p.handle(w, r)
+			handle(w, r)
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			hijacked = state == http.StateHijacked
+			hijacked.Store(state == http.StateHijacked)
 			if state == http.StateClosed {
 				done()
 			}
@@ -157,10 +167,10 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	route, err := p.route(r.Context(), target, r.URL.Scheme)
 	switch {
-	case errors.As(err, new(refusal)):
-		fail(w, http.StatusForbidden, err)
 	case err != nil:
 		unreachable(w, target, err)
+	case r.Method == http.MethodConnect && p.intercepts(target):
+		p.interceptTunnel(w, route)
 	case r.Method == http.MethodConnect:
 		p.tunnel(w, r, route)
 	default:
@@ -176,41 +186,61 @@ func fail(w http.ResponseWriter, status int, err error) {
 }
 
 func unreachable(w http.ResponseWriter, target Target, err error) {
+	if errors.As(err, new(refusal)) {
+		fail(w, http.StatusForbidden, err)
+		return
+	}
 	fail(w, http.StatusBadGateway, fmt.Errorf("cannot reach %s: %w", target, err))
 }
 
 // forward relays one request, on a connection of its own, so that it goes to the address just checked.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route route) {
+	transport := p.transport(r.Context(), route.target, func(ctx context.Context, address string) (net.Conn, error) {
+		if route.upstream != nil {
+			return p.options.Dial(ctx, "tcp", address)
+		}
+		return p.dialAny(ctx, route)
+	})
+	transport.Proxy, transport.DisableKeepAlives = http.ProxyURL(route.upstream), true
+	p.relay(w, r, route.target, r.URL.Scheme, transport)
+}
+
+func (p *Proxy) transport(ctx context.Context, target Target, dial func(context.Context, string) (net.Conn, error)) *http.Transport {
 	transport := &http.Transport{
-		Proxy: http.ProxyURL(route.upstream),
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(r.Context(), dialTimeout)
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 			defer cancel()
-			if route.upstream != nil {
-				return p.options.Dial(ctx, "tcp", address)
-			}
-			return p.dialAny(ctx, route)
+			return dial(ctx, address)
 		},
-		DisableKeepAlives:      true,
 		DisableCompression:     true,
 		TLSHandshakeTimeout:    dialTimeout,
 		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}
+	if p.intercepts(target) {
+		transport.TLSClientConfig = &tls.Config{RootCAs: p.options.Interception.Roots()}
+	}
+	return transport
+}
+
+// relay sends a request to the target, whichever host the request itself names.
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, target Target, scheme string, transport http.RoundTripper) {
 	w.Header()["Content-Type"] = nil // no guess is added when the server gives none
 	relay := httputil.ReverseProxy{
 		Rewrite: func(request *httputil.ProxyRequest) {
-			request.Out.URL.RawQuery = r.URL.RawQuery
-			request.Out.URL.Host = route.target.authority(r.URL)
-			request.Out.Host = request.Out.URL.Host
+			host := target.authority(scheme, r.Host)
+			request.Out.URL = &url.URL{
+				Scheme: scheme, Host: host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
+			}
+			request.Out.Host = host
 		},
 		ModifyResponse: func(response *http.Response) error {
 			response.Header.Del(ErrorHeader) // or a server's words could pass for the proxy's
 			return nil
 		},
-		Transport:     transport,
+		Transport:     p.throughInterceptors(target, transport),
 		FlushInterval: -1,
 		ErrorLog:      silent(),
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { unreachable(w, route.target, err) },
+		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { unreachable(w, target, err) },
 	}
 	relay.ServeHTTP(w, r)
 }
@@ -241,6 +271,9 @@ func (p *Proxy) route(ctx context.Context, target Target, scheme string) (route,
 
 // refusal is the error for a target that is not allowed.
 type refusal struct{ error }
+
+// Refusal marks an [Interceptor]'s error as a decision, which the client gets as status 403.
+func Refusal(err error) error { return refusal{err} }
 
 func (p *Proxy) decide(ctx context.Context, target Target) error {
 	var err error

@@ -32,12 +32,18 @@ type Target struct {
 // String returns "host:port".
 func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
-// authority returns the checked host, with the port if the client's URL gave one.
-func (t Target) authority(requested *url.URL) string {
-	if requested.Port() != "" {
+// IsLoopback reports whether the target is this machine, by a name or address that no resolver has a say in.
+func (t Target) IsLoopback() bool {
+	address, _ := netip.ParseAddr(t.Host)
+	return t.Host == "localhost" || address.IsLoopback()
+}
+
+// authority returns the checked host. The scheme's usual port is left out if the client left it out.
+func (t Target) authority(scheme, requested string) string {
+	if (&url.URL{Host: requested}).Port() != "" {
 		return t.String()
 	}
-	return strings.TrimSuffix(t.String(), ":"+strconv.Itoa(int(t.Port)))
+	return strings.TrimSuffix(t.String(), ":"+defaultPort(scheme))
 }
 
 // targetOf takes the destination from the request line. The Host header has no say.

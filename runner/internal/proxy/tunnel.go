@@ -7,15 +7,20 @@ import (
 	"net/http"
 )
 
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+func (p *Proxy) dial(ctx context.Context, route route) (net.Conn, error) {
+	if route.upstream != nil {
+		return p.dialThrough(ctx, route)
+	}
+	return p.dialAny(ctx, route)
+}
+
 // tunnel answers a CONNECT, and carries bytes both ways until both have ended.
 func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, route route) {
 	ctx, cancel := context.WithTimeout(r.Context(), dialTimeout)
 	defer cancel()
-	dial := p.dialAny
-	if route.upstream != nil {
-		dial = p.dialThrough
-	}
-	server, err := dial(ctx, route)
+	server, err := p.dial(ctx, route)
 	if err != nil {
 		unreachable(w, route.target, err)
 		return
@@ -25,13 +30,18 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, route route) {
 	if err != nil {
 		return
 	}
-	defer context.AfterFunc(p.ctx, func() { server.Close() })()
-	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(client, established); err != nil {
 		return
 	}
 	if _, err := io.CopyN(server, buffered, int64(buffered.Reader.Buffered())); err != nil {
 		return
 	}
+	p.carryBoth(client, server)
+}
+
+// carryBoth returns when both directions, or the proxy, have ended.
+func (p *Proxy) carryBoth(client, server net.Conn) {
+	defer context.AfterFunc(p.ctx, func() { server.Close(); client.Close() })()
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)

@@ -76,6 +76,8 @@ func (g *Grants) Covers(request Request) bool {
 	case KindOutside:
 		_, ok := g.Standing().Folder(request.Target, request.Write)
 		return ok
+	case KindCredential:
+		return slices.Contains(g.Standing().Entries[Credentials], request.Credential)
 	case KindHost:
 		host, err := ParseHost(request.Host)
 		return err == nil && g.Standing().Reaches(host)

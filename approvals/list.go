@@ -17,6 +17,7 @@ const (
 	Reveal       Key = "reveal"
 	CommandAllow Key = "commandAllow"
 	CommandDeny  Key = "commandDeny"
+	Credentials  Key = "credentials"
 )
 
 // List is one kind of saved grant, other than a folder. Loading, saving, bounding, listing and
@@ -54,6 +55,10 @@ var Lists = []List{
 	{
 		Key: Reveal, Title: "Hidden files that commands may read", Noun: "hidden file", Bound: "allowedReveal", meaning: "%s for reading",
 		parse: parseReveal, parseBound: parseGlob, within: matchesGlob, vet: (*Grants).vetReveal,
+	},
+	{
+		Key: Credentials, Title: "Credentials that commands may use", Noun: "credential", Bound: "allowedCredentials", meaning: "the use of %s",
+		parse: ParseCredentialName, parseBound: parseCredentialBound, within: matchesCredential,
 	},
 	{
 		Key: CommandAllow, Title: "Commands that run unasked", Noun: "command", Bound: "allowedCommands", meaning: "`%s …`",

@@ -13,11 +13,12 @@ type Kind string
 
 // The kinds of request.
 const (
-	KindTool         Kind = "tool"      // a call whose level needs a person's say
-	KindOutside      Kind = "outside"   // a path outside the workspace
-	KindHost         Kind = "host"      // a connection, which waits for the answer
-	KindProtected    Kind = "protected" // a hidden or protected file
-	KindIrreversible Kind = "unkept"    // a change that undo could not take back, which waits for the answer
+	KindTool         Kind = "tool"       // a call whose level needs a person's say
+	KindOutside      Kind = "outside"    // a path outside the workspace
+	KindHost         Kind = "host"       // a connection, which waits for the answer
+	KindProtected    Kind = "protected"  // a hidden or protected file
+	KindIrreversible Kind = "unkept"     // a change that undo could not take back, which waits for the answer
+	KindCredential   Kind = "credential" // a request with a credential, which waits for the answer
 )
 
 // Request is one question, with all that a person needs to answer it. Any of
@@ -39,6 +40,8 @@ type Request struct {
 	Write bool
 	// Host is the "host:port" of a connection.
 	Host string
+	// Credential names the credential that would be sent to Host.
+	Credential string
 	// Opens says what the kernel will allow after a yes, a phrase for each thing.
 	Opens []string
 	// Warnings says, a sentence each, what is at stake, what undo cannot bring
@@ -77,6 +80,8 @@ func (r Request) Title() string {
 		return verb + " a protected file?"
 	case KindHost:
 		return "Connect to " + r.Host + "?"
+	case KindCredential:
+		return "Use the credential " + r.Credential + "?"
 	case KindIrreversible:
 		return "Make a change that cannot be undone?"
 	default:

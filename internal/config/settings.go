@@ -28,6 +28,7 @@ type Settings struct {
 	CommandAllow           []string
 	CommandDeny            []string
 	Workspaces             map[string]Workspace
+	Credentials            map[string]Credential
 	EnvAllow               []string
 	Hide                   []string
 	UndoQuotaMiB           float64
@@ -97,6 +98,7 @@ var All = []Setting{
 	{string(approvals.CommandAllow), "", func(s *Settings) field { return entries(&s.CommandAllow, approvals.CommandAllow) }},
 	{string(approvals.CommandDeny), "", func(s *Settings) field { return entries(&s.CommandDeny, approvals.CommandDeny) }},
 	{Workspaces, "", func(s *Settings) field { return workspaces(&s.Workspaces) }},
+	{string(approvals.Credentials), "", func(s *Settings) field { return credentials(&s.Credentials) }},
 	{"envAllow", "", func(s *Settings) field { return list(&s.EnvAllow, variableName) }},
 	{"hide", "", func(s *Settings) field { return list(&s.Hide, glob) }},
 	{"undoQuotaMiB", "2048", func(s *Settings) field { return number(&s.UndoQuotaMiB, 1<<30) }},

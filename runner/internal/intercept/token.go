@@ -2,9 +2,7 @@ package intercept
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -33,33 +31,6 @@ type Token struct {
 	// secrets has each value that Fetch has returned. The last is in use, unless it is stale.
 	secrets []string
 	stale   bool
-}
-
-// ParseHosts reads a credential's hosts. One without a port stands for the ports of HTTPS and HTTP alone,
-// since another port of the same name may be somebody else's server.
-func ParseHosts(entries []string) (hosts []approvals.Host, err error) {
-	if len(entries) == 0 {
-		return nil, errors.New("it names no host")
-	}
-	for _, entry := range entries {
-		host, err := approvals.ParseHost(entry)
-		if err != nil {
-			return nil, err
-		}
-		name := host.String()
-		if _, _, err := net.SplitHostPort(name); err == nil {
-			hosts = append(hosts, host)
-			continue
-		}
-		if (proxy.Target{Host: name}).IsLoopback() {
-			return nil, fmt.Errorf("%q needs a port, as in %s", entry, net.JoinHostPort(name, "8080"))
-		}
-		for _, port := range []string{"443", "80"} {
-			host, _ = approvals.ParseHost(net.JoinHostPort(name, port)) // the name has just been parsed
-			hosts = append(hosts, host)
-		}
-	}
-	return hosts, nil
 }
 
 // Covers reports whether the secret may go to the target.

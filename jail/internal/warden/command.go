@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 
 	"marex/jail/internal/guard"
 	"marex/jail/internal/supervisor"
+	"marex/jail/internal/supervisor/inherit"
 	"marex/jail/internal/tag"
 	"marex/jail/internal/wire"
 )
@@ -38,7 +38,7 @@ type command struct {
 
 // run is the whole life of a command, on a thread that ends with it.
 func (w *warden) run(packet wire.Packet, start *wire.Start) {
-	runtime.LockOSThread() // never unlocked: the thread is about to be confined
+	inherit.LockThread() // it is about to be confined
 	c := &command{
 		warden: w, id: packet.ID, tag: w.setup.Tag.Command(packet.ID),
 		exited: make(chan struct{}), dying: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),

@@ -88,9 +88,6 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 }
 
 func confineThread(c *confinement) error {
-	if err := notify.BlockSignals(); err != nil {
-		return fmt.Errorf("block signals: %w", err)
-	}
 	if c.namespace >= 0 {
 		if err := view.Enter(c.namespace); err != nil {
 			return err

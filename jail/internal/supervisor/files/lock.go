@@ -46,6 +46,7 @@ func (s *Server) run(r *notify.Request, handler func(*operation) error) error {
 	err := handler(op)
 	if op.locked {
 		s.FS.lock.changing.Unlock()
+		r.CloseFirst() // a file that is created or written may be executed or locked next
 	}
 	return err
 }

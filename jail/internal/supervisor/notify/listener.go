@@ -33,31 +33,34 @@ type Listener struct {
 	// ReceiveEnds says that a receive returns when the last process ends, so no poll need come first (Linux 6.12).
 	ReceiveEnds bool
 
+	handle func(*Request) error
+	pool   pool
+	// receiving has one thread at a time poll and receive, unless ReceiveEnds is set.
+	receiving sync.Mutex
+	// undelivered is used only without WaitsKillably, when there is one thread.
+	undelivered map[int]undelivered
 	// blocked counts the requests that [Request.Later] is still working on.
 	blocked sync.WaitGroup
 	// asking lets one question at a time go to the owner.
 	asking sync.Mutex
 
 	// mutex guards the fields below, and is never held across a wait.
-	mutex       sync.Mutex
-	denials     []guard.Denial
-	answers     map[topic]bool
-	undelivered map[int]undelivered
+	mutex   sync.Mutex
+	denials []guard.Denial
+	answers map[topic]bool
 }
 
 // Serve answers requests until the command's last process has ended, and closes
 // the listener. The calling thread must be locked, confined to the command's
 // policy, and have every signal blocked: a signal that interrupts a hand-over
-// gives the command the wrong descriptor.
+// gives the command the wrong descriptor. handle runs on that thread and on clones of it.
 func (l *Listener) Serve(handle func(*Request) error) {
-	l.answers, l.undelivered = map[topic]bool{}, map[int]undelivered{}
+	l.handle, l.answers, l.undelivered = handle, map[topic]bool{}, map[int]undelivered{}
 	// Run on the caller's processor. It is only faster, and kernels before 6.6 lack it.
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l.FD), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	r := &Request{listener: l}
-	for l.receive(r) {
-		l.answer(r, handle)
-	}
-	r.proc.close()
+	l.pool.threads.Store(1)
+	l.serve(true)
+	l.pool.clones.Wait()
 	for _, first := range l.undelivered {
 		first.reply.discard()
 	}
@@ -78,25 +81,28 @@ func (l *Listener) ioctl(request uintptr, argument unsafe.Pointer) (int, error) 
 // receive waits for a request, and returns false once no process is left to make one.
 func (l *Listener) receive(r *Request) bool {
 	r.notification, r.strings, r.reply = notification{}, r.strings[:0], reply{}
+	if !l.ReceiveEnds { // a thread whose request another took after the poll would wait for ever
+		l.receiving.Lock()
+		defer l.receiving.Unlock()
+	}
 	for ready := l.ReceiveEnds; ; {
 		if ready {
 			if _, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r.notification)); err == nil {
 				return true
 			}
 		}
-		events := [1]unix.PollFd{{Fd: int32(l.FD), Events: unix.POLLIN}}
-		_, _ = unix.Poll(events[:], -1) // on failure no event is set, and the loop tries again
-		if events[0].Revents&unix.POLLHUP != 0 {
+		events := l.poll(-1)
+		if events&unix.POLLHUP != 0 {
 			return false
 		}
-		ready = events[0].Revents&unix.POLLIN != 0
+		ready = events&unix.POLLIN != 0
 	}
 }
 
-func (l *Listener) answer(r *Request, handle func(*Request) error) {
+func (l *Listener) answer(r *Request) {
 	if !l.replay(r) {
-		for r.finish(handle(r)); r.question != nil; r.finish(handle(r)) {
-			l.ask(r)
+		for r.finish(l.handle(r)); r.question != nil; r.finish(l.handle(r)) {
+			l.standAside(func() { l.ask(r) })
 		}
 		l.Note(r.denials...)
 		r.denials = nil
@@ -106,12 +112,15 @@ func (l *Listener) answer(r *Request, handle func(*Request) error) {
 		return
 	}
 	r.closeOwned()
+	if r.reply.isFile() && r.reply.closeFirst && l.pool.threads.Load()+l.pool.asking.Load() > 1 {
+		number, err := r.AddFile(r.reply.value, r.reply.kind == fileCloexec)
+		r.reply.discard()
+		r.reply = reply{value: number, err: err}
+	}
 	if r.deliver() || l.WaitsKillably || r.reply.err != nil || r.reply.kind == continued || !l.Tag.Covers(r.TID()) {
 		r.reply.discard()
 		return
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
 	l.undelivered[r.TID()].reply.discard()
 	l.undelivered[r.TID()] = undelivered{r.notification, slices.Clone(r.strings), r.reply, time.Now()}
 }
@@ -147,10 +156,8 @@ func (l *Listener) replay(r *Request) bool {
 	if l.WaitsKillably {
 		return false
 	}
-	l.mutex.Lock()
 	first, found := l.undelivered[r.TID()]
 	delete(l.undelivered, r.TID())
-	l.mutex.Unlock()
 	same := found && first.Number == r.Number && first.ip == r.ip && first.Args == r.Args && time.Since(first.at) < replayTime
 	for _, argument := range first.strings {
 		now, _ := r.ReadString(argument.address)

@@ -2,11 +2,12 @@ package notify
 
 import (
 	"errors"
-	"runtime"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/supervisor/inherit"
 )
 
 const (
@@ -22,12 +23,6 @@ const (
 
 // allBlocked counts the system calls that block, in all commands: threads are a resource of the whole process.
 var allBlocked atomic.Int32
-
-// BlockSignals blocks every signal on the calling thread, which must be locked for good.
-func BlockSignals() error {
-	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
-	return unix.PthreadSigmask(unix.SIG_SETMASK, &all, nil)
-}
 
 // Unconfined runs f on a thread outside the command's Landlock domain. f must
 // act only on descriptors that have been checked, since it sees the host's mounts.
@@ -63,11 +58,8 @@ func (l *Listener) answerLater(first *Request) {
 			r.finish(work(r, stop))
 			r.closeOwned()
 		}()
-		runtime.LockOSThread() // never unlocked: the thread ends with its signals blocked
-		interruption := BlockSignals()
-		if interruption == nil {
-			interruption = r.watch(done)
-		}
+		inherit.LockThread()
+		interruption := r.watch(done)
 		close(stop)
 		if <-done; interruption != nil && errors.Is(r.reply.err, ErrStopped) {
 			r.reply.err = interruption

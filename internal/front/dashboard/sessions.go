@@ -75,10 +75,13 @@ func (s *Server) sessionPage(query url.Values) (*sessionPage, error) {
 	return page, err
 }
 
-// outcomeTone returns the class that colours an outcome.
-func outcomeTone(outcome summary.Outcome) string {
+// outcomeTone returns the class that colours an outcome. A session with denied calls is never green.
+func outcomeTone(outcome summary.Outcome, denied int64) string {
 	switch outcome {
 	case summary.Done:
+		if denied > 0 {
+			return "warn"
+		}
 		return "good"
 	case summary.Running:
 		return "live"

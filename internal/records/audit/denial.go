@@ -42,7 +42,7 @@ func describe(d runner.Denial) Denial {
 	case jail.RuleHidden:
 		out.Reason = "a hidden name"
 	case jail.RuleGit:
-		out.Reason = "could make git run a program"
+		out.Reason = "protected in git"
 	case jail.RuleSealed:
 		out.Reason = "marex's own records or settings"
 	case jail.RuleIrreversible:

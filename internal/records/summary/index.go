@@ -122,10 +122,11 @@ type Row struct {
 	Error string `json:"error,omitempty"`
 	// Unsigned marks a conversation that came from elsewhere or was changed, so that its prompts and outcomes may be false.
 	Unsigned bool `json:"unsigned,omitempty"`
-	// Calls leaves out those that marex made for its own needs. Denied counts the calls that `marex audit --denied` lists.
-	Calls  int64        `json:"calls"`
-	Denied int64        `json:"deniedCalls"`
-	Usage  usage.Totals `json:"usage"`
+	// Calls leaves out the OwnCalls, which marex made for its own needs. Denied counts the calls that `marex audit --denied` lists.
+	Calls    int64        `json:"calls"`
+	OwnCalls int64        `json:"ownCalls"`
+	Denied   int64        `json:"deniedCalls"`
+	Usage    usage.Totals `json:"usage"`
 }
 
 // MCP reports whether the session's calls came from another agent.
@@ -181,7 +182,7 @@ type Turn struct {
 
 // describe reads a session's conversation.
 func (x *Index) describe(e *entry) (Row, []Turn) {
-	row := Row{ID: e.id, Started: e.activity.First, Updated: e.updated.UTC(), Outcome: Unknown, Calls: e.activity.Calls, Usage: e.usage}
+	row := Row{ID: e.id, Started: e.activity.First, Updated: e.updated.UTC(), Outcome: Unknown, Calls: e.activity.Calls, OwnCalls: e.activity.OwnCalls, Usage: e.usage}
 	// A turn may start or end during the read, so look on both sides of it.
 	running := isRunning(x.store, e.id)
 	saved, signed, err := session.Turns(x.store, e.id)

@@ -68,6 +68,9 @@ func (s *Summary) Markdown() string {
 					write(" %s", part)
 				}
 			}
+			if item.Call != "" {
+				write(" in %s", span(item.Call))
+			}
 			write("\n")
 		}
 		for _, sentence := range section.LeftOut {
@@ -87,7 +90,7 @@ func (t Turn) Ending() string {
 
 // words returns marex's own words as they are. Some are read from a record, so anything but plain prose is treated as a tool's text.
 func words(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789 ,:'-") != "" {
+	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789 ,:'-()") != "" {
 		return span(text)
 	}
 	return text

@@ -20,9 +20,9 @@ type Section struct {
 	LeftOut []string
 }
 
-// Item is a line of a section. Label and Note are marex's words. Text and Detail may be a model's or a tool's.
+// Item is a line of a section. Label and Note are marex's words. Text, Detail and Call may be a model's or a tool's.
 type Item struct {
-	Label, Text, Note, Detail string
+	Label, Text, Note, Detail, Call string
 	// Alarming marks what was refused, destroyed or overwritten.
 	Alarming bool
 }
@@ -50,11 +50,7 @@ func (s *Summary) Sections(limit int) []Section {
 		files.LeftOut = append(files.LeftOut, Plural(int64(s.UnlistedChanges), "more change is", "more changes are")+" counted in the audit log, but not named.")
 	}
 	denials := section("Denials", s.Denials, limit, func(d Denial) Item {
-		item := Item{Label: d.Access, Text: d.Target, Note: d.Reason + ", in", Detail: d.Call.String(), Alarming: true}
-		if d.Detail != "" {
-			item.Text += " (" + d.Detail + ")"
-		}
-		return item
+		return Item{Label: d.Access, Text: d.Target, Note: "(" + d.Reason + ")", Detail: d.Detail, Call: d.Call.String(), Alarming: true}
 	})
 	if s.UnlistedDenials > 0 {
 		denials.LeftOut = append(denials.LeftOut, Plural(int64(s.UnlistedDenials), "more denial is", "more denials are")+" counted in the audit log, but not named.")
@@ -79,7 +75,7 @@ func (s *Summary) Sections(limit int) []Section {
 func (c Call) String() string { return c.Tool + " " + c.Subject }
 
 func (a Approval) item() Item {
-	item := Item{Label: string(a.Ending), Text: a.Subject, Note: string(a.Kind), Detail: a.Call.String()}
+	item := Item{Label: string(a.Ending), Text: a.Subject, Call: a.Call.String()}
 	switch a.Ending {
 	case approvals.AllowedOnce, approvals.AllowedAlways:
 		item.Label = "allowed " + item.Label
@@ -93,11 +89,11 @@ func (a Approval) item() Item {
 	item.Alarming = !approvals.Verdict{Ending: a.Ending}.Allowed()
 	switch {
 	case a.Kind == approvals.KindTool:
-		item.Text, item.Note, item.Detail = item.Detail, "", ""
+		item.Text, item.Call = item.Call, ""
 	case a.Write:
-		item.Note += ", to write, in"
+		item.Note = "(" + string(a.Kind) + ", to write)"
 	default:
-		item.Note += ", in"
+		item.Note = "(" + string(a.Kind) + ")"
 	}
 	return item
 }

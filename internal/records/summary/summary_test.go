@@ -136,7 +136,7 @@ func TestOneNoisyCallBuriesNoOther(t *testing.T) {
 	report := r.summarize("").Markdown()
 	for _, want := range []string{
 		"- deleted `important.txt`\n- created `a1`\n", "- created, then deleted `a0`\n", "51 more entries are not shown", "400 more changes are counted",
-		"- read `/key` a hidden name, in `Bash ./x`\n", "2 calls, 2 refused or with denials",
+		"- read `/key` (a hidden name) in `Bash ./x`\n", "2 calls, 2 refused or with denials",
 	} {
 		if !strings.Contains(report, want) {
 			t.Errorf("no %q in\n%s", want, report)

@@ -31,9 +31,9 @@ const (
 	Allowed Name = "allowed"
 	// Supervised hands files, sockets and other processes to the supervisor.
 	Supervised Name = "supervised"
-	// SupervisedSignals hands over every way to send a signal as well, for
-	// kernels whose Landlock cannot scope signals.
-	SupervisedSignals Name = "supervised-signals"
+	// WithSignals and WithIPC, added to Supervised in this order, hand over what no other layer
+	// decides: signals where Landlock cannot scope them, and System V IPC where it has no namespace.
+	WithSignals, WithIPC Name = "-signals", "-ipc"
 	// Unsupervised only refuses.
 	Unsupervised Name = "unsupervised"
 )

@@ -25,8 +25,7 @@ type Supervisor struct {
 	Listener *notify.Listener
 	Files    *files.Server
 	Sockets  *sockets.Router
-	// IPC is nil in an IPC namespace, where every object is the jail's own.
-	IPC *IPCObjects
+	IPC      *IPCObjects
 }
 
 // Serve returns what was refused, once the command's last process has ended.

@@ -10,6 +10,7 @@ import (
 
 // IPCObjects holds the System V objects that a jail has made. Without an IPC
 // namespace the host's are within reach too, and the jail gets only its own.
+// With a namespace the filter leaves these system calls to the kernel.
 type IPCObjects struct {
 	mutex sync.Mutex
 	// own maps each object to whether it still has to be removed.
@@ -38,9 +39,6 @@ func objectOf(r *notify.Request, id int) ipcObject {
 
 // ipcGet serves shmget, semget and msgget.
 func ipcGet(s *Supervisor, r *notify.Request) error {
-	if s.IPC == nil {
-		return r.Continue()
-	}
 	s.IPC.mutex.Lock()
 	defer s.IPC.mutex.Unlock()
 	flagsAt := 2
@@ -74,9 +72,6 @@ func ipcGet(s *Supervisor, r *notify.Request) error {
 
 // ipcUse serves the system calls that take an object's id first.
 func ipcUse(s *Supervisor, r *notify.Request) error {
-	if s.IPC == nil {
-		return r.Continue()
-	}
 	s.IPC.mutex.Lock()
 	defer s.IPC.mutex.Unlock()
 	command := unix.IPC_STAT // for those that take none

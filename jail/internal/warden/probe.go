@@ -69,17 +69,28 @@ func (h *host) probe() (err error) {
 		h.openFiles.Cur = min(h.openFiles.Cur, 65536)
 	}
 
-	name := filter.Unsupervised
 	if h.unsupervised = whyUnsupervised(); h.unsupervised == "" {
-		name, h.filterFlags = filter.Supervised, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
-		if h.abi < abiScopes {
-			name = filter.SupervisedSignals
-		}
+		h.filterFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
 		if flags := h.filterFlags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV; knowsFlags(flags) {
 			h.filterFlags = flags
 		}
 	}
 	h.receiveEnds = kernelIsAtLeast(6, 12)
+	return nil
+}
+
+// loadFilter picks the commands' seccomp program.
+func (h *host) loadFilter(namespaces bool) (err error) {
+	name := filter.Supervised
+	if h.abi < abiScopes {
+		name += filter.WithSignals
+	}
+	if !namespaces {
+		name += filter.WithIPC
+	}
+	if h.unsupervised != "" {
+		name = filter.Unsupervised
+	}
 	h.pass = rand.Uint64() // from the runtime's ChaCha8 generator, which the kernel seeds
 	h.filter, err = filter.Load(name, h.pass)
 	return err

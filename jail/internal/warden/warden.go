@@ -48,7 +48,7 @@ type warden struct {
 	conn  *wire.Conn
 	setup *wire.Setup
 	host  host
-	// What the supervisors of all commands share. ipc is nil in namespaces mode.
+	// What the supervisors of all commands share.
 	fs      *files.FS
 	sockets *sockets.Table
 	ipc     *supervisor.IPCObjects
@@ -133,7 +133,7 @@ func (w *warden) prepare() error {
 	case w.host.unsupervised != "":
 		return errors.New("without namespaces the jail needs its supervisor, but " + w.host.unsupervised)
 	}
-	if err := w.host.check(w.setup.Tag); err != nil {
+	if err := errors.Join(w.host.check(w.setup.Tag), w.host.loadFilter(w.setup.Namespaces)); err != nil {
 		return err
 	}
 	marks, err := unix.Open(w.setup.Marks, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -142,9 +142,7 @@ func (w *warden) prepare() error {
 	}
 	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty, Marks: marks}
 	w.sockets = sockets.NewTable(w.setup.Tag, w.setup.Namespaces)
-	if !w.setup.Namespaces {
-		w.ipc = supervisor.NewIPCObjects()
-	}
+	w.ipc = supervisor.NewIPCObjects()
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
 		root, err := unix.Open("/", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -235,9 +233,7 @@ func (w *warden) shutDown() {
 	w.launching.Unlock()
 	w.running.Wait()
 	w.fs.Close()
-	if w.ipc != nil {
-		w.ipc.RemoveAll()
-	}
+	w.ipc.RemoveAll()
 	nolink.RemoveTree(w.setup.Temp)
 	if w.setup.Scratch != "" {
 		nolink.RemoveTree(w.setup.Scratch)

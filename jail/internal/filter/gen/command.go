@@ -89,7 +89,7 @@ var supervised = []rule{
 	on("setsockopt", forbidden, is(1, unix.SOL_IPV6), is(2, unix.MCAST_JOIN_GROUP)),
 	on("setsockopt", forbidden, is(1, unix.SOL_IPV6), is(2, unix.MCAST_JOIN_SOURCE_GROUP)),
 
-	on("kill setpriority ioprio_set "+systemV, notify),
+	on("kill setpriority ioprio_set", notify),
 	on("prlimit64 sched_setaffinity sched_setparam sched_setscheduler sched_setattr", notify, isNot(0, 0)),
 	// RLIMIT_LOCKS carries the tag that tells whose process this is.
 	on("prlimit64", notify, is(1, unix.RLIMIT_LOCKS)),
@@ -113,6 +113,9 @@ var signals = []rule{
 	on("ioctl", forbidden, is(1, fioSetOwn)),
 	on("ioctl", forbidden, is(1, unix.SIOCSPGRP)),
 }
+
+// ipc keeps a command from the host's System V objects, where no IPC namespace does.
+var ipc = []rule{on(systemV, notify)}
 
 // unsupervised leaves the rest to namespaces and Landlock. Some socket
 // families, such as vsock, ignore network namespaces.

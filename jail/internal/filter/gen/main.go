@@ -32,7 +32,9 @@ func main() {
 	}{
 		{filter.Allowed, absent, allowed},
 		{filter.Supervised, seccomp.ActAllow, slices.Concat(refused, supervised)},
-		{filter.SupervisedSignals, seccomp.ActAllow, slices.Concat(refused, supervised, signals)},
+		{filter.Supervised + filter.WithSignals, seccomp.ActAllow, slices.Concat(refused, supervised, signals)},
+		{filter.Supervised + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, supervised, ipc)},
+		{filter.Supervised + filter.WithSignals + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, supervised, signals, ipc)},
 		{filter.Unsupervised, seccomp.ActAllow, slices.Concat(refused, unsupervised())},
 	}
 	for _, p := range programs {

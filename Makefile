@@ -9,7 +9,7 @@ COMMIT ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev
 GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Later releases of nfpm need a newer Go than go.mod asks for.
 NFPM_VERSION := v2.46.3
-# Where make test-projects keeps its programs. Every user must be able to read it, which rules out a home folder.
+# Where make test-projects and test-live keep their programs. Every user must be able to read it, which rules out a home folder.
 TEST_PROGRAMS ?= /var/tmp/marex-test-programs-$(shell id -u)
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 
@@ -17,7 +17,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-kernels test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-live test-kernels test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -60,6 +60,11 @@ test-endurance:
 test-projects:
 	scripts/projects/install "$(TEST_PROGRAMS)"
 	CGO_ENABLED=0 $(GO) test -count=1 -timeout 20m ./internal/testkit/e2e/projects -programs "$(abspath $(TEST_PROGRAMS))"
+
+# Has a real model drive marex, through llama.cpp and LiteLLM on loopback. Needs Debian's python3-venv and micromamba.
+test-live:
+	scripts/live/install "$(TEST_PROGRAMS)"
+	CGO_ENABLED=0 $(GO) test -count=1 -v -timeout 10m ./internal/testkit/e2e/live -programs "$(abspath $(TEST_PROGRAMS))"
 
 # Installs the last commit, from a clone and from the .deb. Needs git and dpkg-deb.
 test-install:

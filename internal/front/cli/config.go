@@ -66,7 +66,7 @@ func describeKey(cfg *config.Config) string {
 	switch {
 	case err != nil:
 		return "unusable: " + err.Error()
-	case key.Secret != "":
+	case key.Source != "":
 		return "set, not shown (from " + key.Source + ")"
 	}
 	return ""
@@ -142,7 +142,7 @@ func (c *configSetCmd) Run(g *globals) error {
 		}
 		if name == config.BaseURL && !c.KeepKey && draft.KeyIsForAnother(value) {
 			return withHint(fmt.Errorf("the saved key is for %s, and would be sent to the new server", draft.Saved.BaseURL),
-				"first unset apiKey and apiKeyEnv, or add --keep-key")
+				"first unset whichever you have of "+strings.Join(config.ServerBound, ", ")+", or add --keep-key")
 		}
 		return nil
 	})

@@ -68,6 +68,10 @@ func (w *world) jail() *jail.Jail {
 func (w *world) restart() {
 	if w.opened != nil {
 		w.must(w.opened.Close())
+		// The race detector's reports go to the warden's standard error, which shows only in the error of a later request.
+		if _, _, err := w.opened.Terminal(); err != nil && strings.Contains(err.Error(), "DATA RACE") {
+			w.Error(err)
+		}
 		w.opened = nil
 	}
 }

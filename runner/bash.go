@@ -121,7 +121,7 @@ func startBash(x *Execution, script string, timeout time.Duration, printed *comm
 	if err != nil {
 		return nil, fmt.Errorf("start bash: %w", err)
 	}
-	stopPump := pump(x.runner.RedactStream(printed), pipe)
+	stopPump := pump(x.runner.keyring().filter(printed), pipe)
 	return func() Output {
 		ended, err := x.wait(process)
 		x.asker.timeout.stop()

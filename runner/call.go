@@ -15,7 +15,7 @@ type Call struct {
 	Name string
 	// Args is a JSON object that fits the tool's schema.
 	Args json.RawMessage
-	// Origin is recorded, and earns no trust: every call takes the same path.
+	// Origin is recorded. Every call takes the same path, but the user is not asked about their own command unless it is dangerous.
 	Origin Origin
 	// Conversation names the agent that makes the call, where several share a runner.
 	// Each has its own record of the files that it has read.

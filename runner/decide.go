@@ -86,8 +86,17 @@ func authorize(inv *invocation) (v verdict, err error) {
 
 	v.by = ByLevel
 	decision := risk.Decide(action.Rating, inv.level, r.options.DangerousCommands)
-	if action.byUser {
+	// The user is not asked whether to run what they have just typed.
+	typed := tool == toolBash && inv.call.Origin == FromUser && decision == risk.Prompt && action.Rating.Level < risk.Dangerous
+	if action.byUser || typed {
 		v.by, decision = ByUser, risk.Allow
+	}
+	toolRequest, err := checkCommand(inv)
+	if err != nil {
+		return v, err
+	}
+	if toolRequest.EachTime {
+		decision = min(decision, risk.Prompt)
 	}
 	paths := slices.Clone(action.needs.paths)
 	switch {
@@ -111,7 +120,7 @@ func authorize(inv *invocation) (v verdict, err error) {
 		return v, err
 	}
 	if decision == risk.Prompt {
-		requests = append(requests, approvals.Request{Kind: approvals.KindTool, Grant: approvals.OfferTool(tool, action.Rating.Level)})
+		requests = append(requests, toolRequest)
 	}
 	v.policy = buildPolicy(inv, paths, v.tightest)
 	if len(requests) == 0 || action.byUser {
@@ -130,4 +139,20 @@ func authorize(inv *invocation) (v verdict, err error) {
 	}
 	v.policy = buildPolicy(inv, paths, v.tightest)
 	return v, cmp.Or(err, preToolUse(r.Level(), tool, action))
+}
+
+// checkCommand holds a shell command against commandDeny, and returns the request to raise if the call must prompt.
+func checkCommand(inv *invocation) (approvals.Request, error) {
+	request := approvals.Request{Kind: approvals.KindTool, Grant: approvals.OfferTool(inv.call.Name, inv.action.Rating.Level)}
+	if !inv.action.needs.shell {
+		return request, nil
+	}
+	switch decision, entry := inv.grants().Standing().Denies(inv.action.Subject); {
+	case decision == risk.Block:
+		return request, refuse(ByRule, "Refused: commandDeny blocks `%s`, and no approval changes that. Do not try to reach the same end another way", entry)
+	case decision == risk.Prompt && inv.call.Origin != FromUser:
+		request.Grant, request.EachTime = nil, true
+		request.Warnings = []string{fmt.Sprintf("marex cannot tell from the text whether this runs something that commandDeny blocks, such as `%s`.", entry)}
+	}
+	return request, nil
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"marex/approvals"
 	"marex/jail"
 	"marex/jail/shellquote"
 	"marex/risk"
@@ -22,10 +21,7 @@ type Command struct {
 	Args []string
 	// ReadOnly keeps the workspace, and the folders in externalDirAllow, from being changed.
 	ReadOnly bool
-	// Read and Write list paths to open, relative to the workspace. They also open hidden and protected files.
-	Read, Write []string
-	// Hosts adds to networkAllow, and Env to envAllow.
-	Hosts, Env []string
+	Allowed
 	// Publish lists ports of the jail to show on the host's loopback.
 	Publish []uint16
 	// Stdin, Stdout and Stderr are handed over as they are; nil means /dev/null.
@@ -54,9 +50,11 @@ type execArgs struct {
 // Exec runs a command as a turn of its own and waits for it. The error, if
 // it could not start, wraps [ErrNotFound], [ErrNotExecutable] or another cause.
 func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
+	script := shellquote.Join(command.Args...)
 	action := Action{
-		Rating: risk.Command(shellquote.Join(command.Args...)), // first, since all else waits for a jail that is opening
-		byUser: true, commandLine: true,
+		Subject: script,
+		Rating:  risk.Command(script), // first, since all else waits for a jail that is opening
+		byUser:  true, commandLine: true,
 		Run: func(x *Execution) (output Output) {
 			output.ended, output.Err = command.run(x)
 			output.explain = func(state State) []string {
@@ -67,32 +65,14 @@ func (r *Runner) Exec(ctx context.Context, command Command) (Exit, error) {
 		},
 	}
 	action.needs, action.invalid = command.needs(r)
+	action.needs.shell, action.needs.network, action.needs.readOnly = true, true, command.ReadOnly
+	if len(command.Args) == 0 {
+		action.invalid = errors.New("there is no command to run")
+	}
 	r.BeginTurn("run-" + newID())
 	args, _ := json.Marshal(execArgs{command.Args}) // strings, which cannot fail
 	done := r.invoke(ctx, Call{Name: toolExec, Args: args, Origin: FromUser}, action, nil)
 	return redactValue(r.keyring(), Exit{Status: done.ended.Status, Notes: done.notes, Changes: changesOf(done.ended)}), done.Err
-}
-
-// needs reads the user's flags, which stand for the answers to any prompts.
-func (c Command) needs(r *Runner) (needs, error) {
-	asked := needs{shell: true, network: true, readOnly: c.ReadOnly, env: c.Env}
-	if len(c.Args) == 0 {
-		return asked, errors.New("there is no command to run")
-	}
-	if err := r.addPaths(&asked, c.Read, c.Write); err != nil {
-		return asked, err
-	}
-	for _, text := range c.Hosts {
-		host, err := approvals.ParseHost(text)
-		if err != nil {
-			return asked, err
-		}
-		if err := r.options.Grants.CheckHost(host); err != nil {
-			return asked, refuse(ByAdministrator, "%w", err)
-		}
-		asked.hosts = append(asked.hosts, host)
-	}
-	return asked, nil
 }
 
 func (c Command) run(x *Execution) (jail.Result, error) {

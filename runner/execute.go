@@ -49,6 +49,9 @@ func (x *Execution) Call() Call { return x.call }
 // command returns a jailed command under the call's policy.
 func (x *Execution) command(args ...string) jail.Command {
 	command := jail.Command{Args: args, Policy: x.verdict.policy.forJail(), Irreversible: x.allowIrreversible}
+	if x.action.needs.shell {
+		command.Dir = x.runner.dir
+	}
 	if x.proxy != nil {
 		command.Proxy = x.proxy.Serve
 	}
@@ -139,7 +142,7 @@ func (x *Execution) stop() (contacts []Contact) {
 
 func (x *Execution) explainer() notes.Explainer {
 	return notes.Explainer{
-		Jail: x.jail, Policy: x.verdict.policy.forJail(), Grants: x.grants(), Workspace: x.runner.workspace, Home: x.runner.home,
+		Jail: x.jail, Policy: x.verdict.policy.forJail(), Grants: x.grants(), Workspace: x.runner.workspace, Dir: x.runner.dir, Home: x.runner.home,
 		CommandLine: x.action.commandLine, Network: x.verdict.policy.Egress, HostRefused: x.egress.refusedAny(), Tightest: x.verdict.tightest,
 	}
 }

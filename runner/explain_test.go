@@ -77,11 +77,11 @@ func TestExec(t *testing.T) {
 			flag   string
 			open   Command
 		}{
-			{"cat " + note, Command{}, "--allow-read " + note, Command{Read: []string{note}}},
-			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Read: []string{".env"}}},
-			{"echo x >> " + note, Command{Read: []string{note}}, "--allow-write " + note, Command{Write: []string{note}}},
+			{"cat " + note, Command{}, "--allow-read " + note, Command{Allowed: Allowed{Read: []string{note}}}},
+			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Allowed: Allowed{Read: []string{".env"}}}},
+			{"echo x >> " + note, Command{Allowed: Allowed{Read: []string{note}}}, "--allow-write " + note, Command{Allowed: Allowed{Write: []string{note}}}},
 			{"echo x >> a.txt", Command{ReadOnly: true}, "--read-only", Command{}},
-			{"printenv COLOUR", Command{Env: []string{"KEY"}}, "keys never enter", Command{Env: []string{"COLOUR"}}},
+			{"printenv COLOUR", Command{Allowed: Allowed{Env: []string{"KEY"}}}, "keys never enter", Command{Allowed: Allowed{Env: []string{"COLOUR"}}}},
 		} {
 			test.shut.Args, test.open.Args = []string{"sh", "-c", test.script}, []string{"sh", "-c", test.script}
 			if exit, err := r.Exec(t.Context(), test.shut); err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, "\n"), test.flag) {

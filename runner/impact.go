@@ -59,7 +59,7 @@ func (r *Runner) impact(ctx context.Context, assessment risk.Assessment) []strin
 func (r *Runner) targetPatterns(targets []string) (patterns []string) {
 	for _, target := range targets {
 		if target = r.expandHome(target); !filepath.IsAbs(target) {
-			target = r.workspace + "/" + target
+			target = r.dir + "/" + target
 		}
 		switch target = filepath.Clean(target); {
 		case approvals.Within(target, r.workspace):

@@ -23,6 +23,7 @@ func (r *Runner) Call(ctx context.Context, call Call, live func(chunk string)) R
 	}
 	action := r.decode(call)
 	action.heldKey = !bytes.Equal(call.Args, given)
+	r.addAllowed(&action.needs)
 	return r.result(call, r.invoke(ctx, call, action, live))
 }
 

@@ -370,7 +370,7 @@ func TestAdministratorsBounds(t *testing.T) {
 	server := newSite(t, "served")
 	r.call(toolWebFetch, args{"url": server.url}).is(Refused, "administrator")
 	r.wantAsked(approvals.KindTool)
-	for _, command := range []Command{{Read: []string{r.out}}, {Hosts: []string{server.address}}} {
+	for _, command := range []Command{{Allowed: Allowed{Read: []string{r.out}}}, {Allowed: Allowed{Hosts: []string{server.address}}}} {
 		command.Args = []string{"true"}
 		if _, err := r.Exec(t.Context(), command); !errors.Is(err, approvals.ErrBounds) {
 			t.Errorf("%+v: %v", command, err)

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"marex/approvals"
 	"marex/jail"
@@ -25,13 +24,25 @@ type access struct {
 func checkPaths(inv *invocation, open *jail.Jail, paths []access) (requests []approvals.Request, err error) {
 	for i := range paths {
 		path := &paths[i]
-		if err := checkPath(inv, open, path); err != nil {
+		searcher := ""
+		if inv.action.needs.workspaceOnly {
+			searcher = inv.call.Name
+		}
+		if err := inv.runner.checkPath(open, path, searcher); err != nil {
 			return nil, err
 		}
 		request := approvals.Request{Path: path.given, Target: path.target, Write: path.write}
 		switch {
+		case slices.ContainsFunc(inv.action.needs.approved, func(approved access) bool { return approved.covers(*path) }):
+			continue
 		case path.reveal:
-			request.Kind = approvals.KindProtected
+			request.Kind, request.EachTime = approvals.KindProtected, true
+			// A grant is only for a file whose values can be redacted.
+			if grant := inv.grants().OfferReveal(path.target); grant != nil && !path.write {
+				if _, err := readSettings(path.target); err == nil {
+					request.Grant, request.EachTime = grant, false
+				}
+			}
 		case path.outside:
 			request.Kind = approvals.KindOutside
 			request.Grant = inv.grants().OfferFolder(approvals.Folder{Path: folderOf(path.target), Write: path.write})
@@ -43,17 +54,18 @@ func checkPaths(inv *invocation, open *jail.Jail, paths []access) (requests []ap
 	return requests, nil
 }
 
-func checkPath(inv *invocation, open *jail.Jail, path *access) error {
-	workspace, status := inv.runner.workspace, open.Status()
+// checkPath refuses a path that no approval opens. searcher names the tool, if it stays within the workspace.
+func (r *Runner) checkPath(open *jail.Jail, path *access, searcher string) error {
+	workspace, status := r.workspace, open.Status()
 	records := filepath.Join(workspace, ".marex")
 	sealed := refuse(ByRule, "Refused: %s belongs to marex's own records and settings, which no approval opens", path.given)
-	if approvals.Within(path.target, records) || approvals.Within(filepath.Join(workspace, path.given), records) {
+	if approvals.Within(path.target, records) || approvals.Within(filepath.Join(r.dir, path.given), records) {
 		return sealed
 	}
 	inWorkspace := approvals.Within(path.target, workspace)
-	if !inWorkspace && inv.action.needs.workspaceOnly {
+	if !inWorkspace && searcher != "" {
 		return refuse(ByRule, "Refused: %s leads outside the workspace, where %s never searches. "+
-			"Use ListDir or Read, or Bash with read_paths", path.given, inv.call.Name)
+			"Use ListDir or Read, or Bash with read_paths", path.given, searcher)
 	}
 	// The jail's own home and temp folders need no approval. A path in /tmp does, since it names the host's.
 	private := approvals.Within(path.target, status.Home) || status.Temp != "/tmp" && approvals.Within(path.target, status.Temp)
@@ -74,7 +86,7 @@ func checkPath(inv *invocation, open *jail.Jail, path *access) error {
 			return refuse(ByRule, "Refused: the jail cannot open %s, even with approval (rule: %s)", path.given, denial.Rule)
 		}
 	}
-	if path.outside && inv.grants().CheckPath(path.target) != nil {
+	if path.outside && r.options.Grants.CheckPath(path.target) != nil {
 		return refuse(ByAdministrator, "Refused: %s cannot be opened: %w", path.given, approvals.ErrBounds)
 	}
 	return nil
@@ -91,7 +103,7 @@ func folderOf(path string) string {
 // buildPolicy turns a call's rating, its needs and the user's grants into what the kernel enforces.
 func buildPolicy(inv *invocation, paths []access, tightest bool) Policy {
 	needs := inv.action.needs
-	standing := sync.OnceValue(inv.grants().Standing) // most file tools never load it
+	standing := inv.grants().Standing()
 	// A call that is rated as only reading gets no writes and no network, whatever it really does.
 	unrestricted := inv.action.Rating.Level > risk.Low || inv.action.byUser
 	mayWrite := unrestricted && !needs.readOnly
@@ -107,13 +119,20 @@ func buildPolicy(inv *invocation, paths []access, tightest bool) Policy {
 	if needs.shell {
 		policy.Env = allowedEnv(inv)
 	}
+	// Every call loads the values to redact: an earlier command may have copied one into any file.
+	revealed := inv.revealed(standing)
 	if needs.shell && !tightest {
-		for _, folder := range standing().Folders {
+		policy.RevealRead, paths = revealed, slices.Clip(paths)
+		for _, path := range needs.approved {
+			path.write = path.write && mayWrite
+			paths = append(paths, path)
+		}
+		for _, folder := range standing.Folders {
 			add(&policy.Read, &policy.Write, folder.Path, folder.Write && mayWrite)
 		}
 	}
 	if needs.shell && policy.Egress {
-		for _, host := range slices.Concat(standing().Hosts, needs.hosts) {
+		for _, host := range slices.Concat(standing.Hosts, needs.hosts) {
 			if port, ok := host.LoopbackPort(); ok && !slices.Contains(policy.HostPorts, port) {
 				policy.HostPorts = append(policy.HostPorts, port)
 			}
@@ -124,7 +143,7 @@ func buildPolicy(inv *invocation, paths []access, tightest bool) Policy {
 		case path.outside:
 			// Opening the approved folder rather than the file saves the jail a mount for each file.
 			opened := path.target
-			if folder, ok := standing().Folder(path.target, path.write); ok && (mayWrite || !path.write) {
+			if folder, ok := standing.Folder(path.target, path.write); ok && (mayWrite || !path.write) {
 				opened = folder.Path
 			}
 			add(&policy.Read, &policy.Write, opened, path.write)
@@ -146,7 +165,7 @@ func allowedEnv(inv *invocation) []string {
 	return slices.DeleteFunc(slices.Concat(r.options.EnvAllow, inv.action.needs.env), func(name string) bool {
 		value := r.getenv(name)
 		// A key that is too short to redact is still known by its variable.
-		secret := name == "MAREX_API_KEY" || r.keyring().holds(value) ||
+		secret := name == "MAREX_API_KEY" || r.apiKeys().holds(value) ||
 			strings.HasSuffix(name, "_API_KEY") && slices.Contains(r.options.Keys, value)
 		if secret && inv.action.commandLine {
 			inv.note("%s was left out of the environment: it holds an API key, and keys never enter the jail.", name)

@@ -146,7 +146,7 @@ func TestWhatRunsIsTheObjectThatWasApproved(t *testing.T) {
 	})
 }
 
-func TestProtectedFilesPromptEachTime(t *testing.T) {
+func TestProtectedFilesPromptAfterEachYes(t *testing.T) {
 	testhost.Need(t, "git")
 	inBothModes(t, func(t *testing.T) {
 		r := newRig(t, risk.Auto, func(s *setup) { s.Hide = []string{"*.pem"} })
@@ -156,11 +156,11 @@ func TestProtectedFilesPromptEachTime(t *testing.T) {
 		r.link("alias", ".env")
 		r.bash("git init -q .").is(Done)
 		present := r.read(".env").is(Refused, "no interface").Content
-		if absent := r.read(".env.prod").Content; strings.Replace(absent, ".prod", "", 1) != present {
+		if absent := r.read(".env.prod").Content; strings.ReplaceAll(absent, ".prod", "") != present {
 			t.Errorf("a hidden file that is not there gives %q, and one that is %q", absent, present)
 		}
 
-		r.answer(always)
+		r.answer(yes)
 		r.read(".env").is(Done, "hunter2")
 		r.read("alias").is(Done, "hunter2")
 		r.read("server.pem").is(Done, "certificate")
@@ -170,8 +170,8 @@ func TestProtectedFilesPromptEachTime(t *testing.T) {
 		r.write(".git/hooks/pre-commit", "true\n").is(Done)
 		r.call(toolBash, args{"command": "git config core.pager less", "write_paths": []string{".git/config"}}).is(Done)
 		for _, request := range r.wantAsked(slices.Repeat([]approvals.Kind{approvals.KindProtected}, 8)...) {
-			if request.Grant != nil {
-				t.Errorf("%s offers %s", request.Target, request.Grant)
+			if (request.Grant != nil) == request.Write {
+				t.Errorf("%s offers %v", request.Target, request.Grant)
 			}
 		}
 		r.wantFile(".env", "PASSWORD=hunter3\n")

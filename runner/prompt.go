@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"marex/approvals"
+	"marex/jail/shellquote"
 	"marex/risk"
 	"marex/runner/internal/notes"
 )
@@ -57,7 +59,10 @@ func (a *asker) addDetails(request *approvals.Request) (err error) {
 		}
 	}
 	if request.Kind == approvals.KindTool && rating.Level == risk.Dangerous {
-		request.Warnings = a.runner.impact(a.ctx, rating)
+		request.Warnings = append(request.Warnings, a.runner.impact(a.ctx, rating)...)
+	}
+	if request.Kind == approvals.KindTool && request.Grant != nil && a.action.needs.shell {
+		request.CommandGrant = a.grants().OfferCommand(a.action.Subject)
 	}
 	for _, reason := range rating.Irreversible() {
 		request.Warnings = append(request.Warnings, fmt.Sprintf("Undo cannot take this back: %s.", reason))
@@ -84,8 +89,10 @@ func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	}
 	verdict := approvals.Verdict{Ending: approvals.Unattended}
 	if !a.action.commandLine {
-		shown := redactValue(a.runner.keyring(), request)
-		shown.Grant = request.Grant // it may be saved, so it must stay exact
+		// The user sees exactly what would run. A diff may go to another agent's window, and shows no secret.
+		shown := redactValue(a.runner.apiKeys(), request)
+		shown.Diff = a.runner.keyring().redact(request.Diff)
+		shown.Grant, shown.CommandGrant = request.Grant, request.CommandGrant // they may be saved, so they must stay exact
 		resume := a.timeout.pause()
 		verdict = a.runner.options.Queue.Ask(a.ctx, shown, a.grants())
 		resume()
@@ -99,7 +106,7 @@ func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	}
 	switch {
 	case verdict.Ending == approvals.AllowedAlways:
-		approval.Remembered = request.Grant
+		approval.Remembered = verdict.Remembered
 	case verdict.Allowed() && verdict.Err != nil:
 		a.note("This was allowed only once, because the grant could not be saved: %v. Tell the user.", verdict.Err)
 	}
@@ -167,14 +174,26 @@ func (a *asker) describe(request approvals.Request) (what, remedy string) {
 		}
 		return verb + request.Path + " (outside the workspace)", remedy
 	case approvals.KindProtected:
+		// Not the request's own grant, which would tell whether the file exists.
+		if grant := a.grants().OfferReveal(request.Target); grant != nil && !request.Write {
+			remedy = "The user can approve it in an interactive session, or run: marex permissions add reveal " + shellquote.Join(grant.Entries...)
+		}
 		return verb + request.Path + " (a hidden or protected name)", remedy
 	case approvals.KindHost:
 		return "the connection to " + request.Host, fmt.Sprintf("The user can add %q to networkAllow.", request.Grant.Host)
 	case approvals.KindIrreversible:
 		return "a change to " + request.Target + " that undo could not take back", remedy
 	}
-	if a.action.Rating.Level == risk.Medium {
+	switch {
+	case request.EachTime:
+		remedy = request.Warnings[0] + " Spell the command out."
+	case a.action.Rating.Level == risk.Medium:
 		remedy = "The user can allow such calls with --level auto."
+	}
+	if request.Grant != nil && a.action.needs.shell {
+		if grant := a.grants().OfferCommand(a.action.Subject); grant != nil {
+			remedy += " To allow just this command, they can add to commandAllow: " + strings.Join(grant.Entries, ", ")
+		}
 	}
 	what = fmt.Sprintf("this %s call (%s", a.call.Name, a.action.Rating.Level)
 	if reasons := a.action.Rating.Reasons; len(reasons) > 0 {

@@ -31,14 +31,17 @@ func isStandIn(key string) bool {
 // keyring is an immutable list of secrets, longest first, so that a key that holds another goes whole.
 type keyring []string
 
-func (k keyring) with(key string) keyring {
-	key = strings.TrimSpace(key)
-	if isStandIn(key) || slices.Contains(k, key) {
-		return k
+func (k keyring) with(keys ...string) keyring {
+	grown := slices.Clip(k) // so that the first append copies it
+	for _, key := range keys {
+		if key = strings.TrimSpace(key); !isStandIn(key) && !slices.Contains(grown, key) {
+			grown = append(grown, key)
+		}
 	}
-	k = append(slices.Clone(k), key)
-	slices.SortStableFunc(k, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return k
+	if len(grown) > len(k) {
+		slices.SortStableFunc(grown, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	}
+	return grown
 }
 
 func (k keyring) redact(text string) string {
@@ -53,6 +56,10 @@ func (k keyring) redactCut(text string) string {
 	text = k.redact(text)
 	for _, key := range k {
 		if len(key) <= minPartBytes || !containsAny(text, key[:minPartBytes], key[len(key)-minPartBytes:]) {
+			continue
+		}
+		// Many a harmless URL starts as a secret one does.
+		if strings.Contains(key, "://") && !strings.Contains(text, " [cut") {
 			continue
 		}
 		for size := min(len(key)-1, maxPartBytes); size >= minPartBytes; size-- {

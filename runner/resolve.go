@@ -15,7 +15,7 @@ import (
 const MaxPaths = 64
 
 // resolve returns the real path that a call's path leads to. A relative path
-// starts at the workspace, and "~" is the user's home folder.
+// starts at [Runner.Dir], and "~" is the user's home folder.
 func (r *Runner) resolve(path string) (string, error) {
 	switch {
 	case len(path) >= unix.PathMax:
@@ -23,7 +23,7 @@ func (r *Runner) resolve(path string) (string, error) {
 	case strings.ContainsRune(path, 0):
 		return "", errors.New("a path cannot hold a NUL byte")
 	}
-	target, err := realpath.Resolve(r.workspace, r.expandHome(path), nil)
+	target, err := realpath.Resolve(r.dir, r.expandHome(path), nil)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}

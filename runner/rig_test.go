@@ -78,8 +78,11 @@ func newRig(t testing.TB, level risk.PermissionLevel, changes ...func(*setup)) *
 	for _, change := range changes {
 		change(&s)
 	}
+	if s.Dir != "" {
+		r.put(s.Dir+"/keep", "")
+	}
 	r.store, r.queue = approvals.NewMemoryStore(s.saved), approvals.NewQueue(s.timeout)
-	s.Queue, s.Grants = r.queue, approvals.NewGrants(r.store, approvals.Places{Home: r.home, Own: s.Sealed}, s.bounds)
+	s.Queue, s.Grants = r.queue, approvals.NewGrants(r.store, approvals.Places{Home: r.home, Own: s.Sealed, Workspace: r.work}, s.bounds)
 	var err error
 	if r.Runner, err = New(s.Options); err != nil {
 		t.Fatal(err)

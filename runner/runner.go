@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,8 @@ import (
 type Options struct {
 	// Workspace is the folder that calls work in.
 	Workspace string
+	// Dir is the folder in it where commands and relative paths start; empty means its top.
+	Dir string
 	// Private holds the jail's home and build caches; when empty they last only until Close.
 	Private string
 	// Marks is as in [jail.Config].
@@ -34,7 +37,8 @@ type Options struct {
 	Secrets, Hide []string
 	// Environ is the host's environment; nil means os.Environ().
 	Environ []string
-	// EnvAllow names variables to pass to commands. One that holds any of Keys is left out.
+	// EnvAllow names variables to pass to commands. One that holds any of Keys is left out,
+	// and the value of one that looks secret is redacted from results.
 	EnvAllow []string
 	// RequireNamespaces refuses to run anything in landlock mode.
 	RequireNamespaces bool
@@ -63,6 +67,7 @@ const DefaultUndoQuota = 2 << 30
 type Runner struct {
 	options   Options
 	workspace string
+	dir       string
 	home      string // the user's, not the jail's
 	warm      warmJail
 	jobs      jobTable
@@ -74,8 +79,10 @@ type Runner struct {
 
 	mu    sync.Mutex
 	level risk.PermissionLevel
-	keys  keyring
-	tools []Tool // replaced, never changed in place
+	// keys are kept out of calls and results alike. secrets holds them too, with the values that commands may use.
+	keys, secrets keyring
+	allowed       needs
+	tools         []Tool // replaced, never changed in place
 }
 
 // New returns a runner. It opens the jail only when something needs it.
@@ -84,16 +91,20 @@ func New(options Options) (*Runner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the workspace: %w", err)
 	}
+	dir, err := realFolder(cmp.Or(options.Dir, workspace))
+	if err != nil || !approvals.Within(dir, workspace) {
+		return nil, fmt.Errorf("start in %s: %w", options.Dir, cmp.Or(err, errors.New("it is outside the workspace")))
+	}
 	if options.Environ == nil {
 		options.Environ = os.Environ()
 	}
-	r := &Runner{options: options, workspace: workspace}
+	r := &Runner{options: options, workspace: workspace, dir: dir}
 	r.home, _ = realFolder(r.getenv("HOME")) // without a home, "~" is an ordinary name
 	if options.Queue == nil {
 		r.options.Queue = approvals.NewQueue(0)
 	}
 	if options.Grants == nil {
-		places := approvals.Places{Home: r.home, Own: options.Sealed}
+		places := approvals.Places{Home: r.home, Own: options.Sealed, Workspace: workspace}
 		r.options.Grants = approvals.NewGrants(&approvals.MemoryStore{}, places, approvals.Bounds{})
 	}
 	r.level = r.options.Grants.Bounds().Cap(options.Level)
@@ -101,6 +112,7 @@ func New(options Options) (*Runner, error) {
 	for _, key := range options.Keys {
 		r.AddKey(key)
 	}
+	r.addVariables(options.EnvAllow)
 	r.warm.config = jail.Config{
 		Workspace:         workspace,
 		Private:           options.Private,
@@ -171,17 +183,24 @@ func (r *Runner) SetLevel(level risk.PermissionLevel) error {
 func (r *Runner) AddKey(key string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.keys = r.keys.with(key)
+	r.keys, r.secrets = r.keys.with(key), r.secrets.with(key)
 }
 
 // Redact returns text with every key replaced. If the text is JSON, that includes a key written with escapes.
-func (r *Runner) Redact(text string) string { return r.keyring().redactJSON(text) }
+func (r *Runner) Redact(text string) string { return r.apiKeys().redactJSON(text) }
 
 // RedactStream returns a writer that passes text on to next with every key
 // replaced, wherever the writes are split. Closing it closes next.
-func (r *Runner) RedactStream(next io.WriteCloser) io.WriteCloser { return r.keyring().filter(next) }
+func (r *Runner) RedactStream(next io.WriteCloser) io.WriteCloser { return r.apiKeys().filter(next) }
 
+// keyring returns all that is redacted from results and records.
 func (r *Runner) keyring() keyring {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.secrets
+}
+
+func (r *Runner) apiKeys() keyring {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.keys
@@ -189,6 +208,9 @@ func (r *Runner) keyring() keyring {
 
 // Workspace returns the workspace's real path.
 func (r *Runner) Workspace() string { return r.workspace }
+
+// Dir returns the real path of the folder where commands and relative paths start.
+func (r *Runner) Dir() string { return r.dir }
 
 // WarmUp starts to open the jail, for a call that is about to come. That call reports any failure.
 func (r *Runner) WarmUp() { r.warm.begin() }

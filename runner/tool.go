@@ -89,6 +89,8 @@ type Action struct {
 // needs is what an action asks of the jail. The policy gives no more, and with a low rating less.
 type needs struct {
 	paths []access
+	// approved lists the paths that the user's flags open. A command gets them all, and a file tool those that it names.
+	approved []access
 	// hosts and env are approved for this call by the user's own flags or settings.
 	hosts []approvals.Host
 	env   []string

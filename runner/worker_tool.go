@@ -148,8 +148,8 @@ func (c *fileChange) run(x *Execution) Output {
 	if strings.Contains(c.after, redacted) {
 		previewed, _ := c.preview(x.invocation, x.verdict.policy) // the change itself meets the same error
 		for line := range strings.Lines(previewed.Diff) {
-			if strings.HasPrefix(line, "-") && x.runner.keyring().holds(line) {
-				return Output{Err: fmt.Errorf("%s holds an API key, which you were shown as %s. This would replace the key with that word, "+
+			if strings.HasPrefix(line, "-") && x.runner.keyring().redactCut(line) != line {
+				return Output{Err: fmt.Errorf("%s holds an API key or another secret, which you were shown as %s. This would replace it with that word, "+
 					"so nothing was changed: use Edit on the other lines", c.given, redacted)}
 			}
 		}
@@ -166,6 +166,7 @@ func (c *fileChange) run(x *Execution) Output {
 }
 
 func runWorker(ctx context.Context, x *Execution, job tools.Job) (tools.Output, error) {
+	job.Dir = x.runner.dir
 	job.Policy, job.Irreversible, job.Proxy = x.verdict.policy.forJail(), x.allowIrreversible, x.proxy
 	return x.runner.workers.clientFor(x.jail, x.runner.workspace).Run(ctx, job)
 }

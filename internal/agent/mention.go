@@ -53,7 +53,7 @@ func (a *Agent) locate(mention string) (path string, folder, ok bool) {
 		}
 		full := path
 		if !filepath.IsAbs(path) {
-			full = filepath.Join(a.runner.Workspace(), path)
+			full = filepath.Join(a.runner.Dir(), path)
 		}
 		if info, err := os.Stat(full); err == nil {
 			return path, info.IsDir(), true

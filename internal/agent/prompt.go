@@ -14,7 +14,7 @@ import (
 )
 
 // systemPrompt is short, so that small local models cope. What is particular to a tool is in its description.
-const systemPrompt = `You are marex, a coding agent in the user's terminal, on Linux. The workspace is %s, where commands start.
+const systemPrompt = `You are marex, a coding agent in the user's terminal, on Linux. The workspace is %s. Commands and relative paths start in %s.
 
 Do the task with the tools. Look before you change: find the code, read it, make the smallest change that fits its style, then run the tests. Make independent calls in one reply. Do not commit, push or delete more than was asked. When you are done, say briefly what you changed and what you checked, and be plain about what failed.
 
@@ -35,7 +35,8 @@ type guidance struct {
 
 // readGuidance reads AGENTS.md through the runner, if it is there and has changed.
 func (t *turn) readGuidance(ctx context.Context) {
-	info, err := os.Stat(filepath.Join(t.runner.Workspace(), guidanceFile))
+	path := filepath.Join(t.runner.Workspace(), guidanceFile)
+	info, err := os.Stat(path)
 	if err != nil || info.Mode().IsRegular() && info.Size() == 0 {
 		t.guidance = guidance{}
 		return
@@ -43,7 +44,7 @@ func (t *turn) readGuidance(ctx context.Context) {
 	if info.Size() == t.guidance.size && info.ModTime().Equal(t.guidance.modified) {
 		return
 	}
-	call := ownCall("Read", "file_path", guidanceFile)
+	call := ownCall("Read", "file_path", path)
 	result := t.runner.Call(ctx, runner.Call{ID: call.ID, Name: call.Name, Args: call.Args, Origin: runner.FromMarex}, nil)
 	if ctx.Err() != nil {
 		return
@@ -76,7 +77,7 @@ func unnumbered(listing string) (text, remarks string) {
 
 // preamble returns the part of a request that stays the same, and so can be cached.
 func (a *Agent) preamble() model.Request {
-	request := model.Request{System: fmt.Sprintf(systemPrompt, a.runner.Workspace())}
+	request := model.Request{System: fmt.Sprintf(systemPrompt, a.runner.Workspace(), a.runner.Dir())}
 	if a.runner.Level() == risk.Review {
 		request.System += reviewNote
 	}

@@ -51,6 +51,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 	}
 	h.Runner, err = runner.New(runner.Options{
 		Workspace:         records.Workspace(),
+		Dir:               cfg.Sources.Dir,
 		Private:           records.PrivatePath(),
 		Marks:             records.MarksPath(),
 		Journal:           records.UndoPath(),

@@ -26,6 +26,8 @@ type Sources struct {
 	Getenv func(name string) string
 	// Workspace is the absolute path of the folder whose .env may hold a key.
 	Workspace string
+	// Dir is the folder in it where commands start, or "" for its top.
+	Dir string
 	// Level is the value of --level, or "".
 	Level risk.PermissionLevel
 	// Model and Effort are the values of --model and --effort, or "".

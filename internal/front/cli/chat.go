@@ -23,6 +23,8 @@ type chatCmd struct {
 	MaxCost  *float64 `placeholder:"N" help:"With -p, end the turn once it has cost this much. The model needs a price."`
 	Continue bool     `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
 	Resume   *string  `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
+
+	Allow allowFlags `embed:""`
 }
 
 func (c *chatCmd) Help() string {
@@ -31,6 +33,7 @@ func (c *chatCmd) Help() string {
 Examples:
   marex --continue
   marex -p "fix the failing test" --level auto --max-cost 2
+  marex -p "add a parser for YAML" --level auto --allow-host proxy.golang.org
   git diff | marex -p - --level review --json`
 }
 
@@ -50,7 +53,10 @@ func (c *chatCmd) Validate() error {
 	if err := new(config.Settings).Set(config.Effort, c.Effort); err != nil {
 		return fmt.Errorf("--%w", err)
 	}
-	return nil
+	if c.Allow.given() && c.Prompt == nil {
+		return errors.New("the --allow flags need -p or run: the terminal UI asks instead")
+	}
+	return c.Allow.check()
 }
 
 func (c *chatCmd) Run(ctx context.Context, g *globals) error {
@@ -95,7 +101,7 @@ func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
 			notify(err.Error())
 		}
 	}()
-	notify(notices...)
+	notify(append(notices, g.repositoryNotices(session.Host)...)...)
 	if _, err := session.Endpoint(); err != nil {
 		return err
 	}
@@ -106,6 +112,9 @@ func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
 	}
 	// Without a jail no call could run, so the prompt is not worth sending.
 	if _, err := session.Runner.Status(); err != nil {
+		return err
+	}
+	if err := session.Runner.Allow(c.Allow.allowed()); err != nil {
 		return err
 	}
 	return exitStatus(headless.Run(ctx, session, text, headless.Options{JSON: c.JSON, Stdout: os.Stdout, Stderr: os.Stderr}))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"marex/approvals"
 	"marex/internal/config"
 	"marex/internal/plain"
 	"marex/risk"
@@ -40,23 +42,32 @@ type explanation struct {
 	// Reasons has a line of text for each of Findings.
 	Reasons  []string      `json:"reasons"`
 	Findings []risk.Reason `json:"findings"`
+	// DecidedBy names the list that has overruled the permission level, if one has.
+	DecidedBy approvals.Key `json:"decidedBy,omitempty"`
+}
+
+// explainer holds the settings and grants that decide.
+type explainer struct {
+	*config.Config
+	standing approvals.Standing
 }
 
 func (c *explainCmd) Run(g *globals) error {
-	cfg, err := g.config()
+	settings, grants, err := g.grants()
 	if err != nil {
 		return err
 	}
+	cfg := explainer{settings, grants[0].Standing()}
 	if c.Command == nil {
 		return explainLines(os.Stdin, cfg)
 	}
 	assessment := risk.Command(*c.Command)
-	e := explain(assessment, cfg)
+	e := cfg.explain(*c.Command, assessment)
 	if c.JSON {
 		return printExplanation(e)
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "level:    %s\ndecision: %s (permission level %s)\n", e.Level, e.Decision, cfg.PermissionLevel)
+	fmt.Fprintf(&text, "level:    %s\ndecision: %s (%s)\n", e.Level, e.Decision, cmp.Or(string(e.DecidedBy), "permission level "+string(cfg.PermissionLevel)))
 	for _, reason := range e.Findings {
 		fmt.Fprintf(&text, "\n  %-10s %s\n", reason.Level, plain.Line(reason.String()))
 		if len(reason.Targets) > 0 {
@@ -73,8 +84,14 @@ func (c *explainCmd) Run(g *globals) error {
 	return err
 }
 
-func explain(a risk.Assessment, cfg *config.Config) explanation {
+func (cfg explainer) explain(command string, a risk.Assessment) explanation {
 	e := explanation{Level: a.Level, Decision: risk.Decide(a, cfg.PermissionLevel, cfg.DangerousCommands), Findings: a.Reasons}
+	switch denied, _ := cfg.standing.Denies(command); {
+	case denied != risk.Allow && e.Decision != risk.Block:
+		e.Decision, e.DecidedBy = denied, approvals.CommandDeny
+	case e.Decision == risk.Prompt && cfg.standing.Allows(command):
+		e.Decision, e.DecidedBy = risk.Allow, approvals.CommandAllow
+	}
 	for _, reason := range a.Reasons {
 		e.Reasons = append(e.Reasons, reason.String())
 	}
@@ -89,7 +106,7 @@ func printExplanation(e explanation) error {
 
 // explainLines answers each line as it arrives. A bad line gets a refusal for
 // an answer, so that the answers stay in step with the lines.
-func explainLines(input io.Reader, cfg *config.Config) error {
+func explainLines(input io.Reader, cfg explainer) error {
 	lines := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxExplainLine+1)
 	var status error
 	for number := 1; ; number++ {
@@ -104,9 +121,9 @@ func explainLines(input io.Reader, cfg *config.Config) error {
 			problem := fmt.Sprintf("line %d %s", number, bad)
 			notify(problem)
 			status = exitStatus(statusError)
-			err = printExplanation(explain(risk.Refusal(problem), cfg))
+			err = printExplanation(cfg.explain("", risk.Refusal(problem)))
 		case err == nil:
-			err = printExplanation(explain(risk.Command(command), cfg))
+			err = printExplanation(cfg.explain(command, risk.Command(command)))
 		}
 		if err != nil {
 			return err

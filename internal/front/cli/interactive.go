@@ -16,6 +16,18 @@ func (c *chatCmd) interactive(ctx context.Context, g *globals) error {
 		err := withHint(errors.New("the terminal UI needs a terminal for its input and output"), "run one turn with -p TEXT, or with -p - for a prompt on stdin")
 		return exitStatus(report(os.Stderr, err, statusUsage))
 	}
+	err := g.offerRepository()
+	if err == nil {
+		err = c.converse(ctx, g)
+	}
+	if killed, ok := errors.AsType[tui.Killed](err); ok {
+		const signalBase = 128
+		return exitStatus(report(os.Stderr, err, signalBase+int(killed.Signal)))
+	}
+	return err
+}
+
+func (c *chatCmd) converse(ctx context.Context, g *globals) error {
 	session, past, notices, err := c.open(g)
 	if err != nil {
 		return err
@@ -23,10 +35,5 @@ func (c *chatCmd) interactive(ctx context.Context, g *globals) error {
 	if err := session.FetchKey(ctx); err != nil {
 		notices = append(notices, err.Error())
 	}
-	err = errors.Join(tui.Run(ctx, session, tui.Opening{Past: past, Notices: notices}), session.Close())
-	if killed, ok := errors.AsType[tui.Killed](err); ok {
-		const signalBase = 128
-		return exitStatus(report(os.Stderr, err, signalBase+int(killed.Signal)))
-	}
-	return err
+	return errors.Join(tui.Run(ctx, session, tui.Opening{Past: past, Notices: notices}), session.Close())
 }

@@ -28,7 +28,7 @@ func (*mcpCmd) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		return err
 	}
-	notify(host.Notices()...)
+	notify(append(host.Notices(), g.repositoryNotices(host)...)...)
 	session := summary.MCPPrefix + strings.ToLower(rand.Text()[:8])
 	host.Audit.SetSession(session)
 	defer summary.MarkRunning(host.Store, session)()

@@ -12,6 +12,7 @@ import (
 	"marex/internal/app"
 	"marex/internal/config"
 	"marex/internal/plain"
+	"marex/risk"
 )
 
 type permissionsCmd struct {
@@ -148,7 +149,13 @@ func printSection(title string, lines []string) {
 }
 
 type levelCmd struct {
-	Name string `arg:"" enum:"auto,ask,review" help:"auto, ask or review."`
+	Name string `arg:"" help:"auto, ask or review."`
+}
+
+// Validate is called by kong.
+func (c *levelCmd) Validate() error {
+	_, err := risk.ParsePermissionLevel(strings.ToLower(c.Name))
+	return err
 }
 
 func (c *levelCmd) Run(g *globals) error {

@@ -48,6 +48,7 @@ type root struct {
 // globals holds the flags that every command takes.
 type globals struct {
 	Directory string               `short:"C" placeholder:"DIR" help:"Use DIR as the workspace, as if marex had been started there."`
+	Workspace string               `placeholder:"DIR" help:"The workspace, when it is a folder above the current one. Commands still start in the current one."`
 	Level     risk.PermissionLevel `placeholder:"LEVEL" help:"The permission level for this run: auto, ask or review."`
 	Version   versionFlag          `help:"Print the version and commit."`
 
@@ -61,7 +62,11 @@ func (g *globals) store() (*store.Store, error) {
 	if err != nil {
 		return nil, withHint(err, "set HOME to a folder where marex may keep its records")
 	}
-	return store.New(home, ".")
+	at, err := g.folders()
+	if err != nil {
+		return nil, err
+	}
+	return store.New(home, at.workspace)
 }
 
 // config loads the settings. A mistake in any source, the administrator's policy included, is an error.
@@ -70,11 +75,11 @@ func (g *globals) config() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	workspace, err := os.Getwd()
+	at, err := g.folders()
 	if err != nil {
-		return nil, fmt.Errorf("find the workspace: %w", err)
+		return nil, err
 	}
-	return config.Load(config.Sources{Getenv: os.Getenv, Workspace: workspace, Level: g.Level, Model: g.model, Effort: g.effort, Policy: policy})
+	return config.Load(config.Sources{Getenv: os.Getenv, Workspace: at.workspace, Dir: at.current, Level: g.Level, Model: g.model, Effort: g.effort, Policy: policy})
 }
 
 // host returns what runs calls in the workspace. The caller closes it.
@@ -144,7 +149,7 @@ func Main(args []string) int {
 	parser, g := parserFor(args)
 	parsed, err := parser.Parse(args)
 	if err == nil && g.Level != "" {
-		_, err = risk.ParsePermissionLevel(string(g.Level))
+		g.Level, err = risk.ParsePermissionLevel(strings.ToLower(string(g.Level)))
 	}
 	if err != nil {
 		var misuse *kong.ParseError
@@ -160,7 +165,7 @@ func Main(args []string) int {
 	return report(os.Stderr, err, failureStatus(parsed, statusError))
 }
 
-// enter makes dir the current folder, which from here on is the workspace.
+// enter makes dir the current folder, which from here on is the workspace, unless --workspace names one above it.
 func enter(dir string) error {
 	if dir == "" {
 		return nil

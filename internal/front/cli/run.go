@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"marex/internal/front/relay"
 	"marex/internal/plain"
@@ -20,13 +19,10 @@ const (
 )
 
 type runCmd struct {
-	ReadOnly   bool     `help:"Keep the workspace from being changed."`
-	AllowRead  []string `placeholder:"PATH" sep:"none" help:"Open a file or folder for reading, even a hidden one."`
-	AllowWrite []string `placeholder:"PATH" sep:"none" help:"Open a file or folder for reading and writing."`
-	AllowHost  []string `placeholder:"HOST" help:"Allow connections to a host, *.domain or host:port."`
-	AllowEnv   []string `placeholder:"NAME" help:"Pass an environment variable on."`
-	Publish    []uint16 `placeholder:"PORT" help:"Show a port of the jail on this machine's loopback."`
-	Command    []string `arg:"" passthrough:"partial" help:"The program and its arguments."`
+	ReadOnly bool       `help:"Keep the workspace from being changed."`
+	Allow    allowFlags `embed:""`
+	Publish  []uint16   `placeholder:"PORT" help:"Show a port of the jail on this machine's loopback."`
+	Command  []string   `arg:"" passthrough:"partial" help:"The program and its arguments."`
 }
 
 func (c *runCmd) Help() string {
@@ -50,15 +46,8 @@ func (c *runCmd) Validate() error {
 		return errors.New("name a command, as in: marex run -- make test")
 	case slices.Contains(c.Publish, 0):
 		return errors.New("--publish takes a port from 1 to 65535")
-	case slices.Contains(c.AllowRead, "") || slices.Contains(c.AllowWrite, ""):
-		return errors.New("a path to allow is empty")
 	}
-	for _, name := range c.AllowEnv {
-		if strings.Contains(name, "=") {
-			return errors.New("--allow-env takes a variable's name; to set one: marex run -- env NAME=VALUE COMMAND")
-		}
-	}
-	return nil
+	return c.Allow.check()
 }
 
 func (c *runCmd) Run(ctx context.Context, g *globals) error {
@@ -74,10 +63,7 @@ func (c *runCmd) Run(ctx context.Context, g *globals) error {
 	exit, err := host.Runner.Exec(ctx, runner.Command{
 		Args:     c.Command,
 		ReadOnly: c.ReadOnly,
-		Read:     c.AllowRead,
-		Write:    c.AllowWrite,
-		Hosts:    c.AllowHost,
-		Env:      c.AllowEnv,
+		Allowed:  c.Allow.allowed(),
 		Publish:  c.Publish,
 		Stdin:    streams.Stdin,
 		Stdout:   streams.Stdout,
@@ -98,6 +84,9 @@ func (c *runCmd) Run(ctx context.Context, g *globals) error {
 		status = report(os.Stderr, err, startFailure(err))
 	}
 	notify(exit.Notes...)
+	if status != 0 && status != statusOwnFailure {
+		notify(g.repositoryNotices(host)...)
+	}
 	return exitStatus(status)
 }
 

@@ -32,18 +32,22 @@ func prompt(ctx context.Context, request approvals.Request) (approvals.Answer, e
 	if !ok {
 		return approvals.Answer{}, approvals.ErrNobody
 	}
-	result, err := elicit(ctx, &sdk.ElicitParams{Mode: "form", Message: describe(request), RequestedSchema: form(request.Grant != nil)})
+	result, err := elicit(ctx, &sdk.ElicitParams{Mode: "form", Message: describe(request), RequestedSchema: form(request)})
 	if err != nil {
 		return approvals.Answer{}, err
 	}
 	return answerOf(result), nil
 }
 
-func form(offerAlways bool) json.RawMessage {
-	choices := `"allow", "refuse"`
-	if offerAlways {
-		choices = `"allow", "always", "refuse"`
+func form(request approvals.Request) json.RawMessage {
+	choices := `"allow", `
+	if request.Grant != nil {
+		choices += `"always", `
 	}
+	if request.CommandGrant != nil {
+		choices += `"this-command", `
+	}
+	choices += `"refuse"`
 	return json.RawMessage(`{"type": "object", "properties": {
 		"decision": {"type": "string", "title": "Decision", "enum": [` + choices + `]},
 		"feedback": {"type": "string", "title": "If you refuse, tell the agent what to do differently"}}}`)
@@ -59,6 +63,8 @@ func answerOf(result *sdk.ElicitResult) approvals.Answer {
 		return approvals.Answer{Choice: approvals.Once}
 	case decision == "always":
 		return approvals.Answer{Choice: approvals.Always}
+	case decision == "this-command":
+		return approvals.Answer{Choice: approvals.AlwaysCommand}
 	}
 	return approvals.Answer{Choice: approvals.Refuse, Feedback: feedback}
 }
@@ -102,6 +108,9 @@ func describe(request approvals.Request) string {
 	line("The kernel will open", strings.Join(request.Opens, "; "))
 	if request.Grant != nil {
 		line(`"always" remembers`, request.Grant.String())
+	}
+	if request.CommandGrant != nil {
+		line(`"this-command" remembers`, request.CommandGrant.String())
 	}
 	block("Change", request.Diff)
 	return strings.TrimSuffix(text.String(), "\n")

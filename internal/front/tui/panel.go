@@ -90,6 +90,8 @@ func (u *ui) pressInPanel(key tea.KeyPressMsg) {
 		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.Once}}, "Allowed once")
 	case armed && name == "a" && p.request.Grant != nil:
 		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.Always}}, "Always allowed: "+p.request.Grant.String())
+	case armed && name == "c" && p.request.CommandGrant != nil:
+		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.AlwaysCommand}}, "Always allowed: "+p.request.CommandGrant.String())
 	case armed && name == "n":
 		p.refusing = true
 	case name == "esc", name == "ctrl+c":
@@ -147,7 +149,7 @@ func (u *ui) closePanel(r reply, note string) {
 		u.transcript.noteOn(p.request.CallID, styled.Faint.Of(note))
 	}
 	// Answers that came too early are not the start of a message.
-	if draft := &u.composer.field; !p.hadDraft && strings.Trim(draft.Text(), "yanYAN") == "" {
+	if draft := &u.composer.field; !p.hadDraft && strings.Trim(draft.Text(), "yacnYACN") == "" {
 		draft.Set("")
 	}
 }

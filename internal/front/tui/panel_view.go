@@ -73,6 +73,9 @@ func facts(r approvals.Request, workspace string, width int) []string {
 	if r.Grant != nil {
 		add("Always means", styled.Normal, r.Grant.String())
 	}
+	if r.CommandGrant != nil {
+		add("This command", styled.Normal, r.CommandGrant.String())
+	}
 	return rows
 }
 
@@ -165,6 +168,9 @@ func (u *ui) drawKeys(width int) []string {
 	keys := []styled.Span{key.Of("[y]"), text.Of(" Allow once   ")}
 	if u.panel.request.Grant != nil {
 		keys = append(keys, key.Of("[a]"), text.Of(" Always   "))
+	}
+	if u.panel.request.CommandGrant != nil {
+		keys = append(keys, key.Of("[c]"), text.Of(" This command   "))
 	}
 	return styled.Wrap(width, append(keys, key.Of("[n]"), text.Of(" Refuse, and say why"))...)
 }

@@ -57,6 +57,14 @@ func converse(t *testing.T, s *e2e.Scratch, steps ...scripted.Step) (*terminal, 
 
 func launch(t *testing.T, s *e2e.Scratch, args ...string) *terminal {
 	t.Helper()
+	term := start(t, s, args...)
+	term.see(" tokens")
+	return term
+}
+
+// start is launch that waits for nothing.
+func start(t *testing.T, s *e2e.Scratch, args ...string) *terminal {
+	t.Helper()
 	term := &terminal{t: t, cmd: s.Command(args...), emulator: vt.NewEmulator(80, 24)}
 	var err error
 	term.master, term.slave, err = pty.Open()
@@ -77,7 +85,6 @@ func launch(t *testing.T, s *e2e.Scratch, args ...string) *terminal {
 		term.slave.Close()
 		term.master.Close()
 	})
-	term.see(" tokens")
 	return term
 }
 

@@ -26,8 +26,8 @@ type Explainer struct {
 	Jail   *jail.Jail
 	Policy jail.Policy
 	Grants *approvals.Grants
-	// Home is the user's, not the jail's.
-	Workspace, Home string
+	// Dir is where the command started. Home is the user's, not the jail's.
+	Workspace, Dir, Home string
 	// CommandLine makes notes name the flags of marex run, not a tool's arguments.
 	CommandLine bool
 	// Network tells whether the call had the proxy, and HostRefused whether that refused a host.
@@ -133,7 +133,7 @@ func (e Explainer) unreported(seen Evidence, complaints []string) []jail.Denial 
 	workspace, status := e.Workspace, e.Jail.Status()
 	var found []jail.Denial
 	for _, name := range slices.Concat(seen.silentPaths(), namedPaths(complaints)) {
-		path, err := realpath.Resolve(workspace, name, func(symlink, _ string) bool { return approvals.Within(symlink, workspace) })
+		path, err := realpath.Resolve(e.Dir, name, func(symlink, _ string) bool { return approvals.Within(symlink, workspace) })
 		opened := func(folder string) bool { return approvals.Within(path, folder) }
 		switch {
 		case !seen.Failed && !mentions(seen.Command, name): // a command that worked may be quoting a log

@@ -33,6 +33,8 @@ type Job struct {
 	Args Args
 	// Path is the absolute, link-free file or folder to act on; the web tools have none.
 	Path string
+	// Dir is the folder from which paths are shown; empty means the workspace.
+	Dir string
 	// Policy is what the body may reach. Reads under a policy that opens no
 	// path share warm workers; every other job gets a process of its own.
 	Policy jail.Policy
@@ -116,7 +118,7 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	tool := job.Args.Tool()
 	req := request{
 		Tool: tool.Name, Args: args,
-		Workspace: []byte(c.workspace), Path: []byte(job.Path),
+		Workspace: []byte(c.workspace), Dir: []byte(job.Dir), Path: []byte(job.Path),
 		Preview: job.Preview, Version: job.Version, SearchURL: job.SearchURL,
 	}
 	command := jail.Command{Self: true, Args: []string{workerName}, Policy: job.Policy}

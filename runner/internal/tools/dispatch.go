@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,28 +29,37 @@ func perform(r request) (Output, error) {
 	return Output{}, errors.New("the request names no tool")
 }
 
-func (r request) location() location { return location{string(r.Workspace), string(r.Path)} }
+func (r request) location() location {
+	return location{workspace: string(r.Workspace), dir: string(r.Dir), path: string(r.Path)}
+}
 
 func (r request) change() change { return change{r.location(), r.Version, r.Preview} }
 
 func textOutput(text string, err error) (Output, error) { return Output{Text: text}, err }
 
 // location is the path that a body acts on.
-type location struct{ workspace, path string }
+type location struct {
+	workspace, path string
+	// dir is where the model's relative paths start, if that is not the workspace.
+	dir string
+}
 
 // String returns the path as the model should see it.
-func (p location) String() string { return printable(p.relative()) }
+func (p location) String() string { return printable(p.from(cmp.Or(p.dir, p.workspace))) }
 
 // relative returns the path from the workspace, or the whole path of what is outside it.
-func (p location) relative() string {
-	if p.path == p.workspace {
+func (p location) relative() string { return p.from(p.workspace) }
+
+func (p location) from(folder string) string {
+	if p.path == folder {
 		return "."
 	}
-	return strings.TrimPrefix(p.path, p.workspace+"/")
+	return strings.TrimPrefix(p.path, folder+"/")
 }
 
 func (p location) join(name string) location {
-	return location{p.workspace, filepath.Join(p.path, name)}
+	p.path = filepath.Join(p.path, name)
+	return p
 }
 
 // failed words the error of a system call on the path.
@@ -59,7 +69,7 @@ func (p location) failed(step string, err error) error {
 		err = errno
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot %s %s: %w (paths are relative to %s)", step, p, err, printable(p.workspace))
+		return fmt.Errorf("cannot %s %s: %w (paths are relative to %s)", step, p, err, printable(cmp.Or(p.dir, p.workspace)))
 	}
 	return fmt.Errorf("cannot %s %s: %w", step, p, err)
 }

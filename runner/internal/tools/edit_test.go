@@ -150,7 +150,7 @@ func TestDiffHasTheHunksOfAWholeComparison(t *testing.T) {
 		if before == after {
 			return
 		}
-		got := diff(location{"/w", "/w/f"}, snapshot{file: &file{}, content: []byte(before)}, []byte(after))
+		got := diff(location{workspace: "/w", path: "/w/f"}, snapshot{file: &file{}, content: []byte(before)}, []byte(after))
 		if want := udiff.Unified("a/f", "b/f", before, after); got != want {
 			t.Fatalf("got\n%s\nwant\n%s", got, want)
 		}

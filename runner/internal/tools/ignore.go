@@ -30,7 +30,7 @@ func rulesAbove(start location) ignoreRules {
 	if start.path == start.workspace || path.IsAbs(start.relative()) {
 		return rules
 	}
-	folder := location{start.workspace, start.workspace}
+	folder := location{workspace: start.workspace, path: start.workspace}
 	for name := range strings.SplitSeq(start.relative(), "/") {
 		rules = rules.within(folder, func(name string) bool {
 			_, err := os.Lstat(folder.join(name).path)

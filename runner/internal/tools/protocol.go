@@ -29,10 +29,10 @@ type request struct {
 	Tool string
 	Args json.RawMessage
 	// Paths are bytes because JSON would mangle a string that is not UTF-8.
-	Workspace, Path []byte
-	Preview         bool    `json:",omitempty"`
-	Version         Version `json:",omitempty"`
-	SearchURL       string  `json:",omitempty"`
+	Workspace, Dir, Path []byte
+	Preview              bool    `json:",omitempty"`
+	Version              Version `json:",omitempty"`
+	SearchURL            string  `json:",omitempty"`
 }
 
 // Error is the failure of a body.

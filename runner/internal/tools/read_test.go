@@ -83,7 +83,7 @@ func TestWhatIsNotTextIsAnsweredAtOnce(t *testing.T) {
 	w.fails("fifo", GrepArgs{Pattern: "x"}, "FIFO")
 	w.fails("fifo", ListDirArgs{}, "not a folder")
 	w.fails("missing", ReadArgs{}, "no such file")
-	_, err := read(location{w.root, os.DevNull}, ReadArgs{})
+	_, err := read(location{workspace: w.root, path: os.DevNull}, ReadArgs{})
 	wantError(t, err, "a device")
 }
 

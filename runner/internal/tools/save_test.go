@@ -75,7 +75,7 @@ func TestAChangeDuringTheCallIsKept(t *testing.T) {
 	w := newTree(t, "f", "one", "linked", "one")
 	must(t, os.Link(w.path("linked"), w.path("other")))
 	for _, name := range []string{"f", "linked", "new"} {
-		at := location{w.root, w.path(name)}
+		at := location{workspace: w.root, path: w.path(name)}
 		before, err := at.snapshot()
 		must(t, err)
 		w.put(name, "the user's")

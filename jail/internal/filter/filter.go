@@ -31,9 +31,10 @@ const (
 	Allowed Name = "allowed"
 	// Supervised hands files, sockets and other processes to the supervisor.
 	Supervised Name = "supervised"
-	// WithSignals and WithIPC, added to Supervised in this order, hand over what no other layer
-	// decides: signals where Landlock cannot scope them, and System V IPC where it has no namespace.
-	WithSignals, WithIPC Name = "-signals", "-ipc"
+	// WithSignals, added to Supervised, hands over signals too, where Landlock cannot scope them.
+	WithSignals Name = "-signals"
+	// WithIPC, added last, hands over System V IPC too, where it has no namespace.
+	WithIPC Name = "-ipc"
 	// Unsupervised only refuses.
 	Unsupervised Name = "unsupervised"
 )

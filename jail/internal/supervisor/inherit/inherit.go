@@ -16,6 +16,8 @@ import (
 )
 
 // A handoff is what one thread leaves for the other. The assembly knows its fields.
+//
+//nolint:unused // only the assembly uses most of them
 type handoff struct {
 	// Two futexes: enter sets ready, and the kernel clears alive when the clone exits.
 	ready, alive uint32

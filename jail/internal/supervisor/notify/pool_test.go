@@ -47,12 +47,12 @@ func supervise(t *testing.T, l *notify.Listener, handle func(*notify.Request) er
 		t.Fatal(err)
 	}
 	l.WaitsKillably = true
-	go func() {
+	var serving sync.WaitGroup
+	serving.Go(func() {
 		inherit.LockThread()
 		l.Serve(handle)
-		done <- nil
-	}()
-	<-done
+	})
+	serving.Wait()
 }
 
 // The main goroutine keeps the main thread, which could not end if it got the filter.

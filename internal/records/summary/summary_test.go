@@ -150,8 +150,10 @@ func TestCredentialsAndPushes(t *testing.T) {
 	old, next := strings.Repeat("a", 40), strings.Repeat("b", 40)
 	use := runner.CredentialUse{Name: "github", Host: "api.test:443", Method: "POST", Path: "/pulls", Count: 2}
 	pushes := []runner.Push{
-		{Remote: "origin", Ref: "refs/heads/new", New: next}, {Remote: "origin", Ref: "refs/heads/fix", Old: old, New: next},
-		{Remote: "origin", Ref: "refs/heads/main", Old: old, New: next, Forced: true}, {Remote: "fork", Ref: "refs/tags/v1", Old: old, Deleted: true},
+		{Remote: "origin", Ref: "refs/heads/new", New: next},
+		{Remote: "origin", Ref: "refs/heads/fix", Old: old, New: next},
+		{Remote: "origin", Ref: "refs/heads/main", Old: old, New: next, Forced: true},
+		{Remote: "fork", Ref: "refs/tags/v1", Old: old, Deleted: true},
 	}
 	r.call("gh pr create", &runner.Outcome{Credentials: []runner.CredentialUse{use}})
 	r.call("git push", &runner.Outcome{Credentials: []runner.CredentialUse{use}, Pushes: pushes})

@@ -34,7 +34,7 @@ func (s *Supervisor) Serve() []guard.Denial {
 	s.Listener.Serve(s.dispatch)
 	s.Listener.Note(s.Files.Close()...)
 	s.Sockets.Table.Collect()
-	return s.Listener.Denials()
+	return s.Listener.Denials().Kept
 }
 
 func (s *Supervisor) dispatch(r *notify.Request) error {

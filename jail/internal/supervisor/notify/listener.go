@@ -18,10 +18,6 @@ import (
 // Syscalls is the length of a table that is indexed by system call number.
 const Syscalls = 512
 
-// maxDenials bounds the denials kept for one command. The latest are kept,
-// since a command tends to end at the one that mattered.
-const maxDenials = 64
-
 // Listener is the seccomp listener of one command and all that it starts.
 type Listener struct {
 	FD  int
@@ -46,7 +42,7 @@ type Listener struct {
 
 	// mutex guards the fields below, and is never held across a wait.
 	mutex   sync.Mutex
-	denials []guard.Denial
+	denials Denials
 	answers map[topic]bool
 }
 
@@ -129,15 +125,13 @@ func (l *Listener) answer(r *Request) {
 func (l *Listener) Note(denials ...guard.Denial) {
 	for _, denial := range denials {
 		l.mutex.Lock()
-		if !slices.Contains(l.denials, denial) {
-			l.denials = append(l.denials[max(0, len(l.denials)+1-maxDenials):], denial)
-		}
+		l.denials.add(denial)
 		l.mutex.Unlock()
 	}
 }
 
 // Denials returns what was refused, once [Listener.Serve] has returned.
-func (l *Listener) Denials() []guard.Denial { return l.denials }
+func (l *Listener) Denials() Denials { return l.denials }
 
 // Before Linux 5.19 a signal can pull a thread out of a system call that has
 // already been carried out. The thread then makes the call again, and must get

@@ -90,7 +90,7 @@ func TestOtherRequestsAreServedWhileOneWaitsForTheOwner(t *testing.T) {
 		callers = append(callers, func() { expect(allowed, 7, 0) }, func() { expect(refused, -1, unix.EACCES) })
 	}
 	supervise(t, l, handle, callers...)
-	if denials := l.Denials(); questions.Load() != 2 || len(denials) != 1 || denials[0].Target != "refused" {
+	if denials := l.Denials().Kept; questions.Load() != 2 || len(denials) != 1 || denials[0].Target != "refused" {
 		t.Errorf("%d questions and the denials %v; want one question for each scope, and one denial", questions.Load(), denials)
 	}
 }

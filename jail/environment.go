@@ -24,6 +24,9 @@ func (j *Jail) environment(command Command) []string {
 		if j.status.Mode == ModeLandlock { // tmux ignores TMPDIR, and its folder in the shared /tmp may be the host's
 			env = append(env, "TMUX_TMPDIR="+j.status.Temp)
 		}
+		if !command.Policy.WriteWorkspace { // the launcher of Git LFS then keeps its files elsewhere
+			env = append(env, "MAREX_READ_ONLY=1")
+		}
 		for _, name := range command.Policy.Env {
 			if value, ok := lookup(j.config.environ, name); ok {
 				env = append(env, name+"="+value)

@@ -24,11 +24,39 @@ func (s *survey) shutCredentials(dir string, entries []fs.DirEntry) {
 	}
 }
 
-// shutIfSecret keeps a config file shut if it holds a secret. Most hold none, and tools need them.
-func (s *survey) shutIfSecret(path string) {
-	if holdsSecret(s.read(path)) {
-		s.plan.Credentials = append(s.plan.Credentials, s.lookUp(path).path)
+// shut lists a file or folder among the credentials, whatever it holds.
+func (s *survey) shut(path string) {
+	if o := s.lookUp(path); o.trusted() {
+		s.plan.Credentials = append(s.plan.Credentials, o.path)
 	}
+}
+
+// blank makes a file read as blank, if it has been shut.
+func (s *survey) blank(path string) {
+	if path = s.lookUp(path).path; slices.Contains(s.plan.Credentials, path) {
+		s.plan.Blank = append(s.plan.Blank, path)
+	}
+}
+
+// shutIfSecret keeps a config file shut if it holds a secret. Most hold none, and tools need them.
+func (s *survey) shutIfSecret(path string) { s.shutIfHolds(path, holdsSecret) }
+
+// shutIfHolds keeps a file shut if its text has a secret, or is too long to tell.
+func (s *survey) shutIfHolds(path string, secret func(string) bool) {
+	if o := s.lookUp(path); o.trusted() && o.isFile() && (o.size > maxConfigBytes || secret(s.text(o))) {
+		s.plan.Credentials = append(s.plan.Credentials, o.path)
+	}
+}
+
+// holdsLogin reports whether the text has a URL with a password or token. conda puts a token in the path, after /t/.
+func holdsLogin(text string) bool {
+	for _, address := range strings.Split(text, "://")[1:] {
+		authority, path, _ := strings.Cut(address, "/")
+		if user, _, ok := strings.Cut(authority, "@"); ok && user != "git" || strings.HasPrefix(path, "t/") {
+			return true
+		}
+	}
+	return false
 }
 
 // holdsSecret reports whether a config file, outside its comments, seems to hold a password or token.

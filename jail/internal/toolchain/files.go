@@ -1,7 +1,7 @@
 package toolchain
 
 import (
-	"errors"
+	"crypto/rand"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"marex/jail/atomicfile"
 	"marex/jail/internal/nolink"
 )
 
@@ -21,6 +22,7 @@ const maxConfigBytes = 1 << 20
 type object struct {
 	path string
 	mode uint32
+	size int64
 	// planted is set when the way to it passes through a folder that commands can write.
 	planted bool
 }
@@ -33,27 +35,27 @@ func (o object) trusted() bool   { return (o.isDir() || o.isFile()) && !o.plante
 // lookUp follows an absolute path one name at a time, so as to notice a link
 // that a command could have made. A relative path leads nowhere.
 func (s *survey) lookUp(path string) object {
-	if !filepath.IsAbs(path) {
+	if o, ok := s.resolved[path]; ok || !filepath.IsAbs(path) {
+		return o
+	}
+	end := strings.LastIndexByte(path, '/')
+	at := object{path: "/", mode: unix.S_IFDIR}
+	if end > 0 {
+		at = s.lookUp(path[:end])
+	}
+	name := path[end+1:]
+	switch {
+	case !at.isDir():
 		return object{}
+	case name == "" || name == ".":
+		return at
+	case name == "..":
+		at.path = filepath.Dir(at.path)
+		return at
 	}
-	return s.walk(object{path: "/", mode: unix.S_IFDIR}, path)
-}
-
-func (s *survey) walk(at object, path string) object {
-	for name := range strings.SplitSeq(path, "/") {
-		switch {
-		case !at.isDir():
-			return object{}
-		case name == "" || name == ".":
-		case name == "..":
-			at.path = filepath.Dir(at.path)
-		default:
-			next := s.step(at.path, name)
-			next.planted = next.planted || at.planted
-			at = next
-		}
-	}
-	return at
+	o := s.step(at.path, name)
+	o.planted = o.planted || at.planted
+	return o
 }
 
 // step looks a name up in a real folder.
@@ -67,16 +69,16 @@ func (s *survey) step(dir, name string) object {
 	if unix.Lstat(path, &stat) != nil {
 		return object{}
 	}
-	o := object{path: path, mode: stat.Mode}
+	o := object{path: path, mode: stat.Mode, size: stat.Size}
 	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		target, err := os.Readlink(path)
 		if err != nil || nolink.Within(path, s.Private) {
 			return object{}
 		}
-		if filepath.IsAbs(target) {
-			dir = "/"
+		if !filepath.IsAbs(target) {
+			target = dir + "/" + target
 		}
-		o = s.walk(object{path: dir, mode: unix.S_IFDIR}, target)
+		o = s.lookUp(target)
 	}
 	o.planted = o.planted || withinAny(path, s.Workspace, s.Private)
 	s.resolved[path] = o
@@ -84,32 +86,32 @@ func (s *survey) step(dir, name string) object {
 }
 
 // list returns the entries of a real folder, in no order.
-func list(dir string) []fs.DirEntry {
-	fd, err := nolink.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil
+func (s *survey) list(dir string) []fs.DirEntry {
+	entries, ok := s.listed[dir]
+	if !ok {
+		entries, _ = nolink.ReadDir(dir)
+		s.listed[dir] = entries
 	}
-	folder := os.NewFile(uintptr(fd), dir)
-	defer folder.Close()
-	entries, _ := folder.ReadDir(-1)
 	return entries
 }
 
 // read returns the text of one of the user's config files, or "" if a command could have written it.
 func (s *survey) read(path string) string {
 	if o := s.lookUp(path); o.trusted() {
-		return o.text()
+		return s.text(o)
 	}
 	return ""
 }
 
-func (o object) text() string {
-	if !o.isFile() {
-		return ""
+func (s *survey) text(o object) string {
+	text, ok := s.texts[o.path]
+	if !ok && o.isFile() {
+		content, _ := nolink.ReadFile(o.path, maxConfigBytes)
+		content, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+		text = string(content)
+		s.texts[o.path] = text
 	}
-	content, _ := nolink.ReadFile(o.path, maxConfigBytes)
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	return string(text)
+	return text
 }
 
 // eachAssignment calls visit for each "key = value" line of an INI-like file.
@@ -131,30 +133,23 @@ func (s *survey) generate(name, content string) string {
 	if old, err := nolink.ReadFile(path, int64(len(content))); err == nil && string(old) == content {
 		return path
 	}
-	file, err := os.CreateTemp(s.Settings, ".new")
-	if err != nil {
-		s.fail(err)
-		return path
-	}
-	_, err = file.WriteString(content)
-	if strings.HasPrefix(name, "bin/") {
-		err = errors.Join(err, file.Chmod(0o700), os.MkdirAll(filepath.Dir(path), 0o700))
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		s.fail(errors.Join(err, os.Remove(file.Name())))
-	}
+	s.fail(replace(unix.AT_FDCWD, path, content))
 	return path
 }
 
-// link makes a symbolic link in Private. It follows no link there, and gives
-// up if a command has put something else in the way.
-func (s *survey) link(name, target string) {
+func replace(dir int, name, content string) error {
+	return atomicfile.Replace(dir, name+"."+rand.Text(), name, 0o600, func(file *os.File) error {
+		_, err := file.WriteString(content)
+		return err
+	})
+}
+
+// inPrivate calls act with the folder and the last name of a path in Private, making the folders on the way.
+// It follows no link there, and gives up if a command has put something else in the way.
+func (s *survey) inPrivate(path string, act func(dir int, name string)) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY
 	dir, err := nolink.Open(s.Private, flags, 0)
-	names := strings.Split(name, "/")
+	names := strings.Split(path, "/")
 	for _, folder := range names[:len(names)-1] {
 		if err != nil {
 			return
@@ -165,7 +160,25 @@ func (s *survey) link(name, target string) {
 		unix.Close(parent)
 	}
 	if err == nil {
-		_ = unix.Symlinkat(target, dir, names[len(names)-1])
+		act(dir, names[len(names)-1])
 		unix.Close(dir)
 	}
+}
+
+// link makes a symbolic link in Private, unless the name is taken.
+func (s *survey) link(path, target string) {
+	s.inPrivate(path, func(dir int, name string) { _ = unix.Symlinkat(target, dir, name) })
+}
+
+// copyIfNewer copies a small file of the host's into Private, unless the copy there is newer.
+func (s *survey) copyIfNewer(path, source string) {
+	s.inPrivate(path, func(dir int, name string) {
+		var theirs, ours unix.Stat_t
+		if unix.Stat(source, &theirs) != nil || unix.Fstatat(dir, name, &ours, unix.AT_SYMLINK_NOFOLLOW) == nil && ours.Mtim.Nano() > theirs.Mtim.Nano() {
+			return
+		}
+		if content, err := nolink.ReadFile(source, maxConfigBytes); err == nil {
+			_ = replace(dir, name, string(content)) // the tool then starts without it
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
+	"marex/jail/shellquote"
 )
 
 // git gives the jail a git config of its own. It stands in for the system's, so
@@ -23,7 +24,9 @@ func (s *survey) git() {
 	}
 	s.shutIfSecret(system)
 
+	s.repository, _ = git.Settings(workspaceFile(s.Workspace + "/.git/config"))
 	var config strings.Builder
+	userEditor := ""
 	excludes, attributes := s.configHome()+"/git/ignore", s.configHome()+"/git/attributes"
 	for _, file := range files {
 		for _, setting := range s.gitSettings(file, 0) {
@@ -32,6 +35,12 @@ func (s *survey) git() {
 				excludes = s.expand(setting.Value)
 			case name == "core.attributesfile":
 				attributes = s.expand(setting.Value)
+			case name == "core.editor":
+				userEditor = setting.Value
+			case name == "core.hookspath":
+				setting.Value = s.expand(setting.Value)
+				s.hooks(setting.Value)
+				writeSetting(&config, setting)
 			case name == "http.sslcainfo":
 				setting.Value = s.expand(setting.Value)
 				s.bundle(setting.Value)
@@ -50,8 +59,32 @@ func (s *survey) git() {
 	// These outrank a repository's own config. An unreadable file that is not ignored
 	// aborts `git add -A`, a detached gc would be killed half-way when its call ends, and an
 	// index with a table of offsets is refused.
-	s.env["GIT_CONFIG_PARAMETERS"] = shellQuote("core.excludesFile="+ignore) + " 'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.fsmonitor=false'" +
+	s.env["GIT_CONFIG_PARAMETERS"] = shellquote.Quote("core.excludesFile="+ignore) + " 'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.fsmonitor=false'" +
 		" 'index.recordEndOfIndexEntries=false' 'index.recordOffsetTable=false'"
+
+	s.tell("user_editor", cmp.Or(userEditor, s.host["VISUAL"], s.host["EDITOR"], "vi"))
+	s.launchers[editor] = launcher{script: "editor.sh"}
+	for _, setting := range s.repository {
+		if name := setting.Name(); name == "core.editor" || name == "sequence.editor" {
+			s.env["GIT_CONFIG_PARAMETERS"] += " '" + name + "=" + editor + "'"
+		}
+	}
+}
+
+// hooks opens the user's own folder of hooks, with the programs that they lead to. git would
+// skip a hook that it cannot see, and say nothing.
+func (s *survey) hooks(path string) {
+	dir := s.lookUp(path)
+	if !dir.trusted() || !dir.isDir() {
+		return
+	}
+	s.openWhole(path)
+	s.shut(path + "/.git") // the hooks may be a clone, with a token in its config
+	for _, entry := range s.list(dir.path) {
+		if name := entry.Name(); matchesList(name, "pre-* post-* *-msg reference-transaction") {
+			s.program(path + "/" + name)
+		}
+	}
 }
 
 // gitSettings returns the settings of a config file and of those that it includes.
@@ -61,7 +94,7 @@ func (s *survey) gitSettings(path string, depth int) []git.Setting {
 	if depth > maxIncludeDepth || !file.isFile() || !s.firstVisit("git", file.path) {
 		return nil
 	}
-	parsed, _ := git.Settings(file.text())
+	parsed, _ := git.Settings(s.text(file))
 	var settings []git.Setting
 	for _, setting := range parsed {
 		switch {
@@ -94,7 +127,7 @@ func (s *survey) includes(condition, file string) bool {
 	switch kind {
 	case "hasconfig":
 		pattern, ok := strings.CutPrefix(pattern, "remote.*.url:")
-		return ok && slices.ContainsFunc(s.repositorySettings(), func(setting git.Setting) bool {
+		return ok && slices.ContainsFunc(s.repository, func(setting git.Setting) bool {
 			return setting.Section == "remote" && setting.Key == "url" && doublestar.MatchUnvalidated(pattern, setting.Value)
 		})
 	case "gitdir", "gitdir/i":
@@ -121,17 +154,12 @@ func workspaceFile(path string) string {
 	return string(content)
 }
 
-func (s *survey) repositorySettings() []git.Setting {
-	settings, _ := git.Settings(workspaceFile(s.Workspace + "/.git/config"))
-	return settings
-}
-
 // repositoryExcludes returns the rules of the repository's own core.excludesFile, which the
 // jail's displaces. They are copied only from a file of the workspace that is named as such a
 // file would be: otherwise the setting could have any file, or a hidden one, copied into view.
 func (s *survey) repositoryExcludes() string {
 	path := ""
-	for _, setting := range s.repositorySettings() {
+	for _, setting := range s.repository {
 		if setting.Name() == "core.excludesfile" {
 			path = setting.Value
 		}
@@ -156,6 +184,9 @@ func isPreference(setting git.Setting) bool {
 		return matchesAny(setting.Key, "autocrlf", "eol", "safecrlf", "whitespace", "quotepath", "abbrev", "commentchar")
 	case "alias":
 		return !strings.HasPrefix(setting.Value, "!") && !namesSecret(setting.Value)
+	case "hooks":
+		// Switches that hooks read, as in hooks.gitleaks.
+		return matchesList(strings.ToLower(setting.Value), "true false")
 	case "filter":
 		// Without it, git would commit large files themselves in place of their pointers.
 		return setting.Subsection == "lfs"
@@ -178,5 +209,3 @@ func writeSetting(config *strings.Builder, setting git.Setting) {
 	}
 	fmt.Fprintf(config, "[%s]\n\t%s = %s\n", header, setting.Key, quote(setting.Value))
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -11,31 +11,50 @@ import (
 
 // installParts are the names beside a bin folder that belong to its programs.
 // Whatever else is there stays shut: the folder may be any project.
-var installParts = []string{
-	"bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg",
-	"*-linux-gnu*", "*-linux-musl*", "*-eabi", "*-elf", "*-mingw32",
-}
+const installParts = "bin sbin lib lib32 lib64 libexec include share pyvenv.cfg *-linux-gnu* *-linux-musl* *-eabi *-elf *-mingw32"
 
 // A layout is a kind of install, known by the names at its top.
 type layout struct {
-	marks []string
-	// parts lists further names to open; nil means the whole folder.
-	parts []string
+	marks string
+	// parts lists further names to open. Without any, the whole folder is opened.
+	parts string
 	// variable, if any, tells the tool where the install is, now that HOME is elsewhere.
 	variable string
+	// These list globs that stay shut: always, if they seem to hold a secret, and if they hold a URL with a login.
+	shut, configs, urlLogs string
+	// blank lists globs that read as blank if they are shut.
+	blank string
 }
 
-var layouts = []layout{
-	{marks: []string{"VERSION", "src", "pkg", "api"}},                                                    // Go
-	{marks: []string{"VERSION", "src", "pkg", "go.env"}},                                                 // Go, as a module
-	{marks: []string{"conda-meta"}},                                                                      // conda
-	{marks: []string{"release", "lib", "conf"}},                                                          // a JDK
-	{marks: []string{"release", "lib", "jre"}},                                                           // JDK 8
-	{marks: []string{"boot", "conf", "lib"}, parts: []string{"boot", "conf"}},                            // Maven
-	{marks: []string{"Cellar"}, parts: []string{"Cellar", "opt", "etc"}},                                 // Homebrew
-	{marks: []string{"gems", "specifications"}, parts: []string{"gems", "specifications", "extensions"}}, // RubyGems
-	{marks: []string{"tools", "layout.v*"}, parts: []string{"tools", "layout.v*"}, variable: "VOLTA_HOME"},
-	{marks: []string{"toolchains", "settings.toml"}, parts: []string{"toolchains", "settings.toml", "update-hashes"}, variable: "RUSTUP_HOME"},
+// A manager is a version manager in the style of pyenv, known by the name of the folder above its shims.
+type manager struct {
+	names string
+	// suffix, after the name in capitals, gives the variable that tells it where that folder is.
+	suffix string
+	// versionFiles are the files in which it looks for the version to run.
+	versionFiles string
+	setUp        func(*survey)
+}
+
+// openInstalls opens the installs at the locations.
+func (s *survey) openInstalls(locations string) {
+	for location := range strings.FieldsSeq(locations) {
+		location, each := strings.CutSuffix(location, "/*")
+		dir := s.location(location)
+		if root := s.lookUp(dir); !root.trusted() || !root.isDir() {
+			continue
+		}
+		names := []string{"."}
+		if each {
+			names = s.glob(dir, "*")
+		}
+		for _, name := range names {
+			if root := s.lookUp(dir + "/" + name); root.trusted() && root.isDir() {
+				s.install(root.path)
+				s.open(filepath.Join(dir, name, "bin"))
+			}
+		}
+	}
 }
 
 // install opens what belongs to the programs of a prefix. It reports whether
@@ -47,34 +66,53 @@ func (s *survey) install(root string) bool {
 	if s.tooWide(root) || s.isSystem(root) || !s.firstVisit("install", root) {
 		return false
 	}
-	entries := list(root)
-	has := func(mark string) bool {
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return matchesAny(e.Name(), mark) })
-	}
-	i := slices.IndexFunc(layouts, func(l layout) bool {
-		return !slices.ContainsFunc(l.marks, func(mark string) bool { return !has(mark) })
-	})
-	if i < 0 {
-		s.openParts(root, entries, installParts)
+	l := s.layoutOf(root)
+	switch {
+	case l == nil:
+		s.openParts(root, installParts)
 		return false
+	case l.parts == "":
+		s.openWhole(root)
+	default:
+		s.openParts(root, installParts+" "+l.parts)
 	}
-	if layouts[i].parts == nil {
-		s.open(root)
-		s.shutCredentials(root, entries)
-		return true
+	if l.variable != "" {
+		s.env[l.variable] = root
 	}
-	s.openParts(root, entries, slices.Concat(installParts, layouts[i].parts))
-	if variable := layouts[i].variable; variable != "" {
-		s.env[variable] = root
+	for _, name := range s.glob(root, l.shut) {
+		s.shut(root + "/" + name)
 	}
-	s.shutIfSecret(root + "/conf/settings.xml")
-	s.shutIfSecret(root + "/etc/npmrc")
+	for _, name := range s.glob(root, l.configs) {
+		s.shutIfSecret(root + "/" + name)
+	}
+	for _, name := range s.glob(root, l.urlLogs) {
+		s.shutIfHolds(root+"/"+name, holdsLogin)
+	}
+	for _, name := range s.glob(root, l.blank) {
+		s.blank(root + "/" + name)
+	}
 	return true
 }
 
-func (s *survey) openParts(root string, entries []fs.DirEntry, parts []string) {
-	for _, entry := range entries {
-		if matchesAny(entry.Name(), parts...) {
+// layoutOf returns the first layout whose marks the folder has, or nil.
+func (s *survey) layoutOf(root string) *layout {
+	lacks := func(mark string) bool {
+		return !slices.ContainsFunc(s.list(root), func(e fs.DirEntry) bool { return matchesAny(e.Name(), mark) })
+	}
+	for i := range s.table {
+		for j, l := range s.table[i].layouts {
+			if !slices.ContainsFunc(strings.Fields(l.marks), lacks) {
+				return &s.table[i].layouts[j]
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) openParts(root, parts string) {
+	patterns := strings.Fields(parts)
+	for _, entry := range s.list(root) {
+		if matchesAny(entry.Name(), patterns...) {
 			s.open(nolink.Join(root, entry.Name()))
 		}
 	}
@@ -83,42 +121,43 @@ func (s *survey) openParts(root string, entries []fs.DirEntry, parts []string) {
 // openWhole opens a folder but for the credentials at its top.
 func (s *survey) openWhole(dir string) {
 	if path, ok := s.open(dir); ok && s.firstVisit("whole", path) {
-		s.shutCredentials(path, list(path))
+		s.shutCredentials(path, s.list(path))
 	}
 }
 
-// manager opens a version manager in the style of pyenv, rbenv, asdf and mise, given the folder above its shims.
+// manager opens a version manager, given the folder above its shims.
 func (s *survey) manager(root string) {
 	if s.tooWide(root) {
 		return
 	}
-	name := strings.TrimPrefix(filepath.Base(root), ".")
 	if !s.isSystem(root) {
-		s.openParts(root, list(root), []string{"bin", "lib", "libexec", "plugins", "versions", "version", "installs", "defaults", "*env.d"})
+		s.openParts(root, "bin lib libexec plugins versions version installs defaults *env.d")
 	}
-	for _, version := range list(root + "/versions") {
-		s.shutIfSecret(root + "/versions/" + version.Name() + "/pip.conf")
-		s.shutIfSecret(root + "/versions/" + version.Name() + "/etc/npmrc")
+	for _, config := range s.glob(root, "versions/*/pip.conf versions/*/etc/npmrc") {
+		s.shutIfSecret(root + "/" + config)
 	}
-	switch name {
-	case "pyenv":
-		s.env["PYENV_ROOT"] = root
-		s.versionFiles(".python-version")
-	case "rbenv", "nodenv", "goenv", "jenv", "plenv":
-		s.env[strings.ToUpper(name)+"_ROOT"] = root
-		s.versionFiles(".ruby-version", ".node-version", ".go-version", ".java-version", ".perl-version")
-	case "asdf", "mise":
-		s.env[strings.ToUpper(name)+"_DATA_DIR"] = root
-		s.versionFiles(".tool-versions")
-		s.share(s.Home+"/.tool-versions", ".tool-versions")
-		if config := s.configHome() + "/mise/config.toml"; name == "mise" && !strings.Contains(s.read(config), "[env") {
-			s.share(config, ".config/mise/config.toml")
+	name := strings.TrimPrefix(filepath.Base(root), ".")
+	for i := range s.table {
+		if m := s.table[i].manager; matchesList(name, m.names) {
+			s.env[strings.ToUpper(name)+m.suffix] = root
+			s.versionFiles(strings.Fields(m.versionFiles))
+			if m.setUp != nil {
+				m.setUp(s)
+			}
 		}
 	}
 }
 
+// toolVersions carries over the versions that asdf and mise use by default. mise's [env] table can hold any secret.
+func (s *survey) toolVersions() {
+	s.share(s.Home+"/.tool-versions", ".tool-versions")
+	if config := s.configHome() + "/mise/config.toml"; !strings.Contains(s.read(config), "[env") {
+		s.share(config, ".config/mise/config.toml")
+	}
+}
+
 // versionFiles opens the files above the workspace in which a manager looks for the version to run.
-func (s *survey) versionFiles(names ...string) {
+func (s *survey) versionFiles(names []string) {
 	for dir := filepath.Dir(s.Workspace); dir != "/"; dir = filepath.Dir(dir) {
 		for _, name := range names {
 			// Such a folder may be another workspace, or shared like /tmp, so a link there counts for nothing.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/nolink"
+	"marex/jail/shellquote"
 )
 
 func (s *survey) hostPath() string {
@@ -23,7 +24,7 @@ func (s *survey) searchPath() {
 		if !s.lookUp(entry).isDir() {
 			continue
 		}
-		if bin, ok := s.open(entry); ok {
+		if bin, ok := s.open(entry); ok && !slices.Contains(s.bins, bin) {
 			s.bins = append(s.bins, bin)
 			s.binFolder(bin)
 		}
@@ -36,28 +37,24 @@ func (s *survey) finishPath() {
 	path := strings.Join(slices.DeleteFunc(filepath.SplitList(s.hostPath()), func(entry string) bool {
 		return filepath.IsAbs(entry) && !nolink.Within(entry, s.Workspace) && unix.Access(entry, unix.F_OK) != nil
 	}), ":")
-	if s.launchers {
-		path = s.Settings + "/bin:" + path
-	}
-	if !strings.Contains(s.Private, ":") {
-		path += ":" + s.Private + "/.local/bin:" + s.Private + "/go/bin:" + s.Private + "/.cargo/bin"
+	launchers := s.writeLaunchers()
+	s.env["EDITOR"] = editor
+	if strings.Contains(s.Private+s.Settings, ":") { // PATH cannot hold such a folder
+		s.env["EDITOR"] = shellquote.Quote(launchers + "/" + editor)
+	} else {
+		path = launchers + ":" + path + ":" + s.Private + "/.local/bin:" + s.Private + "/go/bin:" + s.Private + "/.cargo/bin"
 	}
 	s.env["PATH"] = path
 }
 
-// onPath reports whether the host has the program.
+// onPath reports whether the host has the program. No toolchain lives in an sbin.
 func (s *survey) onPath(name string) bool {
-	return slices.ContainsFunc(s.bins, func(bin string) bool { return unix.Access(bin+"/"+name, unix.X_OK) == nil })
-}
-
-// namedInstalls opens the toolchains that variables name.
-func (s *survey) namedInstalls() {
-	for _, variable := range []string{"GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "MAVEN_HOME", "GRADLE_HOME", "GEM_HOME"} {
-		if root := s.lookUp(s.host[variable]); root.trusted() && root.isDir() {
-			s.install(root.path)
-			s.open(s.host[variable] + "/bin")
+	return slices.ContainsFunc(s.bins, func(bin string) bool {
+		if entries, ok := s.listed[bin]; ok && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }) {
+			return false
 		}
-	}
+		return !strings.HasSuffix(bin, "/sbin") && unix.Access(bin+"/"+name, unix.X_OK) == nil
+	})
 }
 
 // firstVisit reports whether a folder has yet to be looked at in the given role.
@@ -84,7 +81,7 @@ func (s *survey) binFolder(bin string) {
 	case matchesAny(name, "bin", "sbin", "condabin") && s.install(parent):
 		return
 	}
-	entries := list(bin)
+	entries := s.list(bin)
 	s.shutCredentials(bin, entries)
 	// A big install keeps to its own prefix, as do a version manager's scripts, and reading them all would slow every start.
 	const many = 64
@@ -163,7 +160,7 @@ func (s *survey) program(path string) {
 		if filepath.Base(dir) == "libexec" {
 			s.install(filepath.Dir(dir))
 		}
-	case strings.HasPrefix(dir, s.setting("XDG_DATA_HOME", ".local/share")+"/"):
+	case strings.HasPrefix(dir, s.dataHome()+"/"):
 		s.openWhole(dir)
 	default:
 		s.install(dir)

@@ -4,10 +4,12 @@ package toolchain
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"marex/jail/internal/git"
 	"marex/jail/internal/nolink"
 )
 
@@ -32,6 +34,8 @@ type Plan struct {
 	Read []string
 	// Credentials lists files and folders under Read, or under the system folders, that stay shut.
 	Credentials []string
+	// Blank lists those of the credentials that read as blank, since their tools stop at a file that they can see but not open.
+	Blank []string
 	// Env is the commands' environment, except for HOME, TMPDIR, PWD and the proxy variables.
 	Env []string
 }
@@ -39,39 +43,46 @@ type Plan struct {
 // survey is a plan in the making.
 type survey struct {
 	Host
-	plan Plan
+	// table is [toolchains], which the code that its rows refer to may not name.
+	table []toolchain
+	plan  Plan
 	// host is the host's environment, and env the commands'.
 	host, env map[string]string
 	// bins lists the real folders of PATH that no command can have changed.
 	bins []string
-	// resolved remembers what [survey.lookUp] found, and visited the folders already dealt with.
+	// These remember what [survey.lookUp], [survey.list] and [survey.text] found, and the folders already dealt with.
 	resolved map[string]object
+	listed   map[string][]fs.DirEntry
+	texts    map[string]string
 	visited  map[string]bool
-	// launchers is set once Settings has a bin folder to put in front of PATH.
-	launchers bool
+	// repository holds the settings of the workspace's own git config.
+	repository []git.Setting
+	// launchers holds them by their programs, and told the shell variables that they all start with.
+	launchers map[string]launcher
+	told      string
 	failure   error
 }
 
-// Survey runs no program. It writes generated files to Settings, and links to them in Private.
+// Survey runs no program. It writes generated files to Settings, and links and small copies to Private.
 func Survey(host Host) (Plan, error) {
 	s := &survey{
-		Host: host, host: make(map[string]string, len(host.Environ)), env: map[string]string{},
-		resolved: map[string]object{}, visited: map[string]bool{},
+		Host: host, table: toolchains, host: make(map[string]string, len(host.Environ)), env: map[string]string{},
+		resolved: make(map[string]object, 96), listed: map[string][]fs.DirEntry{}, texts: map[string]string{}, visited: map[string]bool{},
+		launchers: map[string]launcher{},
 	}
 	for _, entry := range host.Environ {
 		if name, value, ok := strings.Cut(entry, "="); ok {
 			s.host[name] = value
-			s.pass(name, value)
 		}
 	}
+	s.passVariables()
+	s.assume("XDG_CONFIG_HOME", s.Home+"/.config")
+	s.assume("XDG_CACHE_HOME", s.Home+"/.cache")
+	s.assume("XDG_DATA_HOME", s.Home+"/.local/share")
 	s.searchPath()
-	s.namedInstalls()
-	s.git()
-	s.golang()
-	s.node()
-	s.python()
-	s.rust()
-	s.certificates()
+	for i := range s.table {
+		s.add(&s.table[i])
+	}
 	s.finishPath()
 	if s.failure != nil {
 		return Plan{}, fmt.Errorf("generate the jail's settings: %w", s.failure)
@@ -85,6 +96,19 @@ func Survey(host Host) (Plan, error) {
 	return s.plan, nil
 }
 
+// add carries out one row of the table.
+func (s *survey) add(t *toolchain) {
+	s.openInstalls(t.installs)
+	if t.setUp != nil {
+		t.setUp(s)
+	}
+	seeds := ""
+	for i := range t.caches {
+		seeds += s.openCache(&t.caches[i])
+	}
+	s.addLaunchers(t, seeds)
+}
+
 func (s *survey) fail(err error) { s.failure = errors.Join(s.failure, err) }
 
 // setting returns a host variable, or else a path under the home folder.
@@ -95,7 +119,8 @@ func (s *survey) setting(variable, underHome string) string {
 	return filepath.Join(s.Home, underHome)
 }
 
-func (s *survey) configHome() string { return s.setting("XDG_CONFIG_HOME", ".config") }
+func (s *survey) configHome() string { return s.host["XDG_CONFIG_HOME"] }
+func (s *survey) dataHome() string   { return s.host["XDG_DATA_HOME"] }
 
 // expand resolves the "~/" that config files may start a path with.
 func (s *survey) expand(path string) string {
@@ -131,7 +156,7 @@ func (s *survey) isSystem(path string) bool {
 
 // tooWide reports whether a path is, or holds, things that have nothing to do with a toolchain.
 func (s *survey) tooWide(path string) bool {
-	for _, own := range []string{s.Home, s.Workspace, s.Private, s.Settings, s.configHome(), s.setting("XDG_DATA_HOME", ".local/share")} {
+	for _, own := range []string{s.Home, s.Workspace, s.Private, s.Settings, s.configHome(), s.dataHome(), s.host["XDG_CACHE_HOME"]} {
 		if nolink.Within(own, path) {
 			return true
 		}
@@ -147,6 +172,16 @@ func (s *survey) tooWide(path string) bool {
 
 func withinAny(path string, folders ...string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return nolink.Within(path, folder) })
+}
+
+// matchesList is [matchesAny] for patterns that are separated by spaces.
+func matchesList(name, patterns string) bool {
+	for pattern := range strings.FieldsSeq(patterns) {
+		if matchesAny(name, pattern) {
+			return true
+		}
+	}
+	return false
 }
 
 func matchesAny(name string, patterns ...string) bool {

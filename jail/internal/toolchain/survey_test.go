@@ -105,7 +105,7 @@ func TestToolchains(t *testing.T) {
 		"nvm": {
 			path:  "~/.nvm/versions/node/v22/bin",
 			links: []string{"~/.nvm/versions/node/v22/bin/npm -> ../lib/node_modules/npm/bin/npm"},
-			open:  []string{"~/.nvm/versions/node/v22/lib/node_modules/npm/bin/npm", "~/.nvm/versions/node/v22/include/node.h", "~/.npm/_cacache/x"},
+			open:  []string{"~/.nvm/versions/node/v22/lib/node_modules/npm/bin/npm", "~/.nvm/versions/node/v22/include/node.h", "~/.npm/_cacache/content-v2/x"},
 			shut:  []string{"~/.nvm/versions/node/v22/etc/npmrc", "~/.npmrc", "~/.npm/_logs/x"},
 		},
 		"rustup": {
@@ -272,7 +272,7 @@ func TestLinksInPrivateAreNotFollowed(t *testing.T) {
 	m.must(os.RemoveAll(m.Private + "/.local"))
 	m.add("~/.marex/home/.local -> ~/victim")
 	m.survey()
-	if entries := list(m.Home + "/victim"); len(entries) != 1 {
+	if entries, _ := os.ReadDir(m.Home + "/victim"); len(entries) != 1 {
 		t.Errorf("the folder behind the link now holds %v", entries)
 	}
 }
@@ -296,5 +296,13 @@ func BenchmarkSurvey(b *testing.B) {
 	for b.Loop() {
 		_, err := Survey(m.Host)
 		m.must(err)
+	}
+}
+
+// BenchmarkSurveyOfEmptyHome is what the table costs someone who has none of its toolchains.
+func BenchmarkSurveyOfEmptyHome(b *testing.B) {
+	m := newMachine(b)
+	for b.Loop() {
+		m.survey("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 	}
 }

@@ -8,12 +8,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"marex/internal/testkit/e2e"
 )
 
-// registry serves files on loopback, to the host only. Add to the map before any request.
+// registry serves files on loopback, to the host only. Change the map only while no command runs.
 func registry(t *testing.T) (*httptest.Server, map[string]string) {
 	files := map[string]string{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -60,11 +61,13 @@ func TestNpm(t *testing.T) {
 		s.Write("package.json", `{"name": "app", "dependencies": {"dep": "^1.0.0"}, "scripts": {"postinstall": "touch built", "test": "dep && node --test"}}`)
 		s.Write("a.test.js", "require('node:test')('forks', () => require('child_process').execSync('true'))\n")
 		s.Sh("npm install --no-audit --no-update-notifier --ignore-scripts; rm -r node_modules package-lock.json")
-		server.Close()
-		untouched(t, s.Home+"/.npm")
+		s.Untouched(s.Home + "/.npm")
 
 		jailed(s, "npm install && test -e built && npm test").Want(0).Out("dep ran", "pass 1").Never("refused")
 		jailed(s, "npm ci && node_modules/.bin/dep && npm config list -l && ! cat "+s.Home+"/.npmrc").Want(0).Out("dep ran").Never("decoy")
+
+		files["/dep"] = strings.ReplaceAll(files["/dep"], "1.0.0", "1.1.0")
+		jailed(s, "npm install --package-lock-only dep@latest && cat package.json", "--allow-host", server.Listener.Addr().String()).Want(0).Out("^1.1.0")
 	})
 }
 
@@ -91,7 +94,7 @@ func TestCargo(t *testing.T) {
 		s.Write("src/main.rs", "fn main() { println!(\"got {}\", answer::N) }\n#[test]\nfn works() { main() }\n")
 		s.Sh("cargo fetch")
 		server.Close()
-		untouched(t, s.Home+"/.cargo")
+		s.Untouched(s.Home + "/.cargo")
 
 		jailed(s, "cargo run && cargo test && ! cat "+s.Home+"/.cargo/credentials.toml").Want(0).Out("got 42", "1 passed").Never("decoy")
 		jailed(s, "cargo build").Want(0).Never("Compiling")

@@ -18,7 +18,7 @@ func each(t *testing.T, programs string, body func(t *testing.T, s *e2e.Scratch)
 
 // jailed runs a Bash script in the jail, which stops at its first failure.
 func jailed(s *e2e.Scratch, script string, flags ...string) e2e.Result {
-	return s.Run(append(append([]string{"run"}, flags...), "--", "bash", "-euo", "pipefail", "-c", script)...)
+	return s.Jailed(script, flags...)
 }
 
 // setPath puts folders of the scratch home in front of the system's.
@@ -44,21 +44,4 @@ func adopt(t *testing.T, s *e2e.Scratch, from, to string, parts ...string) {
 	for _, part := range parts {
 		ask(t, "sh", "-c", `cp -RHl "$1" "$2/" 2>/dev/null || { rm -rf "$2/${1##*/}"; cp -RH "$1" "$2/"; }`, "sh", from+"/"+part, to)
 	}
-}
-
-// fingerprint sums up every name, size and time in a folder.
-func fingerprint(t *testing.T, folder string) string {
-	t.Helper()
-	return ask(t, "sh", "-c", `find "$1" -printf '%p %s %T@\n' | sort`, "sh", folder)
-}
-
-// untouched fails the test if the folder changes before the test ends.
-func untouched(t *testing.T, folder string) {
-	t.Helper()
-	before := fingerprint(t, folder)
-	t.Cleanup(func() {
-		if after := fingerprint(t, folder); after != before {
-			t.Errorf("%s was written to:\nbefore:\n%s\nafter:\n%s", folder, before, after)
-		}
-	})
 }

@@ -1,0 +1,2 @@
+offer "${npmrc-}" .npmrc
+seed

@@ -89,7 +89,7 @@ func isProbe(d runner.Denial, workspace string) bool {
 		return slices.ContainsFunc(dirs, func(dir string) bool { return approvals.Within(d.Target, dir) })
 	}
 	switch {
-	case within("/run/nscd", "/var/run/nscd", "/run/systemd/userdb", "/var/lib/sss"): // libc looks a user up
+	case within("/run/nscd", "/var/run/nscd", "/run/userdb", "/run/host/userdb", "/run/systemd/userdb", "/var/lib/sss"): // libc looks a user up
 		return !d.Write || d.Rule == jail.RuleSocket
 	case d.Rule == jail.RuleProcess: // ps walks /proc
 		return !d.Write
@@ -99,7 +99,9 @@ func isProbe(d runner.Denial, workspace string) bool {
 		return false
 	case name == "__pycache__", filepath.Base(dir) == "__pycache__": // Python caches what it imports
 		return d.Write
-	case d.Target == "/dev/tty", within("/proc") && name == "coredump_filter": // the JVM sets the latter
+	case d.Target == "/dev/tty": // a pager or a prompt looks for a terminal
+		return true
+	case within("/proc") && name == "coredump_filter", dir == "/tmp" && strings.HasPrefix(name, "hsperfdata_"): // the JVM starts
 		return true
 	case d.Write:
 		return false

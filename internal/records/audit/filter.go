@@ -12,6 +12,7 @@ import (
 
 	"marex/internal/plain"
 	"marex/risk"
+	"marex/runner"
 )
 
 // Filter chooses calls. The zero value chooses all.
@@ -79,6 +80,8 @@ type chooser struct {
 	// needle is Text in lower case, and quoted a part of it that can be shown only if the record holds it.
 	needle string
 	quoted []byte
+	// routine remembers which lists of denials hold only probes. On some machines every call has the same one.
+	routine map[string]bool
 	// undecodable counts the lines that began like records, and were not.
 	undecodable int64
 }
@@ -87,7 +90,7 @@ func newChooser(f Filter, workspace string) *chooser {
 	needle := strings.ToLower(strings.Join(strings.Fields(f.Text), " "))
 	// None of marex's own words on a call looks like a file's or a host's name.
 	name := regexp.MustCompile(`[a-z]+[./_][a-z]+`).Find([]byte(needle))
-	return &chooser{Filter: f, workspace: workspace, needle: needle, quoted: name}
+	return &chooser{Filter: f, workspace: workspace, needle: needle, quoted: name, routine: map[string]bool{}}
 }
 
 // needsOutcome reports whether the intent alone is too little to choose by.
@@ -124,13 +127,14 @@ func (c *chooser) choose(intent, outcome []byte) *Call {
 
 func (c *chooser) rulesOut(intent, outcome []byte) bool {
 	has := func(line []byte, text string) bool { return bytes.Contains(line, []byte(text)) }
-	// These match the values of "state" and "decision". A match elsewhere only costs a decoding.
+	// These match the values of "state", "decision" and "allowed". A match elsewhere only costs a decoding.
 	refused := func() bool { return has(outcome, `refused",`) || has(intent, `block",`) }
 	asked := func() bool { return has(intent, `"approvals":[`) || has(outcome, `"approvals":[`) }
+	before, denials, after := cutDenials(outcome)
 	switch {
-	case c.Denied && !refused() && (endsAtDuration(outcome) || !has(outcome, `"denials":[`) && !has(outcome, `"allowed":false`)):
+	case c.Denied && !refused() && !has(outcome, `false}`) && c.onlyProbes(denials) && !has(outcome, `moreDenials`):
 		return true
-	case c.Eventful && endsAtDuration(outcome) && !refused() && !asked():
+	case c.Eventful && len(after) == 0 && endsAtDuration(before) && !refused() && !asked() && c.onlyProbes(denials):
 		return true
 	case c.Decision != nil && (*c.Decision == risk.Block && !refused() || *c.Decision == risk.Prompt && !asked()):
 		return true
@@ -142,10 +146,35 @@ func (c *chooser) rulesOut(intent, outcome []byte) bool {
 	return c.quoted != nil && !mayQuote(intent) && !mayQuote(outcome)
 }
 
-// endsAtDuration reports whether an outcome has none of the fields that follow its duration.
-func endsAtDuration(outcome []byte) bool {
-	fields := outcome[:max(len(outcome)-macSuffix, 0)]
-	return bytes.HasSuffix(bytes.TrimRight(fields, "0123456789}"), []byte(`"durationNs":`))
+// cutDenials splits an outcome's fields around its list of denials. A string
+// that looks like the list's end gives a part of it, which does not decode.
+func cutDenials(outcome []byte) (before, list, after []byte) {
+	fields := outcome[:max(len(outcome)-macSuffix-len("}"), 0)]
+	before, list, _ = bytes.Cut(fields, []byte(`,"denials":`))
+	if end := bytes.Index(list, []byte(`}],"`)); end >= 0 {
+		return before, list[:end+2], list[end+2:]
+	}
+	return before, list, nil
+}
+
+// endsAtDuration reports whether an outcome's fields stop before those that list what the call did.
+func endsAtDuration(fields []byte) bool {
+	return bytes.HasSuffix(bytes.TrimRight(fields, "0123456789"), []byte(`"durationNs":`))
+}
+
+func (c *chooser) onlyProbes(list []byte) bool {
+	if len(list) == 0 {
+		return true
+	}
+	routine, known := c.routine[string(list)]
+	if !known {
+		var denials []runner.Denial
+		routine = json.Unmarshal(list, &denials) == nil && !slices.ContainsFunc(denials, func(d runner.Denial) bool { return !isProbe(d, c.workspace) })
+		if len(c.routine) < 1000 && len(list) < 4<<10 {
+			c.routine[string(list)] = routine
+		}
+	}
+	return routine
 }
 
 func (c *chooser) decode(intent, outcome []byte) *Call {

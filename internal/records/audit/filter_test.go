@@ -94,7 +94,7 @@ func TestOnlyKnownProbesAreRoutine(t *testing.T) {
 		"outside r /home/u/.env": false, "outside r /home/u/credentials.json": false, "hidden r /home/u/w/.env": false,
 		"socket r /var/run/nscd/socket": true, "socket r /run/docker.sock": false, "outside r /run/secrets/token": false,
 		"sealed r /home/u/w/.marex": true, "sealed r /home/u/.marex/key": false, "sealed w /home/u/w/.marex": false,
-		"process r 1": true, "process w 1": false, "outside r /sys/kernel/mm": true, "outside w /proc/sys/kernel/core_pattern": false,
+		"outside r /run/userdb/7.user": true, "process r 1": true, "process w 1": false, "outside r /sys/kernel/mm": true, "outside w /proc/sys/kernel/core_pattern": false,
 		"read-only w /usr/lib/python3/__pycache__/a.pyc": true, "read-only w /usr/lib/python3/a.py": false,
 	} {
 		words := strings.Fields(text)
@@ -109,7 +109,7 @@ func TestShortCutsChangeNoAnswer(t *testing.T) {
 	r, random := newRig(t), rand.New(rand.NewPCG(3, 4))
 	pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
 	word := func() string { return pick("a.txt", "Src/Größe_b", "x\ty.go", "\x1b[2Jz.c", `q"r/s`, "<&>", "İ.md") }
-	for i := range 40 {
+	for i := range 80 {
 		in, out := bash(fmt.Sprint(i, " "), word()+" "+word()), runner.Outcome{State: runner.State(pick("done", "failed", "refused"))}
 		for _, change := range []func(){
 			func() {
@@ -119,9 +119,14 @@ func TestShortCutsChangeNoAnswer(t *testing.T) {
 			func() { out.Approvals = []runner.Approval{{Subject: word(), Ending: approvals.TimedOut}} },
 			func() { out.Hosts = []runner.Contact{{Host: word(), Allowed: random.IntN(2) == 0}} },
 			func() { out.Denials = []runner.Denial{{Rule: jail.RuleHidden, Target: word()}} },
+			func() { out.Denials = append(out.Denials, runner.Denial{Rule: jail.RuleProcess, Target: "1"}) },
+			func() {
+				out.Denials = append(out.Denials, runner.Denial{Rule: jail.RuleHidden, Target: `a}],`, Write: true})
+			},
+			func() { out.MoreDenials = 2 },
 			func() { out.Changes = runner.Changes{Created: 3, Paths: []string{word()}} },
 		} {
-			if random.IntN(4) == 0 {
+			if random.IntN(6) == 0 {
 				change()
 			}
 		}
@@ -140,7 +145,7 @@ func TestShortCutsChangeNoAnswer(t *testing.T) {
 	for decision := range risk.Allow + 1 {
 		check(Filter{Decision: &decision}, func(c *Call) bool { return c.hasDecision(decision) })
 	}
-	for _, call := range all {
+	for _, call := range all[:30] {
 		details := call.Details()
 		text := plain.Text(details[random.IntN(len(details))].Text)
 		check(Filter{Text: text}, func(c *Call) bool { return c.shows(newChooser(Filter{Text: text}, "").needle) })

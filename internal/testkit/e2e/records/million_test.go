@@ -33,7 +33,10 @@ func grow(s *e2e.Scratch, turns int) {
 				Decision: risk.Allow, DecidedBy: runner.ByLevel, Mode: runner.ModeNamespaces, Policy: &runner.Policy{WriteWorkspace: true},
 			}))
 			outcome := runner.Outcome{ID: id, Tool: "Bash", State: runner.Done, Duration: time.Second}
-			if call == 0 && turn%100 == 0 {
+			if call == 0 {
+				outcome.Denials = []runner.Denial{{Rule: "outside", Target: "/run/userdb/1000.user"}}
+			}
+			if call == 1 && turn%100 == 0 {
 				outcome.Denials = []runner.Denial{{Rule: "hidden", Target: "/w/.env"}}
 			}
 			must.Do(log.Outcome(outcome))

@@ -23,11 +23,12 @@ type Grants struct {
 	mu         sync.Mutex
 	tools      map[string]risk.Level
 	lastLoaded Saved
+	parsed     map[written]string
 }
 
 // NewGrants returns the grants in store, less those that places or bounds rule out.
 func NewGrants(store Store, places Places, bounds Bounds) *Grants {
-	return &Grants{store: store, places: places.real(), bounds: bounds, tools: map[string]risk.Level{}}
+	return &Grants{store: store, places: places.real(), bounds: bounds, tools: map[string]risk.Level{}, parsed: map[written]string{}}
 }
 
 // Bounds returns what the administrator lets users approve.

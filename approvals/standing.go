@@ -112,7 +112,7 @@ func (g *Grants) Check(key Key, text string) (string, error) {
 }
 
 func (g *Grants) check(list List, text string) (string, error) {
-	entry, err := list.parse(text)
+	entry, err := g.parse(list, text)
 	switch {
 	case err != nil:
 		return "", err
@@ -122,4 +122,25 @@ func (g *Grants) check(list List, text string) (string, error) {
 		return entry, list.vet(g, entry)
 	}
 	return entry, nil
+}
+
+// written is an entry as the store has it.
+type written struct {
+	key  Key
+	text string
+}
+
+// parse remembers the entries that are sound, since each call loads them all and a command takes a shell parser.
+func (g *Grants) parse(list List, text string) (string, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	entry, known := g.parsed[written{list.Key, text}]
+	if known {
+		return entry, nil
+	}
+	entry, err := list.parse(text)
+	if err == nil {
+		g.parsed[written{list.Key, text}] = entry
+	}
+	return entry, err
 }

@@ -58,7 +58,15 @@ func longestMatch(part plainCommand, patterns []Pattern) (longest Pattern, found
 }
 
 func (c plainCommand) isCompanion() bool {
-	return !c.wild && len(c.assignments) == 0 && oneOf(companions, c.words[0]) && Command(c.source).Level == Low
+	if c.wild || len(c.assignments) > 0 || !oneOf(companions, c.words[0]) {
+		return false
+	}
+	// git can be told to run a program ahead of its subcommand. It and sort take --output, and sort --compress-program, abbreviated.
+	if c.words[0] == "git" && (len(c.words) == 1 || !oneOf("status|diff|log|show", c.words[1])) ||
+		slices.ContainsFunc(c.words, func(word string) bool { return oneOf("--o|--o=*|--ou*|--co|--co=*|--com*", word) }) {
+		return false
+	}
+	return Command(c.source).Level == Low
 }
 
 // programs names what the command starts, in order. A script is its interpreter's argument, and does not count.

@@ -36,6 +36,7 @@ func TestAllowIsNarrow(t *testing.T) {
 			"npm test < x", "npm test <<< x", "{ npm test; } > x", "npm test {PATH}>/dev/null", "npm test $(ls)", "npm test `ls`", `npm test "$x"`, "npm test <(ls)", "npm test $((1))",
 			"NODE_OPTIONS=-rx npm test", "PATH=.; npm test", "export A=b; npm test", "make", "CI=2 make", "CI=1 A=1 make", "A=1 cat x | npm test",
 			"npm() { ls; }; npm test", "hash -p ./x npm; npm test", "printf -v PATH .; npm test", "npm test | sed p", "npm test | sort -o x", "git commit; npm test",
+			"npm test | sort --outp=x", "git -c diff.external=x diff; npm test", "git grep -Ox y; npm test", "git diff --output=x; npm test",
 			"sudo npm test", "timeout 5 npm test", "env touch x", "env A=1 npm test", "sh -c 'touch x'", "echo touch x | sh", "cat x | sh", `find . -exec touch {} \;`,
 			"uv run ruff", "git push --force", "git push {-f,}", "git push --forc*", "git push *", "kubectl d{elete,} x", "kubectl apply -f x", "rm -rf x", "npm test 'open",
 		},

@@ -137,7 +137,7 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	r := &Runner{workspace: root}
+	r := &Runner{workspace: root, dir: root}
 	random, compared := rand.New(rand.NewPCG(3, 3)), 0
 	for range 2000 {
 		path := "."

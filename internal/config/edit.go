@@ -12,7 +12,13 @@ import (
 // hujson's own Patch drops the comments beside what it removes or replaces, and indents nothing
 // that it adds. These edits keep every comment, and lay out a new entry like its neighbours.
 
-const indentStep = "  "
+// deeper indents one level more: by a tab in a file that uses them, or else by two spaces.
+func deeper(indent string) string {
+	if strings.HasPrefix(indent, "\t") {
+		return indent + "\t"
+	}
+	return indent + "  "
+}
 
 // set gives a value to the member at a path of names, making the objects on the way.
 func (d *document) set(value json.RawMessage, path ...string) error {
@@ -169,7 +175,7 @@ func makeRoom(previous hujson.Extra, closing *hujson.Extra, indent string) hujso
 	blank := (*closing)[len(comments):]
 	*closing = blank
 	if bytes.Contains(blank, []byte("\n")) || bytes.Contains(previous, []byte("\n")) {
-		return slices.Concat(comments, []byte("\n"+indentOf(previous, indent+indentStep)))
+		return slices.Concat(comments, []byte("\n"+indentOf(previous, deeper(indent))))
 	}
 	return slices.Concat(comments, previous[:min(len(previous), 1)])
 }

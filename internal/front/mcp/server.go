@@ -37,7 +37,7 @@ type server struct {
 func Serve(ctx context.Context, calls *runner.Runner, queue *approvals.Queue, in io.ReadCloser, out io.WriteCloser) error {
 	s := &server{runner: calls, queue: queue, life: ctx}
 	protocol := sdk.NewServer(&sdk.Implementation{Name: "marex", Version: version.Number}, &sdk.ServerOptions{
-		Instructions: "These tools work in " + calls.Workspace() + ", inside a kernel jail. " +
+		Instructions: "These tools work in " + calls.Workspace() + ", inside a kernel jail. Commands and relative paths start in " + calls.Dir() + ". " +
 			"When the jail or the user refuses something, the result says why, and how to ask.",
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})

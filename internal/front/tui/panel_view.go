@@ -31,7 +31,7 @@ func (u *ui) layOutPanel() *panelLayout {
 	l, r := &u.panel.layout, u.panel.request
 	if width := u.width - barWidth; l.width != width {
 		command := commandRows(r, width)
-		l.width, l.facts = width, facts(r, u.session.Runner.Workspace(), width)
+		l.width, l.facts = width, facts(r, u.session.Runner.Dir(), width)
 		l.body = slices.Concat(command, styled.Diff(width, r.Diff))
 		l.brief = slices.Concat(command, styled.Changes(width, r.Diff))
 	}
@@ -51,7 +51,7 @@ func commandRows(r approvals.Request, width int) []string {
 }
 
 // facts draws what is at stake, the most telling first.
-func facts(r approvals.Request, workspace string, width int) []string {
+func facts(r approvals.Request, dir string, width int) []string {
 	var rows []string
 	add := func(label string, style styled.Style, texts ...string) {
 		for _, text := range texts {
@@ -63,7 +63,7 @@ func facts(r approvals.Request, workspace string, width int) []string {
 		}
 	}
 	add("Path", styled.Normal, r.Path)
-	if obvious := filepath.IsLocal(r.Path) && r.Target == filepath.Join(workspace, r.Path); !obvious && r.Target != r.Path {
+	if obvious := filepath.IsLocal(r.Path) && r.Target == filepath.Join(dir, r.Path); !obvious && r.Target != r.Path {
 		add("Real target", styled.Bold, r.Target)
 	}
 	add("Host", styled.Bold, r.Host)

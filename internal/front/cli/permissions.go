@@ -12,7 +12,6 @@ import (
 	"marex/internal/app"
 	"marex/internal/config"
 	"marex/internal/plain"
-	"marex/risk"
 )
 
 type permissionsCmd struct {
@@ -149,17 +148,20 @@ func printSection(title string, lines []string) {
 }
 
 type levelCmd struct {
-	Name string `arg:"" help:"auto, ask or review."`
+	Name anyCase `arg:"" enum:"auto,ask,review" help:"auto, ask or review."`
 }
 
-// Validate is called by kong.
-func (c *levelCmd) Validate() error {
-	_, err := risk.ParsePermissionLevel(strings.ToLower(c.Name))
-	return err
+// anyCase is an argument with fixed values, which may be typed in any letter case.
+type anyCase string
+
+// UnmarshalText is called by kong.
+func (c *anyCase) UnmarshalText(text []byte) error {
+	*c = anyCase(strings.ToLower(string(text)))
+	return nil
 }
 
 func (c *levelCmd) Run(g *globals) error {
-	return (&configSetCmd{Name: config.PermissionLevel, Value: &c.Name}).Run(g)
+	return (&configSetCmd{Name: config.PermissionLevel, Value: (*string)(&c.Name)}).Run(g)
 }
 
 type allowDirCmd struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"text/tabwriter"
 
 	"marex/internal/plain"
@@ -68,10 +69,10 @@ func listSessions(records *store.Store) ([]sessionLine, error) {
 		return nil, err
 	}
 	var lines []sessionLine
-	for row := range index.All() {
+	for _, row := range index.Select(func(id string) bool { return saved[id].ID != "" || strings.HasPrefix(id, summary.MCPPrefix) }) {
 		if info, ok := saved[row.ID]; ok {
 			lines = append(lines, sessionLine{Info: info, Outcome: row.Outcome})
-		} else if row.MCP() && row.Calls > 0 {
+		} else if row.Calls > 0 {
 			lines = append(lines, sessionLine{session.Info{ID: row.ID, Started: row.Started, Updated: row.Updated, Signed: true}, row.Outcome, true})
 		}
 	}

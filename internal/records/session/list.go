@@ -63,6 +63,25 @@ type shelf struct {
 }
 
 func openShelf(s *store.Store) (*shelf, error) {
+	found, err := openUnlisted(s)
+	if err != nil || found.dir == nil {
+		return found, err
+	}
+	names, err := found.dir.Names()
+	if err != nil {
+		found.close()
+		return nil, err
+	}
+	for _, name := range names {
+		if id, ok := strings.CutSuffix(name, extension); ok && id != "" {
+			found.ids = append(found.ids, id)
+		}
+	}
+	return found, nil
+}
+
+// openUnlisted leaves the ids out, for a caller that wants one session of many.
+func openUnlisted(s *store.Store) (*shelf, error) {
 	key, err := s.Key(store.Existing)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -74,18 +93,7 @@ func openShelf(s *store.Store) (*shelf, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, err := dir.Names()
-	if err != nil {
-		dir.Close()
-		return nil, err
-	}
-	found := &shelf{dir: dir, key: key}
-	for _, name := range names {
-		if id, ok := strings.CutSuffix(name, extension); ok && id != "" {
-			found.ids = append(found.ids, id)
-		}
-	}
-	return found, nil
+	return &shelf{dir: dir, key: key}, nil
 }
 
 func (s *shelf) close() {

@@ -21,7 +21,7 @@ type Turn struct {
 
 // Turns returns a session's turns, and reports whether all of it was written by this user on this machine.
 func Turns(s *store.Store, id string) (turns []Turn, signed bool, err error) {
-	shelf, err := openShelf(s)
+	shelf, err := openUnlisted(s)
 	if err != nil {
 		return nil, false, err
 	}

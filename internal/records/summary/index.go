@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -132,15 +131,16 @@ type Row struct {
 // MCP reports whether the session's calls came from another agent.
 func (r Row) MCP() bool { return strings.HasPrefix(r.ID, MCPPrefix) }
 
-// All yields every session, the latest first, without counting its denied calls.
-func (x *Index) All() iter.Seq[Row] {
-	return func(yield func(Row) bool) {
-		for _, e := range x.entries {
-			if row, _ := x.describe(e); !yield(row) {
-				return
-			}
+// Select returns the sessions whose IDs are wanted, the latest first, without counting their denied calls.
+func (x *Index) Select(wanted func(id string) bool) []Row {
+	var rows []Row
+	for _, e := range x.entries {
+		if wanted(e.id) {
+			row, _ := x.describe(e)
+			rows = append(rows, row)
 		}
 	}
+	return rows
 }
 
 // Rows returns up to limit sessions, the latest first, after skipping some.

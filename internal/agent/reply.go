@@ -41,7 +41,10 @@ func (t *turn) converse(ctx context.Context) error {
 		case model.Paused:
 			continue
 		case model.Truncated:
-			if truncated++; truncated > maxTruncated || len(calls) == 0 && isBlank(reply.Message.Text()) {
+			if reply.FilledContext() { // The next request is compacted.
+				t.window = min(t.window, t.contextTokens())
+			}
+			if truncated++; truncated > maxTruncated || isEmpty(reply.Message) && !reply.FilledContext() {
 				t.summary.Answer = unfinished
 				return fmt.Errorf("the reply stopped at the model's limit on output (%s): raise maxOutputTokens, lower effort, or ask for less at a time", reply.Finish)
 			}

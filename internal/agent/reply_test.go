@@ -58,6 +58,14 @@ func TestATruncatedReplyIsResumed(t *testing.T) {
 	})
 }
 
+func TestAReplyThatFillsTheContextIsResumedAfterCompaction(t *testing.T) {
+	full := scripted.Step{Thought: "hm", Finish: "model_context_window_exceeded", Input: 21_000}
+	r := newRig(t, "anthropic", Options{Past: longPast(4000)}, full, scripted.Say("THE SUMMARY"), scripted.Say("ok"))
+	if summary := r.ask("go", Done); summary.Answer != "ok" || len(r.texts(Compacted)) != 1 {
+		t.Errorf("summary: %+v", summary)
+	}
+}
+
 func TestAPausedReplyIsResumed(t *testing.T) {
 	r := newRig(t, "anthropic", Options{}, scripted.Step{Thought: "hm", Text: "One, ", Calls: bashCalls("touch ran"), Finish: "pause_turn"},
 		scripted.Step{Text: "two, ", Finish: "pause_turn"}, scripted.Say("three."), scripted.Say("ok"))

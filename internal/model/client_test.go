@@ -201,8 +201,12 @@ func TestRefusedOptionsAreDropped(t *testing.T) {
 
 func TestKeepAlivesAreSilence(t *testing.T) {
 	for _, c := range []struct{ provider, alive string }{
-		{"openai", ""}, {"openai", " "}, {"openai", ": alive\n\n"}, {"openai", sse(chunk(`{"content":""}`))},
-		{"anthropic", sse(`{"type":"ping"}`)}, {"openai-responses", sse(`{"type":"response.in_progress"}`)},
+		{"openai", ""},
+		{"openai", " "},
+		{"openai", ": alive\n\n"},
+		{"openai", sse(chunk(`{"content":""}`))},
+		{"anthropic", sse(`{"type":"ping"}`)},
+		{"openai-responses", sse(`{"type":"response.in_progress"}`)},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)

@@ -20,13 +20,14 @@ const maxRedirects = 3
 
 // endpoint is the HTTP side of a client: where requests go, and with which credentials.
 type endpoint struct {
-	base       *url.URL
-	api        dialect
-	http       *http.Client
-	keyHeader  string
-	headers    map[string]string
-	fetchKey   func(context.Context) (string, error)
-	hasReplied atomic.Bool
+	base      *url.URL
+	api       dialect
+	http      *http.Client
+	keyHeader string
+	headers   map[string]string
+	fetchKey  func(context.Context) (string, error)
+	// hasReplied and wantsCertificate are what is known of the server, and explain a connection that fails.
+	hasReplied, wantsCertificate atomic.Bool
 
 	// mu guards the rest. It is held while a key is fetched, so that requests which run together fetch one.
 	mu      sync.Mutex
@@ -40,19 +41,23 @@ func newEndpoint(config Config, base *url.URL, api dialect) (*endpoint, error) {
 		base.Path = strings.TrimSuffix(base.Path, known.path())
 	}
 	e := &endpoint{
-		base: base, api: api, http: &http.Client{CheckRedirect: stayOnHost},
+		base: base, api: api,
 		keyHeader: config.KeyHeader, headers: config.Headers, fetchKey: config.FetchKey,
 		key: config.Key, secrets: append([]string{config.Key}, config.Secrets...),
 	}
+	var certificate tls.Certificate
 	if config.CertificateFile != "" {
-		certificate, err := tls.LoadX509KeyPair(config.CertificateFile, config.CertificateKeyFile)
-		if err != nil {
+		var err error
+		if certificate, err = tls.LoadX509KeyPair(config.CertificateFile, config.CertificateKeyFile); err != nil {
 			return nil, fmt.Errorf("load the client certificate %s: %w (clientCertificate and clientKey must name PEM files, with no passphrase)", config.CertificateFile, err)
 		}
-		transport := http.DefaultTransport.(*http.Transport).Clone()
-		transport.TLSClientConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
-		e.http.Transport = transport
 	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		e.wantsCertificate.Store(true)
+		return &certificate, nil
+	}}
+	e.http = &http.Client{Transport: transport, CheckRedirect: stayOnHost}
 	return e, nil
 }
 
@@ -136,7 +141,7 @@ func (e *endpoint) roundTrip(ctx context.Context, out outgoing, key string, rece
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := e.http.Do(request)
 	if err != nil {
-		return unreachable(e.base.Host, err, e.hasReplied.Load())
+		return e.unreachable(err)
 	}
 	defer response.Body.Close()
 	e.hasReplied.Store(true)

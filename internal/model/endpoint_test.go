@@ -69,8 +69,7 @@ func TestAFetchedKeyIsFetchedAgainWhenRefused(t *testing.T) {
 
 func TestCertificates(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, chat(`{"content":"hi"}`)) }))
-	// In TLS 1.3 the server's alert races with the request, and a reset may come first.
-	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: tls.VersionTLS12}
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
@@ -92,12 +91,14 @@ func TestCertificates(t *testing.T) {
 	}
 	identified := newClient(t, Config{BaseURL: server.URL, CertificateFile: file, CertificateKeyFile: file})
 	fails(identified, "SSL_CERT_FILE")
-	identified.endpoint.http.Transport.(*http.Transport).TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
-	complete(t, identified, hello)
-
-	anonymous := newClient(t, Config{BaseURL: server.URL})
-	anonymous.endpoint.http = server.Client()
-	fails(anonymous, "clientCertificate")
+	trusting := func(client *Client) *Client {
+		client.endpoint.http.Transport.(*http.Transport).TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+		return client
+	}
+	complete(t, trusting(identified), hello)
+	for range 10 { // The server's alert races with the request.
+		fails(trusting(newClient(t, Config{BaseURL: server.URL})), "clientCertificate")
+	}
 }
 
 func TestListsOfModels(t *testing.T) {

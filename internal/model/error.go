@@ -21,6 +21,8 @@ import (
 const (
 	maxErrorBody = 64 << 10
 	maxErrorText = 1000
+
+	certificateRemedy = "the server may want a client certificate that it trusts: set clientCertificate and clientKey"
 )
 
 // Error is a request that failed. Its text never holds the key.
@@ -90,14 +92,18 @@ func unreadable(err error) *Error {
 
 // unreachable explains a request that got no response. A server that has replied before and is now gone
 // may be restarting; one that never has is more likely misnamed.
-func unreachable(host string, err error, hasReplied bool) *Error {
+func (e *endpoint) unreachable(err error) *Error {
+	hasReplied := e.hasReplied.Load()
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // The URL may hold a password or a token.
 	}
-	failure := &Error{Message: fmt.Sprintf("cannot reach %s: %v", host, err), hint: tlsRemedy(err)}
+	failure := &Error{Message: fmt.Sprintf("cannot reach %s: %v", e.base.Host, err), hint: tlsRemedy(err)}
 	_, isDNS := errors.AsType[*net.DNSError](err)
 	switch {
 	case failure.hint != "":
+	case !hasReplied && e.wantsCertificate.Load():
+		// In TLS 1.3 the server refuses a certificate after the handshake, and its alert is often lost as it closes the connection.
+		failure.hint = certificateRemedy
 	case err.Error() == http.StatusText(http.StatusForbidden), err.Error() == http.StatusText(http.StatusProxyAuthRequired):
 		failure.hint = "the proxy refused: check HTTPS_PROXY and NO_PROXY"
 	case !hasReplied && errors.Is(err, syscall.ECONNREFUSED):
@@ -129,9 +135,8 @@ func tlsRemedy(err error) string {
 		return "to trust a private certificate authority, install it on this machine or set SSL_CERT_FILE to its PEM file"
 	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
 		return "check baseUrl: the server may speak http, not https"
-	case alert != nil && alert.Op == "remote error" && !mentions(alert.Error(), "internal error", "bad record mac"),
-		mentions(err.Error(), "tls: certificate required", "tls: bad certificate", "tls: unknown certificate", "tls: expired certificate"):
-		return "the server may want a client certificate that it trusts: set clientCertificate and clientKey"
+	case alert != nil && alert.Op == "remote error" && !mentions(alert.Error(), "internal error", "bad record mac"):
+		return certificateRemedy
 	}
 	return ""
 }

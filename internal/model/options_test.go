@@ -44,13 +44,15 @@ func TestRequestsAdaptToRefusals(t *testing.T) {
 		"include refused":  {Config{Provider: "openai-responses"}, []string{"Encrypted content is not supported with this model."}, "", "include", 0},
 		"marks refused":    {Config{Model: "claude"}, []string{"cache_control: extra inputs are not permitted"}, "", "cache_control", 0},
 		"sent to Responses": {
-			Config{Effort: "high"}, []string{"Function tools with reasoning_effort are not supported in /v1/chat/completions. Please use /v1/responses instead."},
+			Config{Effort: "high"},
+			[]string{"Function tools with reasoning_effort are not supported in /v1/chat/completions. Please use /v1/responses instead."},
 			`"reasoning":{"effort":"high"`, "messages", 0,
 		},
 		"a lower cap":     {claude, []string{"max_tokens: 64000 > 4096, which is the maximum allowed number of output tokens for claude-3-20240229"}, `"max_tokens":4096,`, "64000", 1},
 		"a range of caps": {Config{MaxOutput: 9000}, []string{"maxOutputTokens is 9000, but the range is from 1 (inclusive) to 8193 (exclusive)"}, `"max_tokens":8192`, "9000", 1},
 		"extra members": {
-			Config{Provider: "openai-responses", Effort: "low", ExtraBody: object{"reasoning": []byte(`{"summary":"concise"}`), "include": []byte("null")}}, nil,
+			Config{Provider: "openai-responses", Effort: "low", ExtraBody: object{"reasoning": []byte(`{"summary":"concise"}`), "include": []byte("null")}},
+			nil,
 			`"reasoning":{"effort":"low","summary":"concise"}`, "include", 0,
 		},
 	} {

@@ -49,6 +49,11 @@ func (r Reply) Ending() Ending {
 	return Stopped
 }
 
+// FilledContext reports whether a [Truncated] reply stopped at the end of the context, and not at the cap on output.
+func (r Reply) FilledContext() bool {
+	return r.Finish == "model_context_window_exceeded" || r.Finish == "model_length"
+}
+
 // Reason says why a reply was [Stopped], in the endpoint's words.
 func (r Reply) Reason() string {
 	if strings.HasPrefix(r.Finish, "tool_") {

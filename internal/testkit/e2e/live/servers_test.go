@@ -52,7 +52,7 @@ func start(t *testing.T, env []string, program string, args ...string) *server {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(t.Context(), filepath.Join(*programs, program), append(args, "--host", "127.0.0.1", "--port", port)...)
-	cmd.Env = append(env, "HOME="+home, "PATH=/usr/bin:/bin", "http_proxy="+proxy.URL, "https_proxy="+proxy.URL, "no_proxy=127.0.0.1")
+	cmd.Env = append([]string{"HOME=" + home, "PATH=/usr/bin:/bin", "http_proxy=" + proxy.URL, "https_proxy=" + proxy.URL, "no_proxy=127.0.0.1"}, env...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = home, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {

@@ -84,7 +84,8 @@ const (
 // Providers names the APIs that an endpoint may speak.
 var Providers = []string{"openai", "openai-responses", "anthropic"}
 
-var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+// Efforts names how hard a model may be asked to think.
+var Efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 
 // All lists the settings. [Schema] and docs/configuration.md describe them, and a test holds both to this list.
 var All = []Setting{
@@ -105,7 +106,7 @@ var All = []Setting{
 	{Provider, "openai", func(s *Settings) field { return choice(&s.Provider, append([]string{""}, Providers...)...) }},
 	{BaseURL, "", func(s *Settings) field { return text(&s.BaseURL, optional(webURL)) }},
 	{Model, "", func(s *Settings) field { return text(&s.Model, anyText) }},
-	{Effort, "", func(s *Settings) field { return choice(&s.Effort, append([]string{""}, efforts...)...) }},
+	{Effort, "", func(s *Settings) field { return choice(&s.Effort, append([]string{""}, Efforts...)...) }},
 	{APIKey, "", func(s *Settings) field { return text(&s.APIKey, keyText) }},
 	{APIKeyEnv, "", func(s *Settings) field { return text(&s.APIKeyEnv, optional(variableName)) }},
 	{APIKeyCommand, "", func(s *Settings) field { return command(&s.APIKeyCommand) }},

@@ -128,6 +128,8 @@ func (m *manual) value(from *kong.Value, placeholder string) value {
 	switch {
 	case from.Enum != "":
 		v.Kind, v.Words = words, from.EnumSlice()
+	case from.Name == config.Effort:
+		v.Kind, v.Words = words, config.Efforts
 	case placeholder == "LEVEL":
 		v.Kind, v.Words = words, []string{string(risk.Auto), string(risk.Ask), string(risk.Review)}
 	case from.Target.Type().Name() == "settingName":

@@ -60,6 +60,7 @@ func TestCompletions(t *testing.T) {
 		{"expl", "explain"},
 		{"--cont", "--continue"},
 		{"--level rev", "--level review"},
+		{"--effort hi", "--effort high"},
 		{"--level=rev", "--level=review"},
 		{"-C a-f", "-C a-folder"},
 		{"-C run --level auto conf", "-C run --level auto config"},

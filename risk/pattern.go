@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -54,6 +55,8 @@ func parsePattern(text string) (Pattern, error) {
 	switch {
 	case strings.ContainsAny(text, "‘’“”"):
 		err = errors.New("it has curly quotes")
+	case strings.ContainsFunc(strings.TrimSpace(text), func(r rune) bool { return !unicode.IsPrint(r) && r != '\t' && r != '\n' }):
+		err = errors.New("it has a no-break space or another invisible character: type it again")
 	case err == nil && (len(commands) != 1 || commands[0].redirected):
 		err = errors.New("write one command for each entry, with no redirection")
 	}

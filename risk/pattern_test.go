@@ -104,7 +104,7 @@ func TestWhereverACommandHides(t *testing.T) {
 }
 
 func TestMalformedPatterns(t *testing.T) {
-	for _, text := range []string{"", " ", "a && b", "a | b", "a > x", "a 2>&1", "a $x", "a 'b", "a “b c”", "A=1", strings.Repeat("a", risk.MaxPatternBytes+1)} {
+	for _, text := range []string{"", " ", "a && b", "a | b", "a > x", "a 2>&1", "a $x", "a 'b", "a “b c”", "a\u00a0b", "a\u200b b", "A=1", strings.Repeat("a", risk.MaxPatternBytes+1)} {
 		_, allowErr := risk.ParseAllow(text)
 		if _, denyErr := risk.ParseDeny(text); allowErr == nil || denyErr == nil {
 			t.Errorf("%q: got %v and %v", text, allowErr, denyErr)

@@ -39,19 +39,24 @@ func (g *Grants) vetReveal(path string) error {
 	if g.places.Workspace == "" {
 		return fmt.Errorf("%q is not honoured: there is no workspace", path)
 	}
-	// A command could otherwise point a link at another hidden file.
-	if full := filepath.Join(g.places.Workspace, path); realPath(full) != full {
-		return fmt.Errorf("%q is not honoured: it passes through a symbolic link, to %s", path, realPath(full))
+	// A command could otherwise point a link at another hidden file. An entry that is itself
+	// a link only lets it be followed: a hidden file at its end needs an entry of its own.
+	if folder := filepath.Dir(filepath.Join(g.places.Workspace, path)); realPath(folder) != folder {
+		return fmt.Errorf("%q is not honoured: it passes through a symbolic link, to %s", path, realPath(folder))
 	}
 	return nil
 }
 
-// OfferReveal returns what [Always] would remember for reading a hidden file, given
-// its real path, or nil if access to it stays one-off.
-func (g *Grants) OfferReveal(target string) *Grant {
-	path, inside := strings.CutPrefix(target, g.places.Workspace+"/")
-	if entry, err := g.Check(Reveal, path); !inside || err != nil || entry != path {
-		return nil
+// OfferReveal returns what [Always] would remember for reading a hidden file, or nil if access to
+// it stays one-off. It takes the file's real path, and those of any symlinks by which it is read.
+func (g *Grants) OfferReveal(paths ...string) *Grant {
+	grant := Grant{List: Reveal, Here: true}
+	for _, full := range paths {
+		path, inside := strings.CutPrefix(full, g.places.Workspace+"/")
+		if entry, err := g.Check(Reveal, path); !inside || err != nil || entry != path {
+			return nil
+		}
+		grant.Entries = append(grant.Entries, path)
 	}
-	return &Grant{List: Reveal, Entries: []string{path}, Here: true}
+	return &grant
 }

@@ -43,6 +43,22 @@ func TestAlwaysOnAHiddenFileRevealsItAndRedactsItsValues(t *testing.T) {
 	})
 }
 
+func TestAHiddenFileIsRevealedThroughItsLink(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.put(".env", "PORT=8080\n")
+		r.put(".env.other", "PORT=9090\n")
+		r.put("web/keep", "")
+		r.link("web/.env", "../.env")
+		r.answer(always)
+		r.call(toolBash, args{"command": "cat web/.env", "read_paths": []string{"web/.env"}}).is(Done, "8080")
+		r.bash("cat web/.env").is(Done, "8080")
+		r.wantAsked(approvals.KindProtected)
+		r.link("web/.env", "../.env.other")
+		r.bash("cat web/.env").lacks("9090")
+	})
+}
+
 func TestSecretLookingVariablesAreUsedButNotShown(t *testing.T) {
 	r := newRig(t, risk.Auto, func(s *setup) {
 		s.Environ, s.EnvAllow = append(s.Environ, "GH_TOKEN=decoy-0123456789", "COLOUR=ultramarine"), []string{"GH_TOKEN", "COLOUR"}

@@ -9,6 +9,7 @@ import (
 
 	"marex/approvals"
 	"marex/jail"
+	"marex/jail/realpath"
 	"marex/risk"
 )
 
@@ -18,6 +19,8 @@ type access struct {
 	write         bool
 	// checkPaths sets these. The policy must open an outside path, and reveal a hidden or protected one.
 	outside, reveal bool
+	// links lists the symlinks with hidden names on the way to target, as in a monorepo whose apps/web/.env leads to the top one.
+	links []string
 }
 
 // checkPaths works out what each path needs, and returns the questions to ask.
@@ -38,7 +41,7 @@ func checkPaths(inv *invocation, open *jail.Jail, paths []access) (requests []ap
 		case path.reveal:
 			request.Kind, request.EachTime = approvals.KindProtected, true
 			// A grant is only for a file whose values can be redacted.
-			if grant := inv.grants().OfferReveal(path.target); grant != nil && !path.write {
+			if grant := inv.grants().OfferReveal(append([]string{path.target}, path.links...)...); grant != nil && !path.write {
 				if _, err := readSettings(path.target); err == nil {
 					request.Grant, request.EachTime = grant, false
 				}
@@ -86,6 +89,12 @@ func (r *Runner) checkPath(open *jail.Jail, path *access, searcher string) error
 			return refuse(ByRule, "Refused: the jail cannot open %s, even with approval (rule: %s)", path.given, denial.Rule)
 		}
 	}
+	_, _ = realpath.Resolve(r.dir, r.expandHome(path.given), func(link, _ string) bool { // as the call has just done
+		if denial := open.Check(trial, link, false); denial != nil && denial.Rule == jail.RuleHidden {
+			path.links = append(path.links, link)
+		}
+		return true
+	})
 	if path.outside && r.options.Grants.CheckPath(path.target) != nil {
 		return refuse(ByAdministrator, "Refused: %s cannot be opened: %w", path.given, approvals.ErrBounds)
 	}
@@ -154,6 +163,9 @@ func buildPolicy(inv *invocation, paths []access, tightest bool) Policy {
 		}
 		if path.reveal {
 			add(&policy.RevealRead, &policy.RevealWrite, path.target, path.write)
+		}
+		for _, link := range path.links {
+			add(&policy.RevealRead, nil, link, false)
 		}
 	}
 	return policy

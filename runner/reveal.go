@@ -26,6 +26,8 @@ func (inv *invocation) revealed(standing approvals.Standing) (files []string) {
 		case err == nil:
 			inv.runner.addValues(secrets.InFile(text))
 			files = append(files, file)
+		case errors.Is(err, unix.ELOOP): // a symlink, which has no values of its own
+			files = append(files, file)
 		case inv.action.needs.shell && !errors.Is(err, fs.ErrNotExist):
 			inv.note("%s is in reveal, but stays hidden: %v.", file, err)
 		}

@@ -36,13 +36,16 @@ func (s *survey) addLaunchers(t *toolchain, seeds string) {
 	if seeds == "" && !t.always {
 		return
 	}
-	for program := range strings.FieldsSeq(t.programs) {
+	for i, program := range strings.Fields(t.programs) {
 		switch {
 		case program == mavenrc:
 			// Maven's script reads this file into its own shell.
 			s.link(".mavenrc", s.generate("mavenrc", "if command -v "+mavenrc+" >/dev/null; then "+mavenrc+"; fi\n"))
-		case !s.onPath(program):
-			return // the other names are installed with the first
+		case s.onPath(program):
+		case i == 0:
+			return // the others are looked for only beside the first
+		default:
+			continue
 		}
 		s.launchers[program] = launcher{seeds, t.script}
 	}

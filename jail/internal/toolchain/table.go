@@ -96,7 +96,7 @@ var toolchains = []toolchain{
 				parts: []part{{mirror, "metadata*", ""}, {mirror, "v*/metadata*", ""}, {copyFiles, "lockfile-verified.jsonl", ""}},
 			},
 		},
-		programs: "pnpm pn", script: "pnpm.sh", always: true,
+		programs: "pnpm pn pnpx pnx corepack", script: "pnpm.sh", always: true,
 	},
 	{ // Yarn
 		variables: "YARN_REGISTRY YARN_NPM_REGISTRY_SERVER",

@@ -79,7 +79,8 @@ func (m *machine) launch(args ...string) string {
 	m.t.Helper()
 	plan := m.survey("PATH=~/bin:/usr/bin:/bin")
 	cmd := exec.Command("/bin/sh", append([]string{"-c", `"$@"`, "sh"}, args...)...)
-	cmd.Dir, cmd.Env = m.Workspace, append(plan.Env, "HOME="+m.Private)
+	cmd.Dir, cmd.Env = m.Workspace, plan.Env
+	cmd.Env = append(cmd.Env, "HOME="+m.Private)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		m.t.Fatalf("%v: %s", err, output)

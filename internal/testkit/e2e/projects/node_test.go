@@ -75,7 +75,7 @@ func TestPlaywright(t *testing.T) {
 
 // Corepack downloads only from a registry that serves npm's signatures, which a mirror may not. So its cache is laid out here.
 func TestCorepack(t *testing.T) {
-	each(t, "corepack/bin/pnpm", func(_ *testing.T, s *e2e.Scratch) {
+	each(t, "corepack/bin/pnpm corepack/bin/corepack", func(_ *testing.T, s *e2e.Scratch) {
 		version := strings.TrimSpace(s.Sh(installed("node/bin/pnpm") + " --version"))
 		cached := s.Mkdir(s.Home + "/.cache/node/corepack/v1/pnpm/" + version)
 		s.Sh("cp -R " + installed("node/lib/node_modules/pnpm") + "/. " + cached)
@@ -84,6 +84,6 @@ func TestCorepack(t *testing.T) {
 		s.Sh("pnpm add " + hostPackages)
 		s.Untouched(s.Home+"/.cache/node", s.Home+"/.local/share/pnpm")
 
-		s.Jailed("rm -r node_modules; pnpm install; node " + useHosts).Want(0).Out("host truetrue")
+		s.Jailed("rm -r node_modules; pnpm install; corepack pnpm install; node " + useHosts).Want(0).Out("host truetrue")
 	})
 }

@@ -15,7 +15,7 @@ for argument; do
 	--dir=*) folder=${argument#*=} ;;
 	--store-dir*) own_store=yes ;;
 	add | install | i | ci | install-test | it | remove | rm | uninstall | un | update | up | upgrade | link | ln | unlink | prune | dedupe | \
-		rebuild | rb | import | fetch | deploy | patch | patch-commit | patch-remove | approve-builds | dlx | create | store) installs=yes ;;
+		rebuild | rb | import | fetch | deploy | patch | patch-commit | patch-remove | approve-builds | licenses | store | dlx | create) installs=yes ;;
 	esac
 	previous=$argument
 done
@@ -43,18 +43,22 @@ write_store() {
 	sed -i -E "s|^( *\"?storeDir\"?:).*(/v[0-9]+)[\"']?(,?)\$|\\1 \"$replacement\\2\"\\3|" "$1/node_modules/.modules.yaml"
 }
 
-if [ -z "$installs" ]; then
-	# An install that pnpm began by itself, before a script, would meet the host's store.
-	export pnpm_config_verify_deps_before_run="${pnpm_config_verify_deps_before_run:-warn}"
-elif each_folder read_store; [ -z "${own_store-}" ]; then
-	seed
+each_folder read_store
+if [ -z "${own_store-}" ]; then
 	store=$private/.local/share/pnpm/store
 	# The store is made of symlinks, which a hard link would carry into node_modules.
-	export npm_config_store_dir="$store" pnpm_config_store_dir="$store" npm_config_package_import_method=copy pnpm_config_package_import_method=copy
-	find_program
-	trap 'store=$host_store; each_folder write_store' EXIT
-	trap : HUP INT TERM
-	each_folder write_store
-	"$found" "$@"
-	exit
+	export pnpm_config_store_dir="$store" pnpm_config_package_import_method=copy
+	# pnpm 10 reads npm's variables, which a real npm would warn of. So only an install gets these.
+	[ -z "$installs" ] && [ "$program" != pnpx ] || export npm_config_store_dir="$store" npm_config_package_import_method=copy
+	if [ -n "$installs" ]; then
+		seed
+		find_program
+		trap 'store=$host_store; each_folder write_store' EXIT
+		trap : HUP INT TERM
+		each_folder write_store
+		"$found" "$@"
+		exit
+	fi
+	# An install that pnpm began by itself, before a script, would meet the host's store.
+	export pnpm_config_verify_deps_before_run="${pnpm_config_verify_deps_before_run:-warn}"
 fi

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"marex/approvals"
+	"marex/jail/journal"
 	"marex/risk"
 )
 
@@ -159,4 +160,4 @@ type Changes struct {
 }
 
 // ChangeKind is "created", "modified" or "deleted".
-type ChangeKind string
+type ChangeKind = journal.ChangeKind

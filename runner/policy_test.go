@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,6 @@ import (
 	"marex/approvals"
 	"marex/internal/testkit/testhost"
 	"marex/risk"
-	"marex/runner/internal/notes"
 )
 
 func TestOutsidePathsPromptAndOnceOpensJustThatPath(t *testing.T) {
@@ -195,14 +195,18 @@ func TestMarexOwnFoldersAreRefusedOutright(t *testing.T) {
 }
 
 func TestAChangeThatCannotBeKeptWaitsForAPrompt(t *testing.T) {
-	r := newRig(t, risk.Auto, func(s *setup) { s.UndoQuota = 64 << 10 })
+	r := newRig(t, risk.Auto)
+	r.bash("echo x >/dev/null; rm -f nothing").is(Done)
+	if err := os.RemoveAll(r.options.Journal); err != nil { // so that nothing can be kept
+		t.Fatal(err)
+	}
 	big := strings.Repeat("precious ", 30_000)
 	r.put("big", big)
-	r.bash("echo x > big").is(Failed, "big", notes.QuotaSetting)
-	r.write("big", "x").is(Failed, notes.QuotaSetting)
+	r.bash("echo x > big").is(Failed, "big", "undo could not keep")
+	r.write("big", "x").is(Failed, "undo could not keep")
 	r.answer(yes)
 	exit, err := r.Exec(t.Context(), Command{Args: []string{"sh", "-c", "echo x > big"}})
-	if err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, " "), notes.QuotaSetting) {
+	if err != nil || exit.Status == 0 || !strings.Contains(strings.Join(exit.Notes, " "), "undo could not keep") {
 		t.Errorf("%+v, %v", exit, err)
 	}
 	r.wantAsked()

@@ -91,6 +91,7 @@ func newReport(x *Execution, output Output, state State) report {
 		done.notes = output.explain(state)
 	}
 	done.notes = append(done.notes, x.notes.take()...)
+	done.notes = append(done.notes, output.ended.Changes.Notices...)
 	return done
 }
 
@@ -111,7 +112,7 @@ func stateOf(ctx context.Context, output Output) State {
 
 func changesOf(ended jail.Result) Changes {
 	made := ended.Changes
-	return Changes{Created: made.Created, Modified: made.Modified, Deleted: made.Deleted, Paths: made.Paths}
+	return Changes{Created: made.Created, Modified: made.Modified, Deleted: made.Deleted, Paths: made.Paths, Kinds: made.Kinds}
 }
 
 // result words a report for the model. Text is redacted before it is cut, since a cut could split a key.
@@ -133,7 +134,7 @@ func (r *Runner) result(call Call, done report) Result {
 	body := func(limit int) string { return clipText(keys.redactCut(done.Text), limit) }
 	if done.printed != nil { // redacted as it was printed
 		body = done.printed.text
-		if summary := notes.Changes(r.workspace, ended.Changes); summary != "" {
+		if summary := notes.Changes(r.dir, ended.Changes); summary != "" {
 			footer = append(footer, summary)
 		}
 	}

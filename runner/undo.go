@@ -23,106 +23,256 @@ var (
 	ErrNothingToRedo = errors.New("there is nothing to redo")
 )
 
+// ErrAllLeft comes with a [Restoration] that leaves all its paths alone. Its text says why. The turn stays as it is.
+var ErrAllLeft = errors.New("nothing of that turn can be restored now")
+
 // Restoration is an undo or a redo: planned, or carried out.
 type Restoration struct {
-	// Turn is the name that [Runner.BeginTurn] was given.
+	// Turn is the name that [Runner.BeginTurn] was given. Of several turns, it is the oldest's.
 	Turn string
 	// Redo tells a redo from an undo.
 	Redo bool
 	// Text lists what changes and what is left alone, a line each. It may hold control characters.
 	Text string
 
-	folder string // the turn's, in the journal
+	planned, force bool
+	folders        []string // in the journal, in the order in which they are restored
 }
 
-// PlanUndo previews taking back the last turn that changed anything.
+// UndoOptions says how far an undo goes.
+type UndoOptions struct {
+	// Force also restores files that have changed since. A redo brings those versions back.
+	Force bool
+	// Skip goes on to the turn before one of which nothing can be restored now.
+	Skip bool
+}
+
+// PlanUndo previews taking back the last turn that changed more than ignored files, with the turns after it.
 func (r *Runner) PlanUndo(ctx context.Context) (Restoration, error) {
-	return r.onLastTurn(ctx, restore.PlanUndo)
+	return r.PlanUndoWith(ctx, UndoOptions{})
 }
 
-// PlanRedo previews reapplying the turn that was undone last.
+// PlanUndoWith is PlanUndo with options. What an earlier undo has left comes first, if it can be restored by now.
+func (r *Runner) PlanUndoWith(ctx context.Context, options UndoOptions) (Restoration, error) {
+	job := restore.Job{Task: restore.PlanUndo, Force: options.Force}
+	for skip, before := 0, 0; ; skip++ {
+		var choice restore.Choice
+		_, err := r.choose(ctx, ErrNothingToUndo, func(history restore.History) (_ restore.Parts, err error) {
+			choice, err = history.Undo(skip)
+			return choice.Next, err
+		})
+		if err != nil && !errors.Is(err, ErrNothingToUndo) {
+			return Restoration{}, err
+		}
+		for _, parts := range choice.Retries {
+			plan, outcome, err := r.runRestore(ctx, job, parts)
+			switch {
+			case err != nil || outcome.Changed > 0:
+				return plan, err
+			case outcome.Busy > 0 && parts.UndoneAt() == choice.LastUndone && !options.Skip:
+				return plan, ErrAllLeft
+			}
+		}
+		if err != nil {
+			return Restoration{}, err
+		}
+		plan, outcome, err := r.runRestore(ctx, job, choice.Next)
+		if err != nil || outcome.Changed > 0 || outcome.Left == 0 {
+			return plan, err
+		}
+		if !options.Skip {
+			return plan, ErrAllLeft
+		}
+		if len(choice.Next) == before { // there is no turn before it
+			return plan, nil
+		}
+		before = len(choice.Next)
+	}
+}
+
+// PlanRewind previews taking back the named turns, the oldest of which comes first. They may have changed no file.
+func (r *Runner) PlanRewind(ctx context.Context, turns []string) (Restoration, error) {
+	if len(turns) == 0 {
+		return Restoration{}, ErrNothingToUndo
+	}
+	plan := Restoration{Text: "No file would change.\n", planned: true}
+	parts, err := r.choose(ctx, ErrNothingToUndo, func(history restore.History) (restore.Parts, error) { return history.Rewind(turns) })
+	if err == nil {
+		plan, _, err = r.runRestore(ctx, restore.Job{Task: restore.PlanUndo}, parts)
+	}
+	if err != nil && !errors.Is(err, ErrNothingToUndo) {
+		return Restoration{}, err
+	}
+	if slices.ContainsFunc(journal.Evicted(r.options.Journal), func(name string) bool { return slices.Contains(turns, name) }) {
+		plan.Text += "Some of these turns have been evicted from the undo journal, so their changes stay.\n"
+	}
+	plan.Turn = turns[0]
+	return plan, nil
+}
+
+// PlanRedo previews reapplying what was undone last.
 func (r *Runner) PlanRedo(ctx context.Context) (Restoration, error) {
-	return r.onLastTurn(ctx, restore.PlanRedo)
-}
-
-// Diff returns what the last turn changed as a unified diff, with keys redacted and without the
-// content of hidden files.
-func (r *Runner) Diff(ctx context.Context) (string, error) {
-	shown, err := r.onLastTurn(ctx, restore.Diff)
-	return shown.Text, err
+	parts, err := r.choose(ctx, ErrNothingToRedo, restore.History.Redo)
+	if err != nil {
+		return Restoration{}, err
+	}
+	plan, outcome, err := r.runRestore(ctx, restore.Job{Task: restore.PlanRedo}, parts)
+	if err == nil && outcome.Busy > 0 {
+		err = ErrAllLeft // a redo has no second try
+	}
+	return plan, err
 }
 
 // Restore carries out a plan, and returns what was done. Whatever has changed since the plan was
 // made is left alone too. Later calls belong to a new turn.
 func (r *Runner) Restore(ctx context.Context, plan Restoration) (Restoration, error) {
-	if plan.folder == "" {
-		return Restoration{}, errors.New("restore: the plan comes from neither PlanUndo nor PlanRedo")
+	if !plan.planned {
+		return Restoration{}, errors.New("restore: the plan comes from none of PlanUndo, PlanRewind and PlanRedo")
 	}
-	// What background jobs go on writing to their open files is no turn's work.
-	r.tellJournal("")
-	turn, err := journal.Load(plan.folder)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = errors.New("the turn has just been evicted from the undo journal")
+	// What background jobs change from here on belongs to none of the restored turns.
+	r.BeginTurn("")
+	if len(plan.folders) == 0 {
+		return Restoration{Turn: plan.Turn, Text: "No file changed.\n"}, nil
 	}
-	if err != nil {
-		return Restoration{}, err
+	var parts restore.Parts
+	for _, folder := range plan.folders {
+		part, err := journal.Load(folder)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = errors.New("the turn has just been evicted from the undo journal")
+		}
+		if err != nil {
+			return Restoration{}, err
+		}
+		parts = append(parts, part)
 	}
+	job := restore.Job{Task: restore.Undo, Force: plan.force}
 	if plan.Redo {
-		return r.runRestore(ctx, restore.Redo, turn)
+		job.Task = restore.Redo
 	}
-	return r.runRestore(ctx, restore.Undo, turn)
+	done, _, err := r.runRestore(ctx, job, parts)
+	if done.Turn = plan.Turn; err == nil {
+		journal.SetLast(r.options.Journal, "") // a diff now shows the last turn that stands
+	}
+	return done, err
+}
+
+// DiffOptions says what a diff shows.
+type DiffOptions struct {
+	// Paths, if not empty, keeps the diff to these files, folders or patterns, from the workspace.
+	Paths []string
+	// Stat counts each file's lines instead of showing them.
+	Stat bool
+	// All shows ignored files, which otherwise get a line for each folder.
+	All bool
+}
+
+// TurnDiff is the diff of the last turn that changed anything.
+type TurnDiff struct {
+	Text    string
+	Started time.Time
+	// Earlier is set if a later turn has begun, and changed nothing.
+	Earlier bool
+}
+
+// Diff is [Runner.DiffWith] for the text alone, which is empty if the very last turn changed nothing.
+func (r *Runner) Diff(ctx context.Context) (string, error) {
+	diff, err := r.DiffWith(ctx, DiffOptions{})
+	if diff.Earlier {
+		return "", err
+	}
+	return diff.Text, err
+}
+
+// DiffWith returns what the last turn changed as a unified diff, with keys redacted and without the
+// content of hidden files.
+func (r *Runner) DiffWith(ctx context.Context, options DiffOptions) (TurnDiff, error) {
+	parts, err := r.choose(ctx, ErrNothingToUndo, restore.History.Diff)
+	if err != nil {
+		return TurnDiff{}, err
+	}
+	job := restore.Job{Task: restore.Diff, Stat: options.Stat, All: options.All}
+	for _, path := range options.Paths {
+		if !filepath.IsAbs(path) {
+			path = r.workspace + "/" + path
+		}
+		job.Only = append(job.Only, restore.Path(filepath.Clean(path)))
+	}
+	shown, _, err := r.runRestore(ctx, job, parts)
+	last := journal.Last(r.options.Journal)
+	return TurnDiff{Text: shown.Text, Started: parts[0].Started(), Earlier: last != "" && last != parts[0].Name}, err
+}
+
+// SweepJournals bounds the journals in the folders together: it evicts the turns from before oldest,
+// and then the oldest others until the rest take at most size bytes. It returns how many went.
+func SweepJournals(dirs []string, oldest time.Time, size int64) int {
+	return journal.Sweep(dirs, oldest, size)
 }
 
 // tellJournal names the turn, and has the journal note at once what background jobs have written so far.
 func (r *Runner) tellJournal(turn string) {
+	if turn != r.warm.currentTurn() && r.options.Journal != "" {
+		journal.SetLast(r.options.Journal, turn)
+	}
 	r.warm.setTurn(turn)
 	if r.jobs.running.Load() > 0 {
 		_ = r.warm.journal("") // the next call that can write tries again, and reports the error
 	}
 }
 
-func (r *Runner) onLastTurn(ctx context.Context, task restore.Task) (Restoration, error) {
-	nothing := ErrNothingToUndo
-	if task == restore.PlanRedo {
-		nothing = ErrNothingToRedo
-	}
+// choose returns the parts that pick chooses, or an error that wraps nothing.
+func (r *Runner) choose(ctx context.Context, nothing error, pick func(restore.History) (restore.Parts, error)) (restore.Parts, error) {
 	if r.options.Journal == "" {
-		return Restoration{}, nothing
+		return nil, nothing
 	}
 	dir, err := realFolder(r.options.Journal)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nothing
 	}
 	if err != nil {
-		return Restoration{}, err
+		return nil, err
 	}
+	tree, closeTree, err := restore.OpenTree()
+	if err != nil {
+		return nil, err
+	}
+	defer closeTree()
 	// The jail of a marex that was just killed takes a moment to end its command and finish the record.
 	const tries, pause = 40, 50 * time.Millisecond
 	for try := 1; ; try++ {
 		r.tellJournal(r.warm.currentTurn())
-		turn, err := journal.Last(dir, task == restore.PlanRedo)
+		parts, err := pick(restore.History{Dir: dir, Ignores: journal.NewIgnores(tree, r.workspace)})
 		switch {
 		case err != nil:
-			return Restoration{}, err
-		case turn == nil:
-			return Restoration{}, nothing
-		case !turn.Running || try == tries || ctx.Err() != nil:
-			return r.runRestore(ctx, task, turn)
+			return nil, err
+		case len(parts) == 0 && errors.Is(nothing, ErrNothingToUndo) && len(journal.Evicted(dir)) > 0:
+			return nil, fmt.Errorf("%w: earlier turns have been evicted from the undo journal", nothing)
+		case len(parts) == 0:
+			return nil, nothing
+		case !slices.ContainsFunc(parts, func(part *journal.Turn) bool { return part.Running }) || try == tries || ctx.Err() != nil:
+			return parts, nil
 		}
 		time.Sleep(pause)
 	}
 }
 
-// runRestore runs a task on a turn in the jail, which opens the workspace and the turn's other paths to it.
-func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journal.Turn) (Restoration, error) {
-	job := restore.Job{Task: task, Turn: restore.Path(turn.Dir), Workspace: restore.Path(r.workspace)}
-	outside := r.outsidePaths(turn)
+// runRestore runs a job on the parts in the jail, which opens the workspace and the parts' other
+// paths to it. The outcome is that of the oldest turn among them.
+func (r *Runner) runRestore(ctx context.Context, job restore.Job, parts restore.Parts) (done Restoration, outcome restore.Outcome, err error) {
+	done = Restoration{Turn: parts[len(parts)-1].Name, Redo: job.Task == restore.PlanRedo || job.Task == restore.Redo, planned: true, force: job.Force}
+	if done.Redo {
+		done.Turn = parts[0].Name
+	}
+	outside := r.outsidePaths(parts)
+	job.Workspace = restore.Path(r.workspace)
+	for _, part := range parts {
+		job.Turns, done.folders = append(job.Turns, restore.Path(part.Dir)), append(done.folders, part.Dir)
+	}
 	for _, path := range outside {
 		job.Outside = append(job.Outside, restore.Path(path))
 	}
 	all := append([]string{r.workspace}, outside...)
 	tool, policy := "Diff", Policy{Read: outside}
-	switch task {
+	switch job.Task {
 	case restore.PlanUndo, restore.PlanRedo:
 		tool, policy.RevealRead = "Preview", all
 	case restore.Undo:
@@ -130,50 +280,65 @@ func (r *Runner) runRestore(ctx context.Context, task restore.Task, turn *journa
 	case restore.Redo:
 		tool, policy = "Redo", Policy{WriteWorkspace: true, Write: outside, RevealWrite: all}
 	}
-	var text []byte
+	var reply restore.Reply
 	args := struct {
 		Turn string `json:"turn"`
-	}{turn.Name}
-	err := r.invokeOwn(ctx, Call{Name: tool, Origin: FromUser}, args, policy, func(x *Execution) (ended jail.Result, err error) {
+	}{done.Turn}
+	err = r.invokeOwn(ctx, Call{Name: tool, Origin: FromUser}, args, policy, func(x *Execution) (ended jail.Result, err error) {
 		if why := x.jail.Status().Unsupervised; why != "" && policy.WriteWorkspace {
 			return ended, fmt.Errorf("nothing can be restored where no supervisor runs: %s", why)
 		}
-		if task == restore.Diff {
-			job.Hidden = hiddenPaths(x.jail, policy.forJail(), turn)
+		if job.Task == restore.Diff {
+			job.Hidden = hiddenPaths(x.jail, policy.forJail(), parts)
+		} else if job.Busy, err = restore.FindBusy(parts, all); err != nil {
+			return ended, err
 		}
-		text, ended, err = restore.Body.Run(x.ctx, x.jail, jail.Command{Policy: policy.forJail(), Unjournaled: true}, job)
+		reply, ended, err = restore.Body.Run(x.ctx, x.jail, jail.Command{Policy: policy.forJail(), Unjournaled: true}, job)
 		return ended, err
 	})
 	if err != nil {
-		return Restoration{}, err
+		return Restoration{}, outcome, err
 	}
-	redo := task == restore.PlanRedo || task == restore.Redo
-	return Restoration{Turn: turn.Name, Redo: redo, Text: r.Redact(string(text)), folder: turn.Dir}, nil
+	for i, turn := range reply.Turns[:min(len(reply.Turns), len(parts))] {
+		if parts[i].Name == done.Turn {
+			outcome = restore.Outcome{Changed: outcome.Changed + turn.Changed, Left: outcome.Left + turn.Left, Busy: outcome.Busy + turn.Busy}
+		}
+	}
+	done.Text = r.Redact(string(reply.Text))
+	return done, outcome, nil
 }
 
 // hiddenPaths returns the files of the turn that the policy cannot read, and whose kept content must not show either.
-func hiddenPaths(open *jail.Jail, policy jail.Policy, turn *journal.Turn) (hidden []restore.Path) {
-	for _, entry := range turn.Entries {
-		isFile := entry.Before.Kind == journal.File || entry.After.Kind == journal.File
-		if isFile && entry.Changed() && open.Check(policy, entry.Path, false) != nil {
-			hidden = append(hidden, restore.Path(entry.Path))
+func hiddenPaths(open *jail.Jail, policy jail.Policy, parts restore.Parts) (hidden []restore.Path) {
+	for _, part := range parts {
+		for _, entry := range part.Entries {
+			isFile := entry.Before.Kind == journal.File || entry.After.Kind == journal.File
+			if isFile && entry.Changed() && open.Check(policy, entry.Path, false) != nil {
+				hidden = append(hidden, restore.Path(entry.Path))
+			}
 		}
 	}
+	slices.Sort(hidden)
 	return hidden
 }
 
-// outsidePaths returns a few paths that cover all that the turn touched beyond the workspace.
-func (r *Runner) outsidePaths(turn *journal.Turn) []string {
-	paths := slices.Collect(maps.Keys(turn.Positions))
-	for _, entry := range turn.Entries {
-		before, after := entry.Before.Kind, entry.After.Kind
-		switch {
-		case approvals.Within(entry.Path, r.workspace):
-		case before == journal.Link || after == journal.Link || (before == journal.Folder) != (after == journal.Folder):
-			// A policy cannot name a link, and a folder that it names cannot be removed.
-			paths = append(paths, filepath.Dir(entry.Path))
-		case entry.Changed() || before == journal.File:
-			paths = append(paths, entry.Path)
+// outsidePaths returns a few paths that cover all that the parts touched beyond the workspace.
+func (r *Runner) outsidePaths(parts restore.Parts) (paths []string) {
+	for _, part := range parts {
+		paths = slices.AppendSeq(paths, maps.Keys(part.GitDirs))
+		if part.Move != nil {
+			paths = append(paths, filepath.Dir(part.Move.From), filepath.Dir(part.Move.To))
+		}
+		for _, entry := range part.Entries {
+			before, after := entry.Before.Kind, entry.After.Kind
+			switch {
+			case approvals.Within(entry.Path, r.workspace):
+			case before == journal.Link || after == journal.Link || (before == journal.Folder) != (after == journal.Folder):
+				// A policy cannot name a link, and a folder that it names cannot be removed.
+				paths = append(paths, filepath.Dir(entry.Path))
+			case entry.Changed() || before == journal.File:
+				paths = append(paths, entry.Path)
+			}
 		}
 	}
 	paths = topmost(slices.DeleteFunc(paths, func(path string) bool { return approvals.Within(path, r.workspace) }))

@@ -40,7 +40,7 @@ func TestUndoCoversEveryTool(t *testing.T) {
 		r.call(toolBash, args{
 			"command":     fmt.Sprintf("echo 2 >a.txt; rm new/b.txt; touch c; echo 2 >%[1]s/note.txt; ln -s x %[1]s/link", r.out),
 			"write_paths": []string{r.out},
-		}).is(Done, "Changed 5 paths (2 created, 2 modified, 1 deleted): a.txt, c, new/b.txt")
+		}).is(Done, "Changed 5 paths (2 created, 2 modified, 1 deleted): ", "a.txt, c, new/b.txt")
 		r.BeginTurn("only reads")
 		r.bash("cat a.txt").is(Done).lacks("Changed")
 
@@ -63,23 +63,27 @@ func TestUndoCoversEveryTool(t *testing.T) {
 	})
 }
 
-func TestUndoWhileABackgroundJobHoldsAFileOpen(t *testing.T) {
+func TestAJobsLogMakesNoUndoStep(t *testing.T) {
 	inBothModes(t, func(t *testing.T) {
 		r := newRig(t, risk.Auto)
 		r.answer(yes)
-		r.BeginTurn("one")
+		r.BeginTurn("edit")
+		r.write("b.txt", "beta\n").is(Done)
+		r.BeginTurn("job")
 		r.bash(`mkfifo "$TMPDIR/in" "$TMPDIR/out"`).is(Done)
-		r.call(toolBash, args{"background": true, "command": `exec 3>>log
-			while read line <"$TMPDIR/in"; do echo $line >&3; echo >"$TMPDIR/out"; done`}).is(Done)
-		const tell = `echo %s >"$TMPDIR/in"; read <"$TMPDIR/out"`
-		r.bash(tell, "first").is(Done)
-		r.BeginTurn("two")
-		r.bash(tell, "second").is(Done)
-		r.wantFile("log", "first\nsecond\n")
-		r.undo("two")
-		r.wantFile("log", "first\n")
-		r.undo("one")
-		r.wantFile("log", "")
+		r.call(toolBash, args{"background": true, "command": `exec 3>held.log
+			while read line <"$TMPDIR/in"; do echo $line >&3; echo $line >>reopened.log; echo >"$TMPDIR/out"; done`}).is(Done)
+		for _, turn := range []string{"first", "second", "third"} {
+			r.bash(`echo %s >"$TMPDIR/in"; read <"$TMPDIR/out"`, turn).is(Done)
+			r.BeginTurn("after the " + turn)
+		}
+		r.undo("edit")
+		r.wantFile("b.txt", "")
+		r.wantFile("held.log", "first\nsecond\nthird\n")
+		r.wantFile("reopened.log", "first\nsecond\nthird\n")
+		if _, err := r.PlanUndo(t.Context()); !errors.Is(err, ErrNothingToUndo) {
+			t.Errorf("got %v", err)
+		}
 	})
 }
 

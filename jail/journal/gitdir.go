@@ -1,8 +1,12 @@
 package journal
 
 import (
+	"bytes"
+	"encoding/hex"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/git"
 )
@@ -43,25 +47,57 @@ func IsPosition(path string) bool {
 	return strings.Contains(path, "/refs/") || strings.Contains(path, "/reftable/")
 }
 
-// Position sums the HEADs, indexes and refs of the git directory dir; it is never 0. Loose
-// remote-tracking refs are left out, since editors fetch them in the background.
-func (t *Tree) Position(dir string) uint64 {
-	var total uint64
-	t.Walk(dir, func(path string, state State) bool {
-		inside := path[len(dir):]
-		if state.Kind == Folder {
-			parts := strings.Split(inside[1:], "/")
-			if parts[0] == "worktrees" {
-				parts = parts[min(2, len(parts)):]
-			}
-			return len(parts) == 0 || parts[0] == "reftable" || parts[0] == "refs" && inside != "/refs/remotes"
+// IsCheckout reports whether a path inside a git directory, starting with a slash, is the HEAD or
+// the index of its own worktree or of a linked one.
+func IsCheckout(inside string) bool {
+	folder, name := filepath.Split(inside)
+	linked, _ := filepath.Match("/worktrees/*/", folder)
+	return (name == "HEAD" || name == "index") && (folder == "/" || linked)
+}
+
+// maxGitFile is the most that is read of an index or a list of refs.
+const maxGitFile = 256 << 20
+
+// Branch returns the name of the ref that the HEAD in folder stands for, or "".
+func (t *Tree) Branch(folder string) string {
+	head, _ := t.ReadFile(folder+"/HEAD", unix.PathMax)
+	name, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: ")
+	if !ok || !filepath.IsLocal(name) {
+		return ""
+	}
+	return name
+}
+
+// Head sums which branch and commit are checked out by the HEAD in folder, whose refs are in gitDir. It is never 0.
+func (t *Tree) Head(gitDir, folder string) uint64 {
+	var sum checksum
+	add := func(path string) bool {
+		content, err := t.ReadFile(path, maxGitFile)
+		sum.add(bytes.TrimSpace(content))
+		return err == nil
+	}
+	add(folder + "/HEAD")
+	add(gitDir + "/reftable/tables.list")
+	if branch := t.Branch(folder); branch != "" && !add(gitDir+"/"+branch) {
+		sum.add([]byte(t.PackedRefs(gitDir)[branch]))
+	}
+	return sum.value()
+}
+
+// PackedRefs returns the object name of each ref in a git directory's packed-refs.
+func (t *Tree) PackedRefs(gitDir string) map[string]string {
+	content, _ := t.ReadFile(gitDir+"/packed-refs", maxGitFile)
+	return ParsePackedRefs(content)
+}
+
+// ParsePackedRefs reads the lines "OBJECT refs/NAME", and passes over the rest.
+func ParsePackedRefs(content []byte) map[string]string {
+	refs := map[string]string{}
+	for line := range strings.Lines(string(content)) {
+		object, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if _, err := hex.DecodeString(object); err == nil && len(object) >= 40 && strings.HasPrefix(name, "refs/") && filepath.Clean(name) == name {
+			refs[name] = object
 		}
-		if IsPosition(inside) && !strings.HasSuffix(inside, ".lock") {
-			var name checksum
-			name.add([]byte(inside))
-			total += (name.value() | 1) * t.Sum(path, state) // a sum of products, so that the order does not matter
-		}
-		return false
-	})
-	return total<<1 | 1
+	}
+	return refs
 }

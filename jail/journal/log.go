@@ -9,7 +9,8 @@ import (
 )
 
 // Version is the version of the journal's format, which the first line of each log gives.
-const Version = 1
+// Version 1 has fewer verbs and no patches, and is read the same way.
+const Version = 2
 
 const logName = "log"
 
@@ -22,6 +23,12 @@ const (
 	verbHold   = "hold"
 	verbShared = "shared"
 	verbGit    = "git"
+	verbHead   = "head"
+	verbBuilt  = "built"
+	verbLog    = "log"
+	verbMove   = "move"
+	verbOnto   = "onto"
+	verbLeft   = "left"
 	verbMode   = "mode"
 	verbPhase  = "phase"
 )

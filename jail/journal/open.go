@@ -107,11 +107,14 @@ func (t *OpenTurn) SetAfter(entry *Entry, after State) {
 	t.log.add(record{verb: verbAfter, subject: entry.Path, state: after})
 }
 
-// SetPosition notes the position of a git directory.
-func (t *OpenTurn) SetPosition(dir string, position uint64) {
-	t.Positions[dir] = position
-	t.log.add(record{verb: verbGit, subject: dir, number: position})
+// SetHead notes the [Tree.Head] of a folder.
+func (t *OpenTurn) SetHead(dir string, head uint64) {
+	t.Heads[dir] = head
+	t.log.add(record{verb: verbHead, subject: dir, number: head})
 }
+
+// SetLeft notes a path that the undo which has just ended did not restore.
+func (t *OpenTurn) SetLeft(path string) { t.log.add(record{verb: verbLeft, subject: path}) }
 
 // SetMode notes the mode that a folder must have when the restore is over.
 func (t *OpenTurn) SetMode(path string, mode uint32) {
@@ -121,8 +124,9 @@ func (t *OpenTurn) SetMode(path string, mode uint32) {
 
 // SetPhase notes the turn's phase.
 func (t *OpenTurn) SetPhase(phase Phase) {
-	t.Phase = phase
-	t.log.add(record{verb: verbPhase, subject: string(phase), number: uint64(time.Now().UnixNano())})
+	now := time.Now().UnixNano()
+	_ = t.enter(phase, now) // the phase is one of the four
+	t.log.add(record{verb: verbPhase, subject: string(phase), number: uint64(now)})
 }
 
 // Charge counts bytes that a restore stores against the quota. It is the next turn that evicts to make up for them.
@@ -132,8 +136,6 @@ func (t *OpenTurn) Charge(size int64) error {
 		return err
 	}
 	defer usage.unlock()
-	if used := usage.read(fieldUsed); used >= 0 {
-		return usage.write(fieldUsed, used+size)
-	}
+	usage.add(size)
 	return nil
 }

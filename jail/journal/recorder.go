@@ -2,12 +2,11 @@
 //
 // A turn is a set of paths, each with the state in which the turn first found it and the state in
 // which it last left it. The first is logged before the change happens, and a file's bytes are kept
-// once, just before they would be lost. A [Recorder] writes turns; [Last] and [Load] read them.
+// just before they would be lost. A [Recorder] writes turns, and [Turns] reads them.
 package journal
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,126 +30,140 @@ const (
 type Change struct {
 	Op         Op
 	Path, Dest string
+	// Appends and Empties are set for a file that is opened with O_APPEND and with O_TRUNC.
+	Appends, Empties bool
+	// Thread is the id of the thread that makes the change, or 0.
+	Thread int
 }
 
-// heartbeat is how often a recorder shows that it is alive while commands can still change a turn.
-const heartbeat = 200 * time.Millisecond
+// Config sets a [Recorder] up.
+type Config struct {
+	// Root is a descriptor of the host's "/". Every path is reached from it.
+	Root int
+	// Dir is the journal's folder.
+	Dir, Workspace string
+	// OpenFiles returns the inode numbers of the files that the jail has open or mapped for writing.
+	OpenFiles func() (map[uint64]bool, error)
+	// Manual leaves it to the caller to call [Recorder.Poll].
+	Manual bool
+}
 
-// Recorder writes the journal. It is safe for concurrent use.
+// Recorder writes the journal. It is safe for concurrent use, and holds no lock while it copies a large file.
 type Recorder struct {
-	dir string
+	config Config
 
 	mutex sync.Mutex
 	tree  *Tree
 	begun bool
 	name  string
 	quota int64
+	// epoch counts the calls of Begin.
 	epoch int
 	// writer is nil until the turn's first change.
 	writer *turnWriter
-	// running counts the commands that have changed something and not ended.
-	running int
-	beating bool
+	// retired holds earlier turns for as long as a job has one of their files open.
+	retired []*turnWriter
+	// used is the room that the present turn takes, as far as the usage file has been told.
+	used int64
+	// notices holds what the next command to end is to tell the user.
+	notices []string
+	watcher
 }
 
-// NewRecorder returns a recorder for the journal in the folder dir. It reaches
-// every path, dir included, relative to root, a descriptor of the host's "/".
-func NewRecorder(root int, dir string) *Recorder { return &Recorder{dir: dir, tree: NewTree(root)} }
+// NewRecorder returns a recorder, which records nothing until [Recorder.Begin].
+func NewRecorder(config Config) *Recorder {
+	return &Recorder{config: config, tree: NewTree(config.Root)}
+}
 
-// Begin files the changes that follow under the named turn. openForWriting lists the files that
-// running commands can still write to without announcing it: they are kept now, unless the name is
-// empty. With the name of the current turn, Begin only brings that turn's record up to date.
-func (r *Recorder) Begin(turn string, quota int64, openForWriting []string) error {
+// Begin files the changes that follow under the named turn. With the name of the present turn, it
+// only brings that turn's record up to date. What a job writes through a descriptor that it already
+// has belongs to the turn in which it opened the file.
+func (r *Recorder) Begin(turn string, quota int64) error {
+	r.Poll()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	defer r.tree.Forget()
-	var err error
-	if w := r.current(); w != nil {
-		unsettled := slices.DeleteFunc(slices.Collect(maps.Values(w.paths)), func(t *tracked) bool {
-			return len(t.users) == 0 && !t.held
-		})
-		for _, t := range unsettled {
-			t.users, t.held = nil, false
-		}
-		w.held, w.quota = nil, quota
-		err = w.settle(unsettled)
-		if turn != r.name {
-			w.close()
-			r.writer = nil
-		}
+	r.epoch++
+	err := r.settleAll()
+	if turn != r.name {
+		r.retire()
+		r.used = 0
 	}
 	r.begun, r.name, r.quota = true, turn, quota
-	r.epoch++
-	if turn == "" || len(openForWriting) == 0 {
-		return err
-	}
-	return errors.Join(err, r.hold(openForWriting))
-}
-
-// hold keeps files that are open for writing. No write to them can be refused any more, so one
-// that cannot be kept is not an error: undo names it.
-func (r *Recorder) hold(paths []string) error {
-	w, err := r.open()
-	if err != nil {
-		return err
-	}
-	for _, path := range paths {
-		now, err := r.tree.Look(path)
-		if err != nil || now.Kind != File {
-			continue
-		}
-		t := w.paths[path]
-		if t == nil {
-			t = w.track(path, now)
-			w.log.add(record{verb: verbAfter, subject: path, state: t.Before})
-		}
-		if !t.held {
-			t.held = true
-			w.held = append(w.held, t)
-			w.log.add(record{verb: verbHold, subject: path})
-		}
-		if o, _ := w.keep(path, now, false); o != nil {
-			o.overwritten = true
-		}
-	}
-	return w.log.flush()
+	r.tidy(r.retired)
+	return err
 }
 
 // Call starts the record of one command.
-func (r *Recorder) Call() *Call {
+func (r *Recorder) Call() *CallRecorder {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return &Call{recorder: r, epoch: r.epoch}
+	return &CallRecorder{recorder: r, epoch: r.epoch}
 }
 
-// current returns the writer of the turn, or nil if it has none that may still be written.
-func (r *Recorder) current() *turnWriter {
+// current returns the writer of the present turn, which it starts if need be.
+func (r *Recorder) current() (_ *turnWriter, err error) {
 	if r.writer != nil && r.writer.takenOver() {
-		r.writer.close()
-		r.writer = nil
+		r.retire()
 	}
-	return r.writer
+	if r.writer == nil {
+		r.writer, err = newTurnWriter(r)
+	}
+	return r.writer, err
 }
 
-// open returns the writer of the turn, which it starts if need be.
-func (r *Recorder) open() (_ *turnWriter, err error) {
-	if r.current() == nil {
-		if r.writer, err = newTurnWriter(r.tree, r.dir, r.name, r.quota); err != nil {
-			return nil, err
+// retire makes the next change start a new folder in the journal.
+func (r *Recorder) retire() {
+	if r.writer != nil {
+		r.retired, r.writer = append(r.retired, r.writer), nil
+	}
+}
+
+// writers returns the turns that are still being written.
+func (r *Recorder) writers() []*turnWriter {
+	if r.writer == nil {
+		return r.retired
+	}
+	return append(slices.Clip(r.retired), r.writer)
+}
+
+// tidy shrinks what the writers keep, for which it lets go of the mutex, and closes the earlier
+// turns that nothing can change any more.
+func (r *Recorder) tidy(writers []*turnWriter) {
+	r.tree.Forget()
+	for _, w := range slices.Clone(writers) {
+		w.shrink()
+	}
+	r.retired = slices.DeleteFunc(r.retired, func(w *turnWriter) bool {
+		if len(w.active) > 0 || w.copies > 0 || len(w.finished) > 0 {
+			return false
 		}
-	}
-	if !r.beating {
-		r.beating = true
-		time.AfterFunc(heartbeat, r.beat)
-	}
-	return r.writer, nil
+		w.account()
+		w.close()
+		return true
+	})
 }
 
-func (r *Recorder) beat() {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.beating = r.writer != nil && (r.running > 0 || len(r.writer.held) > 0); r.beating {
-		r.writer.beat()
-		time.AfterFunc(heartbeat, r.beat)
+// settleAll logs the present state of every path that a running command has touched.
+func (r *Recorder) settleAll() (err error) {
+	for _, w := range r.writers() {
+		var paths []*tracked
+		for t := range w.active {
+			paths = append(paths, t)
+			if t.watch == closed && t.changing == 0 {
+				w.release(t)
+			} else if t.watch == open && t.newOrAppended && r.epoch != t.users[0].epoch {
+				w.markLog(t)
+			}
+		}
+		err = errors.Join(err, w.settle(paths))
+	}
+	r.unsettled = time.Time{}
+	return err
+}
+
+// notify queues a sentence for the user, once.
+func (r *Recorder) notify(notice string) {
+	if notice != "" && !slices.Contains(r.notices, notice) {
+		r.notices = append(r.notices, notice)
 	}
 }

@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -36,20 +38,36 @@ func (d *desk) file(name string, size int) string {
 	return path
 }
 
-func (d *desk) begin(r *Recorder, turn string, quota int64) *Call {
-	must(d, r.Begin(turn, quota, nil))
+func (d *desk) recorder() *Recorder {
+	nothing := func() (map[uint64]bool, error) { return map[uint64]bool{}, nil }
+	return NewRecorder(Config{Root: d.root, Dir: d.journal, Workspace: d.work, OpenFiles: nothing, Manual: true})
+}
+
+// apply makes a change as the supervisor would.
+func apply(call *CallRecorder, change Change, act func() error) error {
+	for {
+		err := call.Apply(change, false, act)
+		slow, ok := errors.AsType[*SlowWork](err)
+		if !ok {
+			return err
+		}
+		slow.Do()
+	}
+}
+
+func noAct() error { return nil }
+
+func (d *desk) begin(r *Recorder, turn string, quota int64) *CallRecorder {
+	must(d, r.Begin(turn, quota))
 	return r.Call()
 }
 
 // remove deletes a new file of the given size as a turn of its own.
-func (d *desk) remove(r *Recorder, turn string, quota int64, size int) error {
-	path, call := d.file(turn, size), d.begin(r, turn, quota)
-	err := call.Before(Change{Op: OpRemove, Path: path})
-	if err == nil {
-		err = os.Remove(path)
-	}
-	_, endErr := call.End()
-	return errors.Join(err, endErr)
+func (d *desk) remove(r *Recorder, turn string, quota int64, size int) (notices []string, err error) {
+	path, call := d.file(turn, size), d.begin(r, strings.ReplaceAll(turn, "/", " "), quota)
+	err = apply(call, Change{Op: OpRemove, Path: path}, func() error { return os.Remove(path) })
+	summary, endErr := call.End()
+	return summary.Notices, errors.Join(err, endErr)
 }
 
 // turns returns the names of the turns that changed something.
@@ -67,8 +85,8 @@ func (d *desk) turns() (names []string) {
 
 func TestNothingIsWrittenUntilSomethingChanges(t *testing.T) {
 	d := newDesk(t)
-	r := NewRecorder(d.root, d.journal)
-	must(t, r.Call().Before(Change{Op: OpRemove, Path: d.file("before begin", 1)}))
+	r := d.recorder()
+	must(t, apply(r.Call(), Change{Op: OpRemove, Path: d.file("before begin", 1)}, noAct))
 	_, err := d.begin(r, "idle", 1<<20).End()
 	must(t, err)
 	if names, _ := os.ReadDir(d.journal); len(names) > 0 {
@@ -81,11 +99,15 @@ func TestWhatIsKept(t *testing.T) {
 	deleted, written, moved := d.file("deleted", 10), d.file("written", 20), d.file("moved", renameCopyBytes+1)
 	original, err := os.Stat(deleted)
 	must(t, err)
-	call := d.begin(NewRecorder(d.root, d.journal), "turn", 1<<30)
+	call := d.begin(d.recorder(), "turn", 1<<30)
 	for _, change := range []Change{
-		{OpRemove, deleted, ""}, {OpWrite, written, ""}, {OpWrite, written, ""}, {OpMeta, moved, ""}, {OpRename, moved, moved + "2"},
+		{Op: OpRemove, Path: deleted},
+		{Op: OpWrite, Path: written},
+		{Op: OpWrite, Path: written},
+		{Op: OpMeta, Path: moved},
+		{Op: OpRename, Path: moved, Dest: moved + "2"},
 	} {
-		must(t, call.Before(change))
+		must(t, apply(call, change, noAct))
 	}
 	kept, _ := filepath.Glob(d.journal + "/*/[0-9]*")
 	if len(kept) != 2 {
@@ -98,7 +120,7 @@ func TestWhatIsKept(t *testing.T) {
 
 func TestSummary(t *testing.T) {
 	d := newDesk(t)
-	call := d.begin(NewRecorder(d.root, d.journal), "turn", 1<<30)
+	call := d.begin(d.recorder(), "turn", 1<<30)
 	d.file(".git/HEAD", 1)
 	for _, c := range []struct {
 		op         Op
@@ -109,6 +131,7 @@ func TestSummary(t *testing.T) {
 		{OpWrite, "edited", 1, 2},
 		{OpRemove, "deleted", 1, -1},
 		{OpCreate, "passing", -1, -1},
+		{OpRemove, "node_modules/m", 1, -1},
 		{OpCreate, ".git/a", -1, 1},
 		{OpCreate, ".git/b", -1, 1},
 	} {
@@ -116,32 +139,92 @@ func TestSummary(t *testing.T) {
 		if c.size >= 0 {
 			d.file(c.name, c.size)
 		}
-		must(t, call.Before(Change{Op: c.op, Path: path}))
+		must(t, apply(call, Change{Op: c.op, Path: path}, noAct))
 		if d.file(c.name, max(c.then, 0)); c.then < 0 {
 			must(t, os.Remove(path))
 		}
 	}
 	got, err := call.End()
 	must(t, err)
-	want := Summary{1, 2, 1, []string{d.work + "/.git", d.work + "/created", d.work + "/deleted", d.work + "/edited"}}
+	want := Summary{Created: 1, Modified: 2, Deleted: 2, Kinds: []ChangeKind{Deleted, Modified, Created, Deleted, Modified}}
+	for _, name := range []string{"deleted", "edited", "created", "node_modules/m", ".git"} {
+		want.Paths = append(want.Paths, d.work+"/"+name)
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
-func TestTheQuotaEvictsTheOldestTurns(t *testing.T) {
+func TestTheQuotaBoundsOldTurns(t *testing.T) {
 	const quota = 1 << 20
 	d := newDesk(t)
-	idle, r := NewRecorder(d.root, d.journal), NewRecorder(d.root, d.journal)
-	must(t, d.remove(idle, "in use", quota, 1))
-	for _, turn := range []string{"a", "b", "c", "d"} {
-		must(t, d.remove(r, turn, quota, quota*2/5))
+	idle, r := d.recorder(), d.recorder()
+	step := func(r *Recorder, turn string, size int, evicts bool, want ...string) {
+		t.Helper()
+		notices, err := d.remove(r, turn, quota, size)
+		must(t, err)
+		if got := d.turns(); !reflect.DeepEqual(got, want) || evicts != (len(notices) == 1) {
+			t.Fatalf("after %s the journal holds %q, want %q; notices: %q", turn, got, want, notices)
+		}
 	}
-	if err := d.remove(r, "too large", quota, quota+1); !errors.Is(err, ErrQuota) {
-		t.Errorf("just past the quota: %v", err)
+	step(idle, "idle", 2*quota, false, "idle")
+	step(r, "notes", 1, false, "idle", "notes")
+	step(r, "a", quota*2/5, false, "idle", "notes", "a")
+	step(r, "node_modules/b", quota*2/5, false, "idle", "notes", "a", "node_modules b")
+	step(r, "c", quota*2/5, true, "idle", "notes", "a", "c")
+	step(r, "d", quota*2/5, true, "idle", "notes", "c", "d")
+	step(r, "huge", quota+1, false, "idle", "notes", "c", "d", "huge")
+	step(r, "e", 1, true, "idle", "notes", "c", "d", "e")
+	if got := Evicted(d.journal); !reflect.DeepEqual(got, []string{"node_modules b", "a", "huge"}) {
+		t.Errorf("evicted %q", got)
 	}
-	if got, want := d.turns(), []string{"in use", "c", "d"}; !reflect.DeepEqual(got, want) {
-		t.Errorf("the journal holds %q, want %q", got, want)
+}
+
+func TestSweep(t *testing.T) {
+	const day = 24 * time.Hour
+	desks := []*desk{newDesk(t), newDesk(t)}
+	for i, age := range []time.Duration{40 * day, 20 * day, 10 * day, 5 * day, 0} {
+		d := desks[i%2]
+		r := d.recorder()
+		_, err := d.remove(r, fmt.Sprint(i), 1<<30, 1<<20)
+		must(t, errors.Join(err, r.Begin("", 0)))
+		logs, _ := filepath.Glob(d.journal + "/*/log")
+		must(t, os.Chtimes(logs[len(logs)-1], time.Time{}, time.Now().Add(-age)))
+	}
+	for _, c := range []struct {
+		size int64
+		want string
+	}{{1 << 30, "[2 4] [1 3]"}, {3<<20 + 100<<10, "[2 4] [3]"}, {0, "[4] []"}} {
+		Sweep([]string{desks[0].journal, desks[1].journal}, time.Now().Add(-30*day), c.size)
+		if got := fmt.Sprint(desks[0].turns(), desks[1].turns()); got != c.want {
+			t.Errorf("within %d bytes: got %s, want %s", c.size, got, c.want)
+		}
+	}
+}
+
+// The copy is made by whoever gets to it first, while other changes go ahead.
+func TestALargeFileIsCopiedOnceAndWithoutTheLock(t *testing.T) {
+	d := newDesk(t)
+	large, call := d.file("large", smallFile+1), d.begin(d.recorder(), "turn", 1<<30)
+	write := Change{Op: OpWrite, Path: large}
+	late, ok := errors.AsType[*SlowWork](call.Apply(write, false, noAct))
+	if !ok {
+		t.Fatal("a large file was copied with the lock held")
+	}
+	must(t, call.Apply(Change{Op: OpWrite, Path: d.file("small", smallFile)}, false, noAct))
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			if err := apply(call, write, func() error { return os.WriteFile(large, []byte("new"), 0) }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	late.Do()
+	kept, _ := filepath.Glob(d.journal + "/*/1")
+	if info, err := os.Stat(kept[0]); err != nil || info.Size() != smallFile+1 {
+		t.Errorf("kept %v, %v", info, err)
 	}
 }
 
@@ -151,9 +234,9 @@ func TestRecordersShareAJournal(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range recorders {
 		group.Go(func() {
-			r := NewRecorder(d.root, d.journal)
+			r := d.recorder()
 			for j := range turns {
-				if err := d.remove(r, fmt.Sprint(i, "-", j), 1<<30, 100); err != nil {
+				if _, err := d.remove(r, fmt.Sprint(i, "-", j), 1<<30, 100); err != nil {
 					t.Error(err)
 				}
 			}
@@ -177,9 +260,9 @@ func BenchmarkChange(b *testing.B) {
 				}
 			}
 			b.ResetTimer()
-			call := d.begin(NewRecorder(d.root, d.journal), "turn", 1<<40)
+			call := d.begin(d.recorder(), "turn", 1<<40)
 			for _, path := range paths {
-				must(b, call.Before(Change{Op: op, Path: path}))
+				must(b, apply(call, Change{Op: op, Path: path}, noAct))
 			}
 			b.StopTimer()
 			for _, path := range paths {

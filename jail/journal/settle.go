@@ -1,31 +1,30 @@
 package journal
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 )
 
-// settle logs the state in which the paths are left, and the position of the repositories among them.
+// settle logs the state in which the paths are left, and the checked-out commit of the repositories
+// among them. A path that still has users is logged as held, and may change again.
 func (w *turnWriter) settle(paths []*tracked) error {
 	if len(paths) == 0 {
 		return nil
 	}
 	slices.SortFunc(paths, func(a, b *tracked) int { return strings.Compare(a.Path, b.Path) })
-	gitDirs := NewGitDirs(func(path string) bool {
-		state, err := w.tree.Look(path)
-		return err == nil && state.Kind != Absent
-	})
+	gitDirs := NewGitDirs(w.tree.Exists)
 	moved := map[string]bool{}
 	var gone string // the last path found absent, beneath which nothing needs a look
-	for _, t := range slices.Compact(paths) {
-		if gone != "" && strings.HasPrefix(t.Path, gone) {
+	for _, t := range paths {
+		if gone != "" && strings.HasPrefix(t.Path, gone) && t.watch == unseen {
 			t.After = State{Kind: Absent}
 		} else if t.After = w.outcome(t); t.After.Kind == Absent {
 			gone = t.Path + "/"
 		}
 		if t.unlogged {
-			if t.After.Kind == Absent { // it came and went
+			if t.After.Kind == Absent && len(t.users) == 0 { // it came and went
 				delete(w.paths, t.Path)
 				continue
 			}
@@ -35,42 +34,52 @@ func (w *turnWriter) settle(paths []*tracked) error {
 		t.fresh = false // from here on, someone else may put a file there
 		w.noteName(t, t.After)
 		w.log.add(record{verb: verbAfter, subject: t.Path, state: t.After})
-		if t.held {
+		if len(t.users) > 0 {
 			w.log.add(record{verb: verbHold, subject: t.Path})
+		} else if t.Before.Kind == File && t.After.Kind == File {
+			w.finished = append(w.finished, t)
 		}
-		if IsPosition(t.Path) {
-			moved[gitDirs.Of(t.Path)] = true
+		if !IsPosition(t.Path) {
+			continue
+		}
+		if dir := gitDirs.Of(t.Path); dir != "" {
+			moved[dir] = true
+			if IsCheckout(t.Path[len(dir):]) {
+				w.heads[filepath.Dir(t.Path)] = true
+			}
 		}
 	}
-	delete(moved, "")
 	for dir := range moved {
-		w.log.add(record{verb: verbGit, subject: dir, number: w.tree.Position(dir)})
+		w.log.add(record{verb: verbGit, subject: dir})
 	}
-	// The log counts against the quota, but is never refused.
-	_ = w.charge(max(0, w.log.size+int64(len(w.log.pending))-w.logCharged))
-	w.logCharged = max(w.logCharged, w.log.size+int64(len(w.log.pending)))
+	for head := range w.heads {
+		if dir := gitDirs.Of(head + "/HEAD"); moved[dir] {
+			w.log.add(record{verb: verbHead, subject: head, number: w.tree.Head(dir, head)})
+		}
+	}
 	defer w.beat() // the kernel's own time for the write may lag behind the changes
-	return w.log.flush()
+	return w.flush()
 }
 
-// outcome returns the present state of a path, with a file's content numbered and summed.
+// outcome returns the state in which the commands have left a path, with a file's content numbered and summed.
 func (w *turnWriter) outcome(t *tracked) State {
 	now, resetMode, err := w.tree.lookForced(t.Path)
 	defer resetMode()
-	if err != nil {
+	switch {
+	case err != nil:
 		return State{Kind: Unknown, Ctime: time.Now().UnixNano()}
+	case t.changedOutside(now):
+		now = t.seen
+	case now.Kind == File:
+		now.Sum = w.tree.Sum(t.Path, now)
 	}
 	if now.Kind != File {
 		return now
 	}
-	now.Sum = w.tree.Sum(t.Path, now)
 	o := w.originals[now.Inode]
 	switch {
-	case o != nil && !o.overwritten && o.state.Size == now.Size:
+	case o != nil && !o.overwritten && !t.fresh && o.state.Size == now.Size:
 		now.Content = o.state.Content
-		if o.linked && w.store.detach(now.Content) == nil { // its removal failed
-			o.linked = false
-		}
 	case w.sameBytes(t, now):
 		now.Content = t.Before.Content
 	default:

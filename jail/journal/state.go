@@ -1,6 +1,10 @@
 package journal
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/nolink"
+)
 
 // Kind says what is at a path. Its value is its letter in the log.
 type Kind byte
@@ -82,6 +86,16 @@ func (s State) Alike(other State) bool {
 type Entry struct {
 	Path          string
 	Before, After State
+	// Built is set if a build tool wrote the file, and Log if a job kept adding to it.
+	Built, Log bool
+}
+
+// Move is the rename of a folder whose paths have no entries.
+type Move struct{ From, To string }
+
+// Covers reports whether path is the folder or lies in it, under either name.
+func (m Move) Covers(path string) bool {
+	return nolink.Within(path, m.From) || nolink.Within(path, m.To)
 }
 
 // Changed reports whether the turn left the path other than it found it. Times do not count.

@@ -2,79 +2,114 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"marex/jail/atomicfile"
 )
 
 // Store is the folder of one turn, where each kept content is a file named by its number.
 type Store struct{ fd int }
 
-const partialName = "copy"
+func (c Content) name() string      { return strconv.FormatUint(uint64(c), 10) }
+func (c Content) patchName() string { return c.name() + ".patch" }
 
-func (c Content) name() string { return strconv.FormatUint(uint64(c), 10) }
-
-// Has reports whether the content is kept. A link to a file that is still in use does not count.
+// Has reports whether the content is kept whole. A link to a file that is still in use does not count.
 func (s Store) Has(content Content) bool {
 	state, err := lookAt(s.fd, content.name())
 	return err == nil && state.Kind == File && state.Links == 1
 }
 
-// Open opens a kept content for reading.
+// Open opens a content that is kept whole.
 func (s Store) Open(content Content) (*os.File, error) { return openOwn(s.fd, content.name()) }
 
 // Sum returns what [Tree.Sum] gave when the kept content of state lay at path.
 func (s Store) Sum(path string, state State) uint64 {
-	return sumAt(s.fd, state.Content.name(), path, state)
+	if sum := sumAt(s.fd, state.Content.name(), path, state); sum != 0 || !state.Summable() {
+		return sum
+	}
+	return s.patchedSum(state.Content)
 }
 
 // Keep puts the file at path, which is in the given state, in the store as state.Content. If the
-// file is unlinking, that is, about to lose its name, and nothing else can write to it, a link does.
+// file is about to lose its name, and nothing else can write to it, a link does.
 func (s Store) Keep(tree *Tree, path string, state State, unlinking bool) (linked bool, err error) {
 	dir, name, err := tree.At(path)
 	if err != nil {
 		return false, err
 	}
-	if unlinking && state.Links == 1 && noWriters(dir, name) && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil {
+	if unlinking && s.link(dir, name, state) {
 		return true, nil
 	}
-	return false, s.copy(dir, name, state.Content)
+	source, err := openOwn(dir, name)
+	if err != nil {
+		return false, err
+	}
+	defer source.Close()
+	return false, s.copy(source, state)
 }
 
-// noWriters reports whether no process has the file open or mapped for writing, which is when the
-// kernel grants a read lease.
-func noWriters(dir int, name string) bool {
+// Put keeps the bytes as a content.
+func (s Store) Put(content Content, data []byte) error {
+	return s.write(content.name(), func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+func (s Store) link(dir int, name string, state State) bool {
+	return state.Links == 1 && probeWriters(dir, name) == nil && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil
+}
+
+// probeWriters returns EAGAIN if a process has the file open or mapped for writing, and nil if none
+// has. That is when the kernel grants a read lease, which only the file's owner may ask for.
+func probeWriters(dir int, name string) error {
 	fd, err := openFD(dir, name, unix.O_RDONLY)
 	if err != nil {
-		return false
+		return err
 	}
 	defer unix.Close(fd)
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	return err == nil
+	return err
 }
 
-// detach replaces a link in the store by a copy, because the file lives on after all.
-func (s Store) detach(content Content) error { return s.copy(s.fd, content.name(), content) }
+// HasWriter reports whether a process is known to have the regular file at path open for writing.
+func (t *Tree) HasWriter(path string) bool {
+	return errors.Is(t.Do("probe", path, probeWriters), unix.EAGAIN)
+}
 
-// copy stores a copy, which appears whole or not at all.
-func (s Store) copy(dir int, name string, content Content) error {
-	source, err := openOwn(dir, name)
-	if err != nil {
-		return err
+func (s Store) copy(source *os.File, state State) error {
+	return s.write(state.Content.name(), func(file *os.File) error {
+		if unix.IoctlFileClone(int(file.Fd()), int(source.Fd())) == nil {
+			copyAttributes(int(file.Fd()), int(source.Fd()))
+			return nil
+		}
+		if err := s.checkRoom(state.onDisk); err != nil {
+			return err
+		}
+		return Copy(file, source)
+	})
+}
+
+// checkRoom keeps a large copy from filling the disk, which would fail the command that it is made for.
+func (s Store) checkRoom(size int64) error {
+	if size > smallFile && spareRoom(s.fd) < size {
+		return fmt.Errorf("a copy needs %d MB: %w", size/1e6+1, unix.ENOSPC)
 	}
-	defer source.Close()
-	partial, err := openAt(s.fd, partialName, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(Copy(partial, source), partial.Close()); err == nil {
-		err = unix.Renameat(s.fd, partialName, s.fd, content.name())
-	}
-	if err != nil {
-		_ = unix.Unlinkat(s.fd, partialName, 0)
+	return nil
+}
+
+// write makes a file in the store, which appears whole or not at all.
+func (s Store) write(name string, fill func(*os.File) error) error {
+	temp := name + ".part"
+	err := atomicfile.Replace(s.fd, temp, name, 0o600, fill)
+	if errors.Is(err, unix.EEXIST) && unix.Unlinkat(s.fd, temp, 0) == nil { // left by a process that was killed
+		err = atomicfile.Replace(s.fd, temp, name, 0o600, fill)
 	}
 	return err
 }

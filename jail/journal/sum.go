@@ -90,3 +90,10 @@ func (c *checksum) Write(data []byte) (int, error) {
 
 // value is never 0.
 func (c *checksum) value() uint64 { return uint64(c.size+1)<<32 | uint64(c.crc) }
+
+// SumOf returns what [Tree.Sum] gives for a file, other than an index, with this content.
+func SumOf(content []byte) uint64 {
+	var sum checksum
+	sum.add(content)
+	return sum.value()
+}

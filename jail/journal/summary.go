@@ -1,19 +1,34 @@
 package journal
 
 import (
-	"maps"
+	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
 // summaryPaths is the most paths that a [Summary] names.
-const summaryPaths = 20
+const summaryPaths = 200
+
+// ChangeKind says what a command did to a path.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	Created  ChangeKind = "created"
+	Modified ChangeKind = "modified"
+	Deleted  ChangeKind = "deleted"
+)
 
 // Summary counts what one command changed. A .git folder counts as one path.
 type Summary struct {
 	Created, Modified, Deleted int
-	// Paths holds the first of the changed paths.
+	// Paths holds the first of the changed paths, and Kinds what happened to each. Source comes
+	// before generated files, and within each the deleted before the modified and the created.
 	Paths []string
+	Kinds []ChangeKind
+	// Notices says, a sentence each, what undo can no longer take back.
+	Notices []string
 }
 
 // fingerprint is enough of a state to tell whether a command changed it.
@@ -31,52 +46,78 @@ func fingerprintOf(s State) fingerprint {
 	return fingerprint{s.Kind, s.Mode, s.Inode.Number, s.Size, s.Mtime}
 }
 
-// summarize compares what a command found with what is there now. Settled paths have just been looked at.
-func summarize(tree *Tree, found map[string]fingerprint, settled []*tracked) Summary {
-	// Each changed path, and whether it was there before and after.
-	changed := map[string][2]bool{}
-	var gitDirs []string
-	compare := func(path string, now State) {
+// changedPath is a path that a command changed.
+type changedPath struct {
+	path     string
+	kind     ChangeKind
+	isFolder bool
+	rank     int
+}
+
+// compare returns the differences between what a command found and what it left. It empties found.
+func compare(tree *Tree, found map[string]fingerprint, used []*tracked, present *turnWriter) (changes []changedPath) {
+	gitDirs := map[string]bool{}
+	check := func(path string, now State) {
 		was, ok := found[path]
 		delete(found, path)
 		if !ok || was == fingerprintOf(now) {
 			return
 		}
 		if top, _, inGit := strings.Cut(path, "/.git/"); inGit {
-			gitDirs = append(gitDirs, top)
-		} else {
-			changed[path] = [2]bool{was.kind != Absent, now.Kind != Absent}
+			gitDirs[top+"/.git"] = true
+			return
 		}
+		kind := Modified
+		if was.kind == Absent {
+			kind = Created
+		} else if now.Kind == Absent {
+			kind = Deleted
+		}
+		changes = append(changes, changedPath{path: path, kind: kind, isFolder: was.kind == Folder || now.Kind == Folder})
 	}
-	for _, t := range settled {
+	for _, t := range slices.Backward(used) { // a path's last record counts
+		if len(t.users) > 0 || t.writer != present {
+			continue
+		}
 		if isIndex(t.Path) && !t.Changed() {
 			delete(found, t.Path)
 		}
-		compare(t.Path, t.After)
+		check(t.Path, t.After)
 	}
 	for path := range found {
 		if now, err := tree.Look(path); err == nil {
-			compare(path, now)
+			check(path, now)
 		}
 	}
-	for _, top := range slices.Compact(gitDirs) {
-		if _, ok := changed[top+"/.git"]; !ok {
-			changed[top+"/.git"] = [2]bool{true, true}
-		}
+	for _, change := range changes {
+		delete(gitDirs, change.path)
 	}
+	for dir := range gitDirs {
+		changes = append(changes, changedPath{path: dir, kind: Modified, isFolder: true})
+	}
+	return changes
+}
 
-	var summary Summary
-	for _, present := range changed {
-		switch {
-		case !present[0]:
-			summary.Created++
-		case !present[1]:
+func summarize(changes []changedPath, ignores *Ignores) (summary Summary) {
+	for i := range changes {
+		change := &changes[i]
+		switch change.kind {
+		case Deleted:
 			summary.Deleted++
-		default:
+		case Modified:
 			summary.Modified++
+			change.rank = 1
+		case Created:
+			summary.Created++
+			change.rank = 2
+		}
+		if len(changes) > 1 && (filepath.Base(change.path) == ".git" || ignores.topByRules(change.path, change.isFolder) != "") {
+			change.rank += 3
 		}
 	}
-	paths := slices.Sorted(maps.Keys(changed))
-	summary.Paths = paths[:min(len(paths), summaryPaths)]
+	slices.SortFunc(changes, func(a, b changedPath) int { return cmp.Or(a.rank-b.rank, strings.Compare(a.path, b.path)) })
+	for _, change := range changes[:min(len(changes), summaryPaths)] {
+		summary.Paths, summary.Kinds = append(summary.Paths, change.path), append(summary.Kinds, change.kind)
+	}
 	return summary
 }

@@ -2,9 +2,11 @@ package journal
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -125,6 +127,39 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 		return nil, pathError("open", name, err)
 	}
 	return os.NewFile(uintptr(fd), name), nil
+}
+
+// Exists reports whether something can be seen at path.
+func (t *Tree) Exists(path string) bool {
+	state, err := t.Look(path)
+	return err == nil && state.Kind != Absent
+}
+
+// ReadFile returns at most limit bytes of the regular file at path.
+func (t *Tree) ReadFile(path string, limit int64) ([]byte, error) {
+	if state, err := t.Look(path); err != nil || state.Kind != File {
+		return nil, pathError("read", path, fs.ErrNotExist)
+	}
+	file, err := t.Open(path, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// holdsMore counts the paths beneath a folder off room, and reports whether that ran out.
+func (t *Tree) holdsMore(path string, room *int) bool {
+	folder, err := t.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	entries, _ := folder.ReadDir(*room + 1)
+	folder.Close()
+	*room -= len(entries)
+	return *room < 0 || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return entry.IsDir() && t.holdsMore(path+"/"+entry.Name(), room)
+	})
 }
 
 // List returns the names in the folder at path.

@@ -2,10 +2,12 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,15 +32,21 @@ const (
 // crashMargin is how long after its recorder's last heartbeat a change may still be a turn's own.
 const crashMargin = 3 * heartbeat
 
-// Turn is a turn as its log tells it.
+// Turn is a turn as its log tells it. Neighbours in the journal with the same name are parts of one turn.
 type Turn struct {
 	// Name is what [Recorder.Begin] was given, and Dir the turn's folder.
 	Name, Dir string
 	// Entries is sorted by path, so a folder comes before what is in it.
 	Entries []*Entry
-	// Positions holds, for each git directory whose refs the turn touched, the [Tree.Position] in
-	// which it was left. It is 0 while they are being restored.
-	Positions map[string]uint64
+	// Move is set, and Entries empty, if this part of the turn renamed a large folder.
+	Move *Move
+	// GitDirs holds the git directories whose refs the turn touched.
+	GitDirs map[string]bool
+	// Heads holds, for each folder whose HEAD or index the turn touched, the [Tree.Head] with which
+	// it was left. It is 0 where that is not known, as while they are being restored.
+	Heads map[string]uint64
+	// Left holds the paths that an undo has not restored, and is empty unless there has been one.
+	Left map[string]bool
 	// Modes holds the true modes of the folders that an unfinished restore has opened up.
 	Modes map[string]uint32
 	Phase Phase
@@ -48,48 +56,43 @@ type Turn struct {
 	Shared map[Content]bool
 	// Ended is when the recorder last wrote to the turn, in nanoseconds since 1970; 0 once a restore has.
 	Ended int64
+	// Updated is when the log was last written, and UndoneAt when the turn went from done to undone.
+	Updated, UndoneAt int64
 
-	phaseTime uint64
-	logSize   int64
+	logSize int64
 }
 
 // Changed reports whether the turn changed anything.
-func (t *Turn) Changed() bool { return slices.ContainsFunc(t.Entries, (*Entry).Changed) }
+func (t *Turn) Changed() bool {
+	return t.Move != nil || slices.ContainsFunc(t.Entries, (*Entry).Changed)
+}
 
 // Started returns the time of the turn's first change.
-func (t *Turn) Started() time.Time {
-	serial, _ := strconv.ParseInt(strings.TrimPrefix(filepath.Base(t.Dir), turnPrefix), 10, 64)
+func (t *Turn) Started() time.Time { return startOf(filepath.Base(t.Dir)) }
+
+func startOf(folder string) time.Time {
+	serial, _ := strconv.ParseInt(strings.TrimPrefix(folder, turnPrefix), 10, 64)
 	return time.Unix(0, serial)
 }
 
-// Last returns the turn of the journal at dir that an undo, or a redo, applies to; nil if there is none.
-// For an undo that is the newest that changed anything and is not undone. For a redo it is the one
-// that was undone last, unless another has changed something since.
-func Last(dir string, redo bool) (*Turn, error) {
-	names, err := listAt(unix.AT_FDCWD, dir+"/.")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read the undo journal in %s: %w", dir, err)
-	}
-	var undone *Turn
-	for _, name := range slices.Backward(turnNames(names)) {
-		turn, err := Load(filepath.Join(dir, name))
-		switch {
-		case errors.Is(err, fs.ErrNotExist): // evicted just now
-		case err != nil:
-			return nil, err
-		case turn.Phase == Undoing || turn.Phase == Redoing:
-			return turn, nil
-		case turn.Phase == Undone:
-			if redo && (undone == nil || turn.phaseTime > undone.phaseTime) {
-				undone = turn
+// Turns yields the turns of the journal at dir, the newest first. It ends after an error.
+func Turns(dir string) iter.Seq2[*Turn, error] {
+	return func(yield func(*Turn, error) bool) {
+		names, err := listAt(unix.AT_FDCWD, dir+"/.")
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			yield(nil, fmt.Errorf("read the undo journal in %s: %w", dir, err))
+			return
+		}
+		for _, name := range slices.Backward(turnNames(names)) {
+			turn, err := Load(filepath.Join(dir, name))
+			if errors.Is(err, fs.ErrNotExist) { // evicted just now
+				continue
 			}
-		case turn.Changed() && redo:
-			return undone, nil
-		case turn.Changed():
-			return turn, nil
+			if !yield(turn, err) || err != nil {
+				return
+			}
 		}
 	}
-	return undone, nil
 }
 
 // Load reads the turn in the folder dir.
@@ -124,15 +127,17 @@ type parser struct {
 	entries map[string]*Entry
 	// waiting holds the paths whose last record leaves them open to change, and the verb of that.
 	waiting map[string]string
+	// moving is the subject of the last move record.
+	moving string
 }
 
 // parse reads a log, which was last written at ended. It ignores a torn last line.
 func parse(log io.Reader, alive bool, ended int64) (*Turn, error) {
 	turn := &Turn{
-		Phase: Done, Ended: ended,
-		Positions: map[string]uint64{}, Modes: map[string]uint32{}, Shared: map[Content]bool{},
+		Phase: Done, Ended: ended, Updated: ended,
+		GitDirs: map[string]bool{}, Heads: map[string]uint64{}, Left: map[string]bool{}, Modes: map[string]uint32{}, Shared: map[Content]bool{},
 	}
-	p := parser{turn, map[string]*Entry{}, map[string]string{}}
+	p := parser{Turn: turn, entries: map[string]*Entry{}, waiting: map[string]string{}}
 	lines := bufio.NewReader(log)
 	for number := 1; ; number++ {
 		line, err := lines.ReadString('\n')
@@ -169,26 +174,36 @@ func (p *parser) apply(r record, first bool) error {
 	switch {
 	case first != (r.verb == verbHeader):
 		return errRecord
-	case first && r.number != Version:
-		return fmt.Errorf("the format has version %d, and this marex reads version %d", r.number, Version)
+	case first && (r.number == 0 || r.number > Version):
+		return fmt.Errorf("the format has version %d, and this marex reads versions up to %d", r.number, Version)
 	case first:
 		p.Name = r.subject
 		return nil
 	case r.verb == verbPhase:
-		p.Phase, p.phaseTime, p.Ended = Phase(r.subject), r.number, 0
-		if p.Phase == Done || p.Phase == Undone {
-			clear(p.Modes)
-		} else if p.Phase != Undoing && p.Phase != Redoing {
-			return errRecord
-		}
-		return nil
+		return p.enter(Phase(r.subject), int64(r.number))
 	case !filepath.IsAbs(r.subject) || filepath.Clean(r.subject) != r.subject:
 		return errRecord
 	}
 	entry := p.entries[r.subject]
 	switch {
 	case r.verb == verbGit:
-		p.Positions[r.subject] = r.number
+		if p.GitDirs[r.subject] = true; r.number != 0 { // version 1 has no head records
+			p.Heads[r.subject] = 0
+		}
+	case r.verb == verbHead:
+		p.Heads[r.subject] = r.number
+	case r.verb == verbLeft:
+		p.Left[r.subject] = true
+	case r.verb == verbMove:
+		p.moving = r.subject
+	case r.verb == verbOnto && p.moving != "":
+		if p.Move = nil; r.number != 0 {
+			p.Move = &Move{From: p.moving, To: r.subject}
+		}
+	case entry != nil && r.verb == verbBuilt:
+		entry.Built = r.number != 0
+	case entry != nil && r.verb == verbLog:
+		entry.Log = true
 	case r.verb == verbShared:
 		p.Shared[Content(r.number)] = true
 	case r.verb == verbMode:
@@ -207,5 +222,25 @@ func (p *parser) apply(r record, first bool) error {
 	default:
 		return errRecord
 	}
+	return nil
+}
+
+// enter moves the turn into a phase at the given time.
+func (t *Turn) enter(phase Phase, time int64) error {
+	t.Phase, t.Ended = phase, 0
+	switch phase {
+	case Undoing: // a second try keeps to the paths that the first one left
+		return nil
+	case Undone:
+		t.UndoneAt = cmp.Or(t.UndoneAt, time)
+		clear(t.Modes)
+	case Done:
+		t.UndoneAt = 0
+		clear(t.Modes)
+	case Redoing:
+	default:
+		return errRecord
+	}
+	clear(t.Left)
 	return nil
 }

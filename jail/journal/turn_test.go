@@ -15,13 +15,11 @@ const fixture = "testdata/v1/turn-1700000000000000000"
 func TestVersion1(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS(filepath.Dir(fixture))))
-	last, err := Last(dir, false)
-	must(t, err)
-	turn, err := Open(last.Dir)
+	turn, err := Open(dir + "/" + filepath.Base(fixture))
 	must(t, err)
 	defer turn.Close()
 	if turn.Name != "run-1" || turn.Phase != Undoing || len(turn.Entries) != 3 || turn.Started().Unix() != 1700000000 ||
-		turn.Positions["/work/.git"] != 12345 || turn.Modes["/work"] != 0o555 || !turn.Shared[1] {
+		!turn.GitDirs["/work/.git"] || turn.Modes["/work"] != 0o555 || !turn.Shared[1] {
 		t.Fatalf("got %+v", turn.Turn)
 	}
 	ref, edited, link := turn.Entries[0], turn.Entries[1], turn.Entries[2]
@@ -39,7 +37,7 @@ func TestVersion1(t *testing.T) {
 func TestBadLogsAreRefused(t *testing.T) {
 	const header = "marex-undo \"t\" 1\n"
 	for log, want := range map[string]string{
-		"marex-undo \"t\" 2\n":                 "version 2",
+		"marex-undo \"t\" 3\n":                 "version 3",
 		"before \"/a\" -\n":                    "line 1",
 		header + "before \"a\" -\n":            "line 2",
 		header + "before \"/w/../etc\" -\n":    "line 2",

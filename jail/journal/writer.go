@@ -1,109 +1,139 @@
 package journal
 
 import (
-	"errors"
-	"io"
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// turnWriter writes one turn of the journal. It holds a shared lock on its log, which keeps the
-// turn from eviction and tells readers that its recorder is alive.
+// turnWriter writes one folder of the journal: a turn, or a part of one. It holds a shared lock on
+// its log, which tells readers that its recorder is alive. Its methods need the recorder's mutex.
 type turnWriter struct {
-	tree    *Tree
+	recorder *Recorder
+	tree     *Tree
+	name     string
+	// journal is a descriptor of the journal's folder, which lies on device.
 	journal int
+	device  uint64
+	folder  string
 	store   Store
 	log     logWriter
+	closed  bool
 
-	// used is what the turn has been charged, logCharged the part of that for its log, and
-	// reserved what it has taken from the usage file.
-	quota, used, logCharged, reserved int64
+	// stored is the room that the kept contents take, and reported what the usage file has been told.
+	stored, reported int64
+	// copies counts the work that uses the folder without the mutex.
+	copies int
 
 	paths map[string]*tracked
+	// active holds the paths that have users.
+	active map[*tracked]bool
+	// finished lists the files that commands have finished with since the last shrink.
+	finished []*tracked
 	// originals holds the files that the turn found, and names the known paths of files that have several.
 	originals map[Inode]*original
 	names     map[Inode][]*tracked
-	// held lists the files that commands from before the last Begin can write to unannounced.
-	held        []*tracked
+	// bases holds, for a file in the tree, the original that is kept as a patch against it.
+	bases map[Inode]*original
+	// heads holds the folders whose HEAD or index the turn has touched.
+	heads       map[string]bool
 	lastContent Content
 }
 
 // tracked is a path that the turn has touched.
 type tracked struct {
 	Entry
-	// users lists the running commands that have touched the path since After was taken.
-	users []*Call
-	held  bool
+	writer *turnWriter
+	// users lists the running commands that have touched the path since After was final.
+	users []*CallRecorder
 	// fresh is set while the path holds nothing that the turn found, so that no change can lose anything.
 	fresh bool
 	// unlogged is set until the log has heard of the path.
 	unlogged bool
+	// newOrAppended is set if the file was last opened in a way that loses nothing.
+	newOrAppended bool
 	// noted is the last file among whose names the path was listed.
 	noted Inode
+
+	// seen is the state at the watcher's last look, and listed is set while the watcher has the path.
+	watch  watch
+	seen   State
+	listed bool
+	// changing counts the changes that are under way, and changedAt is the poll in which the last one ended.
+	changing  int
+	changedAt uint64
 }
 
-// original is a file as the turn found it. Its bytes are kept only once they are about to be lost.
-type original struct {
-	state  State
-	unseen uint64 // how many of its names the turn has not touched
-	// kept is set once the bytes are in the store, and linked while they are there as a link.
-	kept, linked bool
-	// overwritten is set once the inode may hold other bytes.
-	overwritten bool
-}
-
-// newTurnWriter makes the folder and the log of a turn in the journal at dir.
-func newTurnWriter(tree *Tree, dir, name string, quota int64) (*turnWriter, error) {
-	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
-	journal, err := unix.Openat2(tree.root, dir, &how)
-	for errors.Is(err, unix.EAGAIN) { // a rename somewhere on the host
-		journal, err = unix.Openat2(tree.root, dir, &how)
-	}
+func newTurnWriter(r *Recorder) (*turnWriter, error) {
+	journal, err := r.openJournal()
 	if err != nil {
-		return nil, pathError("open", dir, err)
-	}
-	w := &turnWriter{
-		tree: tree, journal: journal, store: Store{-1}, log: logWriter{fd: -1}, quota: quota, logCharged: turnOverhead / 2,
-		paths: map[string]*tracked{}, originals: map[Inode]*original{}, names: map[Inode][]*tracked{},
-	}
-	if err := w.create(name); err != nil {
-		w.close()
 		return nil, err
 	}
+	folder, _ := lookAt(journal, ".")
+	w := &turnWriter{
+		recorder: r, tree: r.tree, name: r.name, journal: journal, device: folder.Inode.Device,
+		store: Store{-1}, log: logWriter{fd: -1},
+		paths: map[string]*tracked{}, active: map[*tracked]bool{}, heads: map[string]bool{},
+		originals: map[Inode]*original{}, bases: map[Inode]*original{}, names: map[Inode][]*tracked{},
+	}
+	w.log.add(record{verb: verbHeader, subject: r.name, number: Version})
 	return w, nil
 }
 
-func (w *turnWriter) create(name string) error {
-	// The usage file's lock keeps an eviction from meeting the folder before its log is locked.
+func (r *Recorder) openJournal() (int, error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
+	for {
+		// EAGAIN tells of a rename somewhere on the host.
+		if fd, err := unix.Openat2(r.config.Root, r.config.Dir, &how); err != unix.EAGAIN { //nolint:errorlint // a bare errno
+			return fd, pathError("open", r.config.Dir, err)
+		}
+	}
+}
+
+// create makes the folder and the log, unless they are there.
+func (w *turnWriter) create() error {
+	if w.log.fd >= 0 {
+		return nil
+	}
 	usage, err := lockUsage(w.journal)
 	if err != nil {
 		return err
 	}
 	defer usage.unlock()
-	if w.resume(turnFolder(usage.read(fieldSerial)), name) {
-		return nil
-	}
-	// A quota too small even for a log still lets through the changes that lose nothing.
-	if err := usage.reserve(turnOverhead, w.quota); err != nil && !errors.Is(err, ErrQuota) {
-		return err
-	}
 	serial, err := usage.nextSerial()
 	if err != nil {
 		return err
 	}
-	folder := turnFolder(serial)
-	if err = unix.Mkdirat(w.journal, folder, 0o700); err == nil {
-		w.store.fd, err = openFD(w.journal, folder, unix.O_PATH|unix.O_DIRECTORY)
+	w.folder = turnFolder(serial)
+	if err = unix.Mkdirat(w.journal, w.folder, 0o700); err == nil {
+		w.store.fd, err = openFD(w.journal, w.folder, unix.O_PATH|unix.O_DIRECTORY)
 	}
 	if err == nil {
 		w.log.fd, err = openFD(w.store.fd, logName, unix.O_RDWR|unix.O_APPEND|unix.O_CREAT|unix.O_EXCL)
 	}
-	if err == nil {
-		err = lock(w.log.fd, unix.LOCK_SH)
+	if err != nil {
+		unix.Close(w.store.fd)
+		w.store.fd = -1
+		_ = unix.Unlinkat(w.journal, w.folder, unix.AT_REMOVEDIR)
+		return fmt.Errorf("create a turn in the journal: %w", err)
 	}
-	w.log.add(record{verb: verbHeader, subject: name, number: Version})
-	return pathError("create", "a turn in the journal", err)
+	return pathError("lock", "the journal's log", lock(w.log.fd, unix.LOCK_SH))
+}
+
+// flush writes the pending records, unless the turn is no longer the recorder's to write.
+func (w *turnWriter) flush() error {
+	if len(w.log.pending) == 0 {
+		return nil
+	}
+	if w.takenOver() {
+		w.log.pending = nil
+		return nil
+	}
+	if err := w.create(); err != nil {
+		return err
+	}
+	return w.log.flush()
 }
 
 func (w *turnWriter) close() {
@@ -112,33 +142,66 @@ func (w *turnWriter) close() {
 			unix.Close(fd)
 		}
 	}
+	*w = turnWriter{recorder: w.recorder, folder: w.folder, closed: true}
 }
 
-// takenOver reports whether an undo has written to the log, after which the turn must not grow.
+// takenOver reports whether the turn has been evicted, or an undo has written to its log.
 func (w *turnWriter) takenOver() bool {
-	size, err := unix.Seek(w.log.fd, 0, io.SeekEnd)
-	return err == nil && size != w.log.size
+	var stat unix.Stat_t
+	return w.closed || w.log.fd >= 0 && unix.Fstat(w.log.fd, &stat) == nil && (stat.Size != w.log.size || stat.Nlink == 0)
 }
 
-// charge finds room for size more bytes.
-func (w *turnWriter) charge(size int64) error {
-	if w.used+size > w.quota {
-		return ErrQuota
+// account tells the usage file of the room that the turn takes, and reports whether the journal may be past its quota.
+func (w *turnWriter) account() bool {
+	r, size := w.recorder, turnOverhead+w.stored+w.log.size
+	usage, err := lockUsage(w.journal)
+	if err != nil {
+		return false
 	}
-	if lack := w.used + size - w.reserved; lack > 0 {
-		usage, err := lockUsage(w.journal)
-		if err != nil {
-			return err
-		}
-		defer usage.unlock()
-		lack = max(lack, min(max(reservation, w.used/8), w.quota/256))
-		if err := usage.reserve(lack, w.quota); err != nil {
-			return err
-		}
-		w.reserved += lack
+	defer usage.unlock()
+	used := usage.add(size - w.reported)
+	if w.name == r.name {
+		r.used += size - w.reported
 	}
-	w.used += size
-	return nil
+	w.reported = size
+	return used == unmeasured || used-r.used > roomForOld(r.quota, r.used)
+}
+
+// release takes a path's users away, so that its next state in the log is final.
+func (w *turnWriter) release(t *tracked) {
+	t.users = nil
+	delete(w.active, t)
+}
+
+// markLog logs that a file is a job's log. The turn may be over by now.
+func (w *turnWriter) markLog(t *tracked) {
+	if t.Log || t.unlogged || t.Before.Kind == Absent && t.After.Kind == Absent && len(t.users) == 0 {
+		return
+	}
+	t.Log = true
+	mark := record{verb: verbLog, subject: t.Path}
+	if !w.closed {
+		w.log.add(mark)
+		_ = w.flush() // or it stays pending
+	} else if journal, err := w.recorder.openJournal(); err == nil {
+		defer unix.Close(journal)
+		if fd, err := openFD(journal, w.folder+"/"+logName, unix.O_WRONLY|unix.O_APPEND); err == nil {
+			defer unix.Close(fd)
+			_, _ = unix.Write(fd, mark.appendTo(nil))
+		}
+	}
+}
+
+// markBuilt logs whether it was a build tool that last wrote the path.
+func (w *turnWriter) markBuilt(t *tracked, built bool) {
+	if t.Built == built {
+		return
+	}
+	mark := record{verb: verbBuilt, subject: t.Path}
+	if t.Built = built; built {
+		mark.number = 1
+	}
+	w.log.add(mark)
 }
 
 // beat sets the log's time to now, which bounds the turn's work if the recorder dies.
@@ -152,18 +215,19 @@ func (w *turnWriter) track(path string, now State) *tracked {
 	t := w.paths[path]
 	switch {
 	case t == nil:
-		t = &tracked{Entry: Entry{Path: path}}
+		t = &tracked{Entry: Entry{Path: path}, writer: w}
 		w.paths[path] = t
 	case t.unlogged: // a second command may outlast the folder's
 		t.unlogged = false
 		w.log.add(record{verb: verbBefore, subject: path, state: t.Before})
 		return t
-	case len(t.users) > 0 || t.held || !w.editedSince(t, now):
+	case len(t.users) > 0 || !w.editedSince(t, now):
 		w.log.add(record{verb: verbTouch, subject: path})
 		return t
 	default:
-		// Someone else changed the path between two commands. Undo goes back no further than their work.
+		// Someone else changed the path between two changes. Undo goes back no further than their work.
 		delete(w.originals, now.Inode)
+		delete(w.bases, t.After.Inode)
 	}
 	t.Before = w.capture(now)
 	t.After, t.fresh = t.Before, now.Kind == Absent
@@ -204,30 +268,6 @@ func (w *turnWriter) capture(now State) State {
 func (w *turnWriter) newContent() Content {
 	w.lastContent++
 	return w.lastContent
-}
-
-// keep stores the file at path if it still holds bytes that the turn found.
-func (w *turnWriter) keep(path string, now State, unlinking bool) (*original, error) {
-	o := w.originals[now.Inode]
-	if now.Kind != File || o == nil || o.overwritten {
-		return nil, nil
-	}
-	var err error
-	switch {
-	case o.linked && !unlinking:
-		err = w.store.detach(o.state.Content)
-		o.linked = err != nil
-	case !o.kept:
-		if err = w.charge(now.onDisk); err != nil {
-			break
-		}
-		now.Content = o.state.Content
-		if o.linked, err = w.store.Keep(w.tree, path, now, unlinking); err != nil {
-			w.used -= now.onDisk
-		}
-		o.kept = err == nil
-	}
-	return o, err
 }
 
 // noteShared logs that a file is about to change under names that the turn does not know, if it has any.

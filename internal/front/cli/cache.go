@@ -15,24 +15,27 @@ import (
 )
 
 type cacheCmd struct {
-	List  cacheListCmd  `cmd:"" default:"1" help:"Show the size of each workspace's private home and build caches."`
-	Clear cacheClearCmd `cmd:"" help:"Remove this workspace's. The audit log, sessions and undo journal stay."`
+	List  cacheListCmd  `cmd:"" default:"1" help:"Show the size of each workspace's private home and build caches, and of its undo journal."`
+	Clear cacheClearCmd `cmd:"" help:"Remove this workspace's caches. The audit log and sessions stay."`
 }
 
 func (*cacheCmd) Help() string {
 	return `Examples:
   marex cache
   marex cache clear
-  marex cache clear --all`
+  marex cache clear --all
+  marex cache clear --undo`
 }
 
-// withCaches returns the stores of the workspaces that have a private folder.
+// withCaches returns the stores of the workspaces that have a private folder or an undo journal.
 func withCaches(records *store.Store) ([]*store.Store, error) {
 	known, err := records.Known()
-	return slices.DeleteFunc(known, func(s *store.Store) bool {
-		_, err := os.Lstat(s.PrivatePath())
-		return err != nil
-	}), err
+	return slices.DeleteFunc(known, func(s *store.Store) bool { return isGone(s.PrivatePath()) && isGone(s.UndoPath()) }), err
+}
+
+func isGone(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 type cacheListCmd struct{}
@@ -51,13 +54,13 @@ func (*cacheListCmd) Run(g *globals) error {
 		return nil
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SIZE\tWORKSPACE\tFOLDER")
+	fmt.Fprintln(table, "SIZE\tUNDO\tWORKSPACE\tFOLDER")
 	for _, s := range known {
 		workspace := plain.Line(s.Workspace())
-		if _, err := os.Stat(s.Workspace()); errors.Is(err, fs.ErrNotExist) {
+		if isGone(s.Workspace()) {
 			workspace += " (gone)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", treeSize(s.PrivatePath()), workspace, plain.Line(s.PrivatePath()))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", treeSize(s.PrivatePath()), treeSize(s.UndoPath()), workspace, plain.Line(s.PrivatePath()))
 	}
 	return table.Flush()
 }
@@ -77,7 +80,8 @@ func treeSize(root string) string {
 }
 
 type cacheClearCmd struct {
-	All bool `help:"Remove those of every workspace."`
+	All  bool `help:"Remove those of every workspace, and the undo journals of workspaces that are gone."`
+	Undo bool `help:"Remove the undo journal too, so that no earlier turn can be taken back."`
 }
 
 func (c *cacheClearCmd) Run(g *globals) error {
@@ -89,14 +93,20 @@ func (c *cacheClearCmd) Run(g *globals) error {
 	if err != nil {
 		return err
 	}
-	known = slices.DeleteFunc(known, func(s *store.Store) bool { return !c.All && s.ID() != records.ID() })
+	withJournal := func(s *store.Store) bool { return (c.Undo || isGone(s.Workspace())) && !isGone(s.UndoPath()) }
+	known = slices.DeleteFunc(known, func(s *store.Store) bool {
+		return !c.All && s.ID() != records.ID() || isGone(s.PrivatePath()) && !withJournal(s)
+	})
 	if len(known) == 0 {
 		fmt.Println("There is nothing to clear.")
 	}
 	var failures []error
 	for _, s := range known {
 		size := treeSize(s.PrivatePath())
-		if err := app.ClearCaches(s); err != nil {
+		if withJournal(s) {
+			size += " and an undo journal of " + treeSize(s.UndoPath())
+		}
+		if err := app.ClearCaches(s, withJournal(s)); err != nil {
 			failures = append(failures, fmt.Errorf("clear the caches of %s: %w", s.Workspace(), err))
 		} else {
 			fmt.Printf("Cleared %s for %s\n", size, plain.Line(s.Workspace()))

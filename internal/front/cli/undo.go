@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"golang.org/x/term"
 
@@ -14,23 +17,48 @@ import (
 	"marex/runner"
 )
 
-type diffCmd struct{}
+type diffCmd struct {
+	Stat    bool     `help:"Count each file's changed lines instead of showing them."`
+	All     bool     `help:"Show ignored files too, instead of a line for each folder."`
+	Earlier bool     `help:"If the last turn or run changed nothing, show the last one that did."`
+	Paths   []string `arg:"" optional:"" name:"path" help:"Show only these files or folders."`
+}
 
 func (*diffCmd) Help() string {
-	return `The diff is in git's format, and covers the turn that 'marex undo' would take back. It needs no repository.
+	return `The diff is in git's format, and covers the last turn or run that is not undone. It needs no repository.
 
 Examples:
   marex diff
-  marex diff | less`
+  marex diff --stat
+  marex diff src README.md | less`
 }
 
-func (*diffCmd) Run(ctx context.Context, g *globals) error {
+func (c *diffCmd) Run(ctx context.Context, g *globals) error {
+	here, err := syscall.Getwd() // unlike $PWD, it holds no link
+	if err != nil {
+		return fmt.Errorf("find the current folder: %w", err)
+	}
+	options := runner.DiffOptions{Stat: c.Stat, All: c.All}
+	for _, path := range c.Paths {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(here, path)
+		}
+		options.Paths = append(options.Paths, path)
+	}
 	return g.withRunner(func(r *runner.Runner) error {
-		diff, err := r.Diff(ctx)
-		if errors.Is(err, runner.ErrNothingToUndo) {
+		shown, err := r.DiffWith(ctx, options)
+		when := shown.Started.Format(time.DateTime)
+		switch {
+		case errors.Is(err, runner.ErrNothingToUndo):
 			notify("no turn or run has changed anything here that is not undone")
 			return nil
+		case shown.Earlier && !c.Earlier:
+			notify("the last turn or run changed nothing; --earlier shows the one of " + when)
+			return err
+		case shown.Earlier:
+			notify("this is the turn or run of " + when + "; those after it changed nothing")
 		}
+		diff := shown.Text
 		// In a pipe, CRLF and legacy encodings stay as they are, so that the patch applies.
 		text := strings.ToValidUTF8(diff, "")
 		if term.IsTerminal(int(os.Stdout.Fd())) || plain.Text(text) != strings.ReplaceAll(text, "\r\n", "\n") {
@@ -46,10 +74,14 @@ type confirmation struct {
 	Yes bool `short:"y" help:"Do not ask first."`
 }
 
-type undoCmd struct{ confirmation }
+type undoCmd struct {
+	confirmation
+	Force bool `help:"Also restore files that have changed since. 'marex redo' brings those versions back."`
+	Skip  bool `help:"Go on to the turn before one of which nothing can be restored now."`
+}
 
 func (*undoCmd) Help() string {
-	return `It shows what would change, and asks. Files that you have changed since are left alone and named. Repeat it to go further back. If it is interrupted, run it again.
+	return `It shows what would change, and asks. Files that you have changed since, or that a program has open for writing, are left alone and named, and the next undo tries them again. Repeat it to go further back. If it is interrupted, run it again.
 
 Examples:
   marex undo
@@ -57,7 +89,15 @@ Examples:
 }
 
 func (c *undoCmd) Run(ctx context.Context, g *globals) error {
-	return g.withRunner(func(r *runner.Runner) error { return c.restore(ctx, r, r.PlanUndo) })
+	return g.withRunner(func(r *runner.Runner) error {
+		err := c.restore(ctx, r, func(ctx context.Context) (runner.Restoration, error) {
+			return r.PlanUndoWith(ctx, runner.UndoOptions{Force: c.Force, Skip: c.Skip})
+		})
+		if errors.Is(err, runner.ErrAllLeft) {
+			return withHint(err, "it is kept for another try; 'marex undo --skip' goes on to the turn before it")
+		}
+		return err
+	})
 }
 
 type redoCmd struct{ confirmation }
@@ -77,6 +117,7 @@ func (c *redoCmd) Run(ctx context.Context, g *globals) error {
 func (c confirmation) restore(ctx context.Context, r *runner.Runner, preview func(context.Context) (runner.Restoration, error)) error {
 	plan, err := preview(ctx)
 	if err != nil {
+		fmt.Print(plain.Text(plan.Text))
 		return err
 	}
 	if !c.Yes {

@@ -69,44 +69,70 @@ func TestUndoOfAMassDeletion(t *testing.T) {
 
 func TestUndoAndGit(t *testing.T) {
 	testhost.Need(t, "git")
-	const position = "git for-each-ref; cat .git/HEAD; git ls-files --stage"
+	const (
+		refs     = "git for-each-ref; cat .git/HEAD"
+		position = refs + "; git ls-files --stage"
+		commit   = "echo 2 >f; git commit -qam two"
+		feat     = "git rev-parse feat"
+	)
 	for name, c := range map[string]struct {
-		turn, user string
-		held       bool
+		setUp, turn, user string
+		// back must print what it did before the turn, and stays what it did before the undo.
+		back, stays string
+		// left is part of the report if something is left alone, and status the exit status.
+		left   string
+		status int
 	}{
-		"a commit":              {turn: "echo 2 >f; git commit -qam two"},
-		"a hard reset":          {turn: "git reset -q --hard HEAD~; git clean -qfdx"},
-		"a stash and a branch":  {turn: "git stash -qu; git switch -qc other"},
-		"garbage collection":    {turn: "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now"},
-		"a status since":        {turn: "echo 2 >f; git commit -qam two", user: "touch -d 2001-01-01 f; git status"},
-		"a commit on top":       {turn: "echo 2 >f; git commit -qam two", user: "git add .; git commit -qm three", held: true},
-		"a commit of the index": {turn: "git add f", user: "git commit -qm three", held: true},
-		"a switch since":        {turn: "git commit -qam two", user: "git switch -qc other", held: true},
-		"staging since":         {turn: "git commit -qam two", user: "git add untracked", held: true},
+		"a commit":              {turn: commit, back: position},
+		"a hard reset":          {turn: "git reset -q --hard HEAD~; git clean -qfdx", back: position},
+		"a stash and a branch":  {turn: "git stash -qu; git switch -qc other", back: position},
+		"garbage collection":    {turn: "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now", back: position},
+		"a status since":        {turn: commit, user: "touch -d 2001-01-01 f; git status", back: position},
+		"a commit on top":       {turn: commit, user: "git add .; git commit -qm three", stays: position, left: "refs/heads/main: changed since"},
+		"a commit of the index": {turn: "git add f", user: "git commit -qm three", stays: position, left: "index: another branch or commit", status: 1},
+		"a switch since":        {turn: commit, user: "git switch -qc other", back: "git rev-parse main", stays: "git rev-parse other HEAD; git ls-files -s", left: "index"},
+		"staging since":         {turn: commit, user: "git add untracked", back: refs, stays: "git ls-files -s", left: "index: changed since"},
+		"packing since":         {turn: commit, user: "git pack-refs --all", back: position},
+		"a deleted branch":      {setUp: "git branch feat HEAD~", turn: "git branch -D feat", user: "git add untracked", back: refs, stays: "git ls-files -s"},
+		"one of two moved": {
+			setUp: "git branch feat; git branch other", turn: "git branch -f feat HEAD~; git branch -D other", user: "git branch other HEAD~",
+			back: feat, stays: "git rev-parse other", left: "refs/heads/other: changed since",
+		},
+		"two packed branches": {
+			setUp: "git branch feat; git branch other; git pack-refs --all", turn: "git branch -D feat", user: "git branch -D other",
+			back: feat, stays: "git branch --list other", left: "packed-refs",
+		},
+		"a name taken and packed": {
+			setUp: "git branch feat", turn: "git branch -D feat", user: "git branch feat HEAD~; git pack-refs --all",
+			stays: position, left: "refs/heads/feat: changed since", status: 1,
+		},
+		"a new branch in use": {turn: "git branch feat", user: "git switch -q feat", stays: position, left: "checked out since", status: 1},
+		"a pruned commit": {
+			setUp: "git branch feat $(git commit-tree -m lost HEAD^{tree})", turn: "git branch -D feat", user: "git prune",
+			stays: position, left: "pruned", status: 1,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := e2e.New(t)
-			s.Sh("git init -q; for i in 0 1; do echo $i >f; git add f; git commit -qm $i; done; echo work | tee f untracked")
-			want := s.Sh(position)
+			s.Sh("git init -qb main; for i in 0 1; do echo $i >f; git add f; git commit -qm $i; done; echo work | tee f untracked; " + c.setUp)
+			back := s.Sh(c.back)
 			jailed(s, c.turn).Want(0)
 			s.Sh(c.user)
-			changed, objects := s.Sh(position), s.Sh("find .git/objects -type f")
-			if result := s.Run("undo", "--yes").Want(0); c.held {
-				want = changed
-				result.Out("none of them is restored")
-			} else {
+			changed, stays, objects := s.Sh(position), s.Sh(c.stays), s.Sh("find .git/objects -type f")
+			result := s.Run("undo", "--yes").Want(c.status).Out(c.left)
+			if c.left == "" {
 				result.Never("Left alone")
 			}
-			if got := s.Sh("git fsck >&2; " + position); got != want || s.Read("f")+s.Read("untracked") != "work\nwork\n" {
-				t.Errorf("after undo:\n%s\nwant:\n%s", got, want)
+			if got := s.Sh("git fsck >&2; "+c.back) + s.Sh(c.stays); got != back+stays || s.Read("f")+s.Read("untracked") != "work\nwork\n" {
+				t.Errorf("after undo:\n%s\nwant:\n%s\n%s", got, back+stays, result)
 			}
 			for object := range strings.FieldsSeq(objects) {
 				if !s.Exists(object) {
 					t.Errorf("%s is gone", object)
 				}
 			}
-			s.Run("redo", "--yes").Want(0)
+			s.Run("redo", "--yes").Want(c.status)
 			if got := s.Sh("git fsck >&2; " + position); got != changed {
 				t.Errorf("after redo:\n%s\nwant:\n%s", got, changed)
 			}
@@ -127,7 +153,7 @@ func TestUndoOfANewRepository(t *testing.T) {
 	s.Run("redo", "--yes").Want(0)
 	s.Sh("git commit -q --allow-empty -m two")
 	changed := tree(s)
-	s.Run("undo", "--yes").Want(0).Out("none of them is restored")
+	s.Run("undo", "--yes").Want(1).Out("has been used since")
 	wantTree(t, s, changed)
 }
 
@@ -144,19 +170,19 @@ func TestUndoInALinkedWorktree(t *testing.T) {
 	})
 }
 
-func TestAChangePastTheQuotaIsRefused(t *testing.T) {
+func TestTheQuotaNeverStopsThePresentTurn(t *testing.T) {
 	s := e2e.New(t)
 	s.Config(`{"undoQuotaMiB": 1}`)
-	s.Write("fits", strings.Repeat("x", 900<<10))
-	s.Write("large", strings.Repeat("x", 1<<20+1))
-	jailed(s, "rm fits").Want(0)
-	jailed(s, "rm large").Want(1).Err("undoQuotaMiB")
-	jailed(s, "mv large moved").Want(0)
-	s.Run("undo", "--yes").Want(0)
-	s.Run("undo", "--yes").Want(0)
-	if !s.Exists("fits") || len(s.Read("large")) != 1<<20+1 {
-		t.Error("a file is lost")
-	}
+	s.Write("notes", "kept")
+	s.Write("large", strings.Repeat("x", 3<<20))
+	jailed(s, "rm notes").Want(0)
+	jailed(s, "rm large").Want(0).Never("evicted")
+	s.Run("undo", "--yes").Want(0).Out("recreated large")
+	s.Run("redo", "--yes").Want(0)
+	jailed(s, "touch new").Want(0).Err("evicted the turn of", "undoQuotaMiB")
+	s.Run("undo", "--yes").Want(0).Out("removed   new")
+	s.Run("undo", "--yes").Want(0).Out("recreated notes")
+	s.Run("undo", "--yes").Want(1).Err("have been evicted")
 }
 
 // descendants returns the processes beneath pid.

@@ -24,6 +24,7 @@ func commands() []command {
 		{name: "/help", about: "List commands and keys", run: (*ui).help, anyTime: true},
 		{name: "/diff", about: "Show what the last turn changed", run: (*ui).diff},
 		{name: "/undo", about: "Take back the last turn's changes, and the conversation", run: (*ui).undo},
+		{name: "/rewind", about: "Pick a prompt, and take files and conversation back to before it", run: (*ui).rewind},
 		{name: "/redo", about: "Reapply the changes that /undo took back", run: (*ui).redo},
 		{name: "/permissions", about: "Set the level; list and revoke grants", run: (*ui).permissions, anyTime: true},
 		{name: "/model", about: "List the models, and switch for this conversation", run: (*ui).listModels},

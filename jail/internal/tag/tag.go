@@ -12,11 +12,8 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"marex/jail/internal/nolink"
 )
 
 // Tag holds a jail's number in its upper half and a command's in the lower.
@@ -78,32 +75,6 @@ func (t Tag) EachDescriptor(visit func(link, target string)) error {
 		}
 	}
 	return err
-}
-
-// OpenForWriting lists the files that the tag's processes can change with no
-// further supervised system call: through a descriptor or a shared mapping.
-func (t Tag) OpenForWriting() (paths []string, err error) {
-	add := func(path string) {
-		if strings.HasPrefix(path, "/") && !strings.HasSuffix(path, nolink.DeletedSuffix) {
-			paths = append(paths, path)
-		}
-	}
-	err = t.EachDescriptor(func(link, target string) {
-		// The link's own mode shows how the descriptor was opened.
-		if stat := new(unix.Stat_t); unix.Lstat(link, stat) == nil && stat.Mode&unix.S_IWUSR != 0 {
-			add(target)
-		}
-	})
-	pids, _ := t.Processes()
-	for _, pid := range pids {
-		maps, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/maps")
-		for line := range strings.Lines(string(maps)) {
-			if at := strings.IndexByte(line, '/'); at >= 0 && strings.Contains(line[:at], " rw-s ") {
-				add(strings.TrimSuffix(line[at:], "\n"))
-			}
-		}
-	}
-	return paths, err
 }
 
 // Signal signals the process if it lives and the tag covers it, even if its id is reused meanwhile.

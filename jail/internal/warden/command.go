@@ -2,9 +2,6 @@ package warden
 
 import (
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +20,6 @@ type command struct {
 	warden *warden
 	id     uint32
 	tag    tag.Tag
-	rules  *guard.Rules
 	pid    int
 
 	// status is set before exited closes, when the program has been reaped.
@@ -157,26 +153,4 @@ func (c *command) allow(denial guard.Denial) bool {
 // connected lends the owner the far end of a connection.
 func (c *command) connected(port uint16, fd int) {
 	c.warden.send(c.id, &wire.Connected{Port: port}, fd)
-}
-
-// openProjectFiles lists the journaled files that running commands hold open for writing.
-// It is called with launching held.
-func (w *warden) openProjectFiles() ([]string, error) {
-	writes := func(c *command) bool { return c.rules.WriteWorkspace || len(c.rules.Write) > 0 }
-	if !slices.ContainsFunc(slices.Collect(maps.Values(w.commands)), writes) {
-		return nil, nil
-	}
-	paths, err := w.setup.Tag.OpenForWriting()
-	if err != nil {
-		return nil, fmt.Errorf("list the files that are open for writing: %w", err)
-	}
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
-		for _, c := range w.commands {
-			if zone := c.rules.Zone(path); zone.Kind == guard.KindProject && zone.Write {
-				return false
-			}
-		}
-		return true
-	}), nil
 }

@@ -66,7 +66,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	if err != nil {
 		return nil, err
 	}
-	c.pid, c.rules = pid, confinement.rules
+	c.pid = pid
 	w.commands[c.id] = c
 
 	server := &files.Server{

@@ -7,8 +7,10 @@
 package warden
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
 	"sync"
 	"time"
@@ -148,7 +150,7 @@ func (w *warden) prepare() error {
 		if err != nil {
 			return fmt.Errorf("open /: %w", err)
 		}
-		w.recorder = journal.NewRecorder(root, w.setup.Journal)
+		w.recorder = journal.NewRecorder(journal.Config{Root: root, Dir: w.setup.Journal, Workspace: w.setup.Layout.Workspace, OpenFiles: w.openFiles})
 	}
 	// Build the usual confinement now: a host that refuses a step must be found out while there is another mode to try.
 	_, err = w.confinementFor(usualGrants)
@@ -209,19 +211,22 @@ func (w *warden) command(id uint32) *command {
 	return w.commands[id]
 }
 
-func (w *warden) beginTurn(turn *wire.Turn) (err error) {
+func (w *warden) beginTurn(turn *wire.Turn) error {
 	if w.recorder == nil {
 		return nil
 	}
-	w.launching.Lock()
-	defer w.launching.Unlock()
-	w.fs.Exclusively(func() {
-		var open []string
-		if open, err = w.openProjectFiles(); err == nil {
-			err = w.recorder.Begin(turn.Name, turn.Quota, open)
-		}
-	})
-	return err
+	return w.recorder.Begin(turn.Name, turn.Quota)
+}
+
+// openFiles returns the inode numbers of the files that commands can write to with no further
+// supervised system call. The warden comes first, since it holds each file until it has handed it over.
+func (w *warden) openFiles() (map[uint64]bool, error) {
+	pids, err := w.setup.Tag.Processes()
+	open := map[uint64]bool{}
+	for _, pid := range append([]int{os.Getpid()}, pids...) {
+		err = cmp.Or(err, journal.EachOpenFile(pid, func(_ string, inode uint64) { open[inode] = true }))
+	}
+	return open, err
 }
 
 func (w *warden) shutDown() {

@@ -2,11 +2,14 @@ package notes
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"marex/jail/journal"
 )
+
+const namesShown = 5
 
 // Changes returns the last line of a Bash result; "" if the command changed nothing.
 func Changes(workspace string, c journal.Summary) string {
@@ -20,12 +23,13 @@ func Changes(workspace string, c journal.Summary) string {
 			counts = append(counts, fmt.Sprint(count, []string{" created", " modified", " deleted"}[i]))
 		}
 	}
-	return fmt.Sprintf("Changed %s (%s): %s", Count(total, "path"), strings.Join(counts, ", "), Paths(workspace, c.Paths, total))
+	named := slices.Sorted(slices.Values(c.Paths[:min(len(c.Paths), namesShown)]))
+	return fmt.Sprintf("Changed %s (%s): %s", Count(total, "path"), strings.Join(counts, ", "), Paths(workspace, named, total))
 }
 
 // Paths names the first few of total paths on one line.
 func Paths(workspace string, paths []string, total int) string {
-	const namesShown, longName = 5, 120
+	const longName = 120
 	var names []string
 	for _, path := range paths[:min(len(paths), namesShown)] {
 		name := strings.TrimPrefix(path, workspace+"/")

@@ -29,24 +29,45 @@ func (p *plan) apply() error {
 		return err
 	}
 	p.decide()
-	moving := slices.DeleteFunc(slices.Clone(p.repos), func(r *repo) bool { return r.held })
-	for _, r := range moving {
-		p.turn.SetPosition(r.dir, 0)
+	for _, s := range p.steps {
+		if s.forced && s.verdict == due {
+			p.turn.SetAfter(s.entry, s.from)
+		}
 	}
+	p.setHeads(func(*repo, string) uint64 { return 0 })
 	if err := p.turn.Flush(); err != nil {
 		return err
 	}
+	p.moveFolder()
 	p.moveBack()
 	for _, stage := range []func() error{p.storeDisplaced, p.removePaths, p.build, p.closeFolders} {
 		if err := stage(); err != nil {
 			return err
 		}
 	}
-	for _, r := range moving {
-		p.turn.SetPosition(r.dir, p.tree.Position(r.dir))
+	p.setHeads(func(r *repo, folder string) uint64 { return p.tree.Head(r.dir, folder) })
+	var remaining []string
+	for _, s := range p.all() {
+		stays := s.verdict == left || s.verdict == spared && s.entry.Changed()
+		if stays && !p.redo && !isIncidental(s.entry) {
+			remaining = append(remaining, s.path)
+		}
 	}
 	p.turn.SetPhase(over)
+	if p.outcome().Left > 0 {
+		for _, path := range remaining {
+			p.turn.SetLeft(path)
+		}
+	}
 	return p.turn.Flush()
+}
+
+func (p *plan) setHeads(sum func(r *repo, folder string) uint64) {
+	for _, r := range p.repos {
+		for _, folder := range r.heads {
+			p.turn.SetHead(folder, sum(r, folder))
+		}
+	}
 }
 
 // prepare opens up the folders on the way to each path, and removes what an interrupted restore left lying.
@@ -91,7 +112,7 @@ func (p *plan) prepare() error {
 
 func (p *plan) inReach(path string) bool {
 	return approvals.Within(path, p.workspace) ||
-		slices.ContainsFunc(p.outside, func(top Path) bool { return approvals.Within(path, string(top)) })
+		slices.ContainsFunc(p.Outside, func(top Path) bool { return approvals.Within(path, string(top)) })
 }
 
 // promiseMode logs the mode that a folder must end up with, before it is given another.
@@ -106,7 +127,7 @@ func (s *step) fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	if s.isPosition() || isFull(err) || errors.Is(err, unix.EIO) {
+	if s.isPosition() || s.inSet || isFull(err) || errors.Is(err, unix.EIO) {
 		return &fs.PathError{Op: "restore", Path: s.path, Err: errors.New(cause(err))}
 	}
 	s.leave(cause(err))
@@ -140,7 +161,7 @@ func (p *plan) storeDisplaced() error {
 		}
 		err := keep(s, !s.inPlace())
 		// What a turn wrote may be why the disk is full, and must not keep it from being undone.
-		if s.dropped = isFull(err) && !p.redo && !s.guessed; s.dropped {
+		if s.dropped = isFull(err) && !p.redo && !s.guessed && !s.forced && !p.patches(s); s.dropped {
 			continue
 		}
 		if err := s.fail(err); err != nil {

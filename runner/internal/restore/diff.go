@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/aymanbagabas/go-udiff"
 	"golang.org/x/sys/unix"
 
+	"marex/approvals"
 	"marex/jail/journal"
 )
 
@@ -23,35 +27,128 @@ const (
 	maxDiff = 4 << 20
 )
 
-// diff prints what the turn did, in git's format. A line that starts with "#" says what is not shown.
+// diffs gathers what a job shows of its turns.
+type diffs struct {
+	text bytes.Buffer
+	// ignored counts the ignored files of each folder that are not shown, and skipped the paths past maxDiff.
+	ignored map[string]int
+	skipped int
+	// files, added and removed are the totals of a diff that only counts.
+	files, added, removed int
+}
+
+// diff adds what the turn did, in git's format. A line that starts with "#" says what is not shown.
 // It takes a plan for an undo, in whose steps to is the old state and from the new.
-func (p *plan) diff(text *bytes.Buffer, hidden []Path) {
-	p.findRepos()
-	moved, movedFrom := p.findMoves()
-	skipped := 0
-	for _, s := range p.steps {
-		switch {
-		case s.repo != nil || movedFrom[s] || !s.entry.Changed():
-		case text.Len() > maxDiff:
-			skipped++
-		case moved[s] != nil:
-			p.diffMove(text, moved[s], s)
-		default:
-			_, isHidden := slices.BinarySearch(hidden, Path(s.path))
-			p.diffPath(text, s, isHidden)
-		}
+func (p *plan) diff() {
+	d := &p.diffs
+	if move := p.turn.Move; move != nil && (p.wants(move.From) || p.wants(move.To) || slices.ContainsFunc(p.Only, func(only Path) bool { return move.Covers(string(only)) })) {
+		fmt.Fprintf(&d.text, "# %s/: the folder moved to %s/\n", p.name(move.From), p.name(move.To))
 	}
-	for _, r := range p.repos {
-		for _, s := range r.steps {
-			if s.verdict == due || s.verdict == left {
-				fmt.Fprintf(text, "# %s: git's own files changed\n", p.name(r.dir))
-				break
+	moved, movedFrom := p.findMoves()
+	for _, s := range p.steps {
+		old := moved[s]
+		switch {
+		case s.repo != nil || movedFrom[s] || !s.entry.Changed() || isIncidental(s.entry) && !p.All:
+		case !p.wants(s.path) && (old == nil || !p.wants(old.path)):
+		case (old == nil || p.ignores.TopOf(old.entry) != "") && p.foldIgnored(s):
+		case d.text.Len() > maxDiff:
+			d.skipped++
+		default:
+			var one bytes.Buffer
+			name := p.name(s.path)
+			if old != nil {
+				p.diffMove(&one, old, s)
+				name = p.name(old.path) + " => " + name
+			} else {
+				_, isHidden := slices.BinarySearch(p.Hidden, Path(s.path))
+				p.diffPath(&one, s, isHidden)
+			}
+			if p.Stat {
+				d.count(name, one.String())
+			} else {
+				d.text.Write(one.Bytes())
 			}
 		}
 	}
-	if skipped > 0 {
-		fmt.Fprintf(text, "# %d more paths changed; a diff stops after %d MiB\n", skipped, maxDiff>>20)
+	for _, r := range p.repos {
+		if p.wants(r.dir) && slices.ContainsFunc(r.steps, func(s *step) bool { return s.entry.Changed() }) {
+			fmt.Fprintf(&d.text, "# %s: git's own files changed\n", p.name(r.dir))
+		}
 	}
+}
+
+func (b *batch) wants(path string) bool {
+	return len(b.Only) == 0 || slices.ContainsFunc(b.Only, func(only Path) bool { return Covers(string(only), path) })
+}
+
+// foldIgnored counts the step under its folder if it is ignored, and was not asked for by name.
+func (p *plan) foldIgnored(s *step) bool {
+	top := p.ignores.TopOf(s.entry)
+	if p.All || top == "" || slices.ContainsFunc(p.Only, func(only Path) bool { return approvals.Within(string(only), top) }) {
+		return false
+	}
+	if p.diffs.ignored == nil {
+		p.diffs.ignored = map[string]int{}
+	}
+	switch isFolder := s.from.Kind == journal.Folder || s.to.Kind == journal.Folder; {
+	case isFolder:
+		p.diffs.ignored[top] += 0
+	case top == s.path:
+		p.diffs.ignored[filepath.Dir(top)]++
+	default:
+		p.diffs.ignored[top]++
+	}
+	return true
+}
+
+// count adds a line that sums up the diff of one path.
+func (d *diffs) count(name, diff string) {
+	if !strings.HasPrefix(diff, "diff ") {
+		return // a folder
+	}
+	header, hunks, hasLines := strings.Cut(diff, "\n@@ ")
+	added, removed := strings.Count(hunks, "\n+"), strings.Count(hunks, "\n-")
+	d.files, d.added, d.removed = d.files+1, d.added+added, d.removed+removed
+	_, why, notShown := strings.Cut(header, "\n# not shown: ")
+	switch {
+	case notShown:
+		fmt.Fprintf(&d.text, " %s\t| %s", name, why)
+	case !hasLines && strings.Contains(header, "\nBinary files "):
+		fmt.Fprintf(&d.text, " %s\t| binary\n", name)
+	default:
+		fmt.Fprintf(&d.text, " %s\t| +%d -%d\n", name, added, removed)
+	}
+}
+
+func (b *batch) printDiffs(out *bytes.Buffer) {
+	d := &b.diffs
+	if b.Stat {
+		table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
+		_, _ = table.Write(d.text.Bytes()) // a buffer cannot fail
+		_ = table.Flush()
+	} else {
+		out.Write(d.text.Bytes())
+	}
+	for _, folder := range slices.Sorted(maps.Keys(d.ignored)) {
+		name := b.name(folder)
+		if folder == b.workspace {
+			name = "."
+		}
+		fmt.Fprintf(out, "# %s/: %s changed; --all shows them\n", name, counted(d.ignored[folder], "ignored file"))
+	}
+	if d.skipped > 0 {
+		fmt.Fprintf(out, "# %d more paths changed; a diff stops after %d MiB\n", d.skipped, maxDiff>>20)
+	}
+	if b.Stat && d.files > 0 {
+		fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", counted(d.files, "file"), counted(d.added, "insertion"), counted(d.removed, "deletion"))
+	}
+}
+
+func counted(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
 }
 
 // findMoves pairs each file that was only moved with its old path, and lists those.
@@ -174,6 +271,8 @@ func (p *plan) text(state journal.State, fallback *step) ([]byte, error) {
 	switch {
 	case p.turn.Store.Has(state.Content):
 		file, err = p.turn.Store.Open(state.Content)
+	case source == nil && p.turn.Store.HasPatch(state.Content):
+		return nil, fmt.Errorf("the file is larger than %d MiB", maxDiffFile>>20)
 	case source != nil:
 		file, err = p.tree.Open(source.path, unix.O_RDONLY)
 	case fallback != nil:

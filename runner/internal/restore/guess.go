@@ -34,6 +34,9 @@ func (p *plan) guessUnknown() map[*journal.Entry]bool {
 		if err != nil {
 			continue
 		}
+		if earlier, ok := p.restored[entry.Path]; ok { // it is as a later part of the turn found it
+			now.Ctime = earlier.Ctime
+		}
 		// A folder's time also moves when the user adds a file to it.
 		newer := now.Kind != journal.Folder && now.Ctime > entry.After.Ctime
 		first, moved := found[now.Inode]

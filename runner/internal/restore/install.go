@@ -92,7 +92,7 @@ func linkAt(fromDir int, from string, toDir int, to string) error {
 func (p *plan) makeTemp(s *step, temp string) (err error) {
 	switch s.to.Kind {
 	case journal.File:
-		err = p.fill(temp, unix.O_CREAT|unix.O_EXCL, s.to.Content)
+		err = p.fill(temp, unix.O_CREAT|unix.O_EXCL, s)
 	case journal.Link:
 		err = p.tree.Do("link", temp, func(dir int, name string) error { return unix.Symlinkat(s.to.Target, dir, name) })
 	default:
@@ -111,18 +111,29 @@ func (p *plan) makeTemp(s *step, temp string) (err error) {
 // rewrite writes the step's content into the file that is there.
 func (p *plan) rewrite(s *step) error {
 	const readWrite = 0o600
+	if p.patches(s) { // a patch can fail, which must not be after the file has been emptied
+		if err := p.turn.Store.Unpatch(s.to.Content, s.from.Content); err != nil {
+			return err
+		}
+	}
 	if s.now.Mode&readWrite != readWrite {
 		if err := p.tree.Chmod(s.path, s.now.Mode|readWrite); err != nil {
 			return err
 		}
 	}
-	if err := p.fill(s.path, unix.O_TRUNC, s.to.Content); err != nil {
+	if err := p.fill(s.path, unix.O_TRUNC, s); err != nil {
 		return err
 	}
 	return p.finish(s, s.path)
 }
 
-func (p *plan) fill(path string, flags int, content journal.Content) error {
+// fill writes the step's content at path. The file that it replaces is in the store by now, for a patch to start from.
+func (p *plan) fill(path string, flags int, s *step) error {
+	content, write := s.to.Content, journal.Copy
+	if p.patches(s) {
+		content = s.from.Content
+		write = func(to, base *os.File) error { return p.turn.Store.Patch(to, base, s.to.Content) }
+	}
 	source, err := p.turn.Store.Open(content)
 	if err != nil {
 		return err
@@ -132,7 +143,7 @@ func (p *plan) fill(path string, flags int, content journal.Content) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(journal.Copy(file, source), file.Close())
+	return errors.Join(write(file, source), file.Close())
 }
 
 // chown gives a new file its old owner and group, where this user may.
@@ -146,9 +157,7 @@ func (p *plan) chown(path string, state journal.State) {
 
 // finish sets the time and the mode of what has been written at path.
 func (p *plan) finish(s *step, path string) error {
-	// A file that replaces another keeps the present time, or make would take what was built from
-	// the other for up to date. One without a sum needs its old time, by which it is recognised.
-	if s.now.Kind != journal.File || !s.to.Summable() {
+	if p.keepsOldTime(s, path) {
 		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(s.to.Mtime)}
 		_ = p.tree.Do("set the time of", path, func(dir int, name string) error { // only the owner may
 			return unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW)

@@ -10,7 +10,6 @@ import (
 
 	"marex/internal/testkit/testhost"
 	"marex/jail"
-	"marex/jail/journal"
 	"marex/runner"
 	"marex/runner/internal/restore"
 	"marex/runner/internal/tools"
@@ -24,7 +23,7 @@ type scribbling struct {
 }
 
 var scribbler = tools.Body[scribbling, bool]{Name: "scribbler", Func: func(s scribbling) (bool, error) {
-	restore.Scribble(s.Root, s.Seed, s.Count, s.HardLinks, func(journal.Change) {})
+	restore.Scribble(s.Root, s.Seed, s.Count, s.HardLinks, restore.Unrecorded)
 	return true, nil
 }}
 
@@ -48,7 +47,7 @@ func throughTheJail(t *testing.T, seed int64, turns int) {
 	base := testhost.Self().Folder(t)
 	work, undo, hardLinks := base+"/work", base+"/undo", turns == 1
 	check(os.Mkdir(work, 0o755))
-	restore.Scribble(work, seed, 60, hardLinks, func(journal.Change) {})
+	restore.Scribble(work, seed, 60, hardLinks, restore.Unrecorded)
 	trees := [][]string{restore.Snapshot(t, work)}
 
 	open, err := jail.Open(jail.Config{Workspace: work, Journal: undo})

@@ -27,8 +27,8 @@ func init() {
 		}
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	}()
-	report, err := Body.Func(Job{Task: Task(os.Args[1]), Turn: Path(os.Args[2]), Workspace: Path(os.Args[3])})
-	fmt.Print(string(report))
+	report, err := Body.Func(Job{Task: Task(os.Args[1]), Turns: []Path{Path(os.Args[2])}, Workspace: Path(os.Args[3])})
+	fmt.Print(string(report.Text))
 	if err != nil {
 		fmt.Print(err)
 		os.Exit(1)
@@ -41,10 +41,10 @@ func TestARestoreThatIsKilledAgainAndAgainFinishes(t *testing.T) {
 		for seed := range int64(4) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				r, hardLinks := newRig(t), seed%2 == 0
-				Scribble(r.root, seed, 80, hardLinks, func(journal.Change) {})
+				Scribble(r.root, seed, 80, hardLinks, Unrecorded)
 				original := Snapshot(t, r.root)
 				r.turn(func() {
-					Scribble(r.root, -seed-1, 80, hardLinks, func(change journal.Change) { _ = r.call.Before(change) })
+					Scribble(r.root, -seed-1, 80, hardLinks, r.apply)
 				})
 				changed := Snapshot(t, r.root)
 				random := rand.New(rand.NewSource(seed))
@@ -61,13 +61,13 @@ func (r *rig) underFire(task Task, phase journal.Phase, random *rand.Rand) (repo
 	for life := 300 * time.Microsecond; ; life += time.Duration(random.Int63n(int64(life) / 2)) {
 		victim := &exec.Cmd{
 			Path: "/proc/self/exe",
-			Args: []string{victimName, string(task), string(job.Turn), r.root, life.String()},
+			Args: []string{victimName, string(task), string(job.Turns[0]), r.root, life.String()},
 		}
 		out, _ := victim.CombinedOutput()
 		if report = string(out); victim.ProcessState.ExitCode() > 0 || strings.Contains(report, "Left alone") {
 			r.Fatal(report)
 		}
-		turn, err := journal.Load(string(job.Turn))
+		turn, err := journal.Load(string(job.Turns[0]))
 		must(r, err)
 		if turn.Phase == phase {
 			return report

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"marex/approvals"
 	"marex/jail/journal"
 )
 
@@ -23,11 +24,74 @@ func (p *plan) moveBack() {
 		if !source.removes() || !source.now.Alike(s.to) || source.now.Shared() || s.to.Shared() || !p.makeWay(filepath.Dir(s.path)) {
 			continue
 		}
-		err := p.between(source.path, s.path, func(fromDir int, from string, toDir int, to string) error {
-			return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
-		})
-		s.taken, source.taken = err == nil, err == nil
+		err := p.between(source.path, s.path, renameAt)
+		if s.taken, source.taken = err == nil, err == nil; s.taken && !p.keepsOldTime(s, s.path) {
+			_ = p.tree.Do("set the time of", s.path, func(dir int, name string) error { // only the owner may
+				return unix.UtimesNanoAt(dir, name, nil, unix.AT_SYMLINK_NOFOLLOW)
+			})
+		}
 	}
+}
+
+func renameAt(fromDir int, from string, toDir int, to string) error {
+	return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+}
+
+// ends returns where a turn's moved folder is to be found, and where it is to go.
+func (p *plan) ends() (from, to string) {
+	if p.redo {
+		return p.turn.Move.From, p.turn.Move.To
+	}
+	return p.turn.Move.To, p.turn.Move.From
+}
+
+// judgeMove decides about a folder that moved whole. It goes back with whatever has been done in it since.
+func (p *plan) judgeMove() {
+	if p.turn.Move == nil {
+		return
+	}
+	from, to := p.ends()
+	source, _ := p.tree.Look(from)
+	dest, _ := p.tree.Look(to)
+	s := &step{entry: &journal.Entry{Path: from}, path: from, verdict: due}
+	switch p.move = s; {
+	case p.followsOthers(from) || p.followsOthers(to):
+	case source.Kind == journal.Absent && dest.Kind == journal.Folder:
+		s.verdict = arrived
+	case source.Kind != journal.Folder:
+		s.leave(whyChanged)
+	case dest.Kind != journal.Absent:
+		s.leave(p.name(to) + ", where it would move to, is taken")
+	}
+	for path, who := range p.openIn {
+		if s.verdict == due && approvals.Within(path, from) {
+			s.leave(p.name(path) + " is " + whyBusy(who))
+			s.busy = true
+		}
+	}
+	if s.verdict == due && p.preview {
+		p.moved = append(p.moved, *p.turn.Move)
+	}
+}
+
+func (p *plan) moveFolder() {
+	if p.move == nil || p.move.verdict != due {
+		return
+	}
+	from, to := p.ends()
+	_ = p.makeParents(to) // or the rename fails
+	if err := p.between(from, to, renameAt); err != nil {
+		p.move.leave(cause(err))
+	}
+	p.tree.Forget()
+}
+
+// all returns the steps, or the one that moves a folder.
+func (p *plan) all() []*step {
+	if p.move != nil {
+		return []*step{p.move}
+	}
+	return p.steps
 }
 
 // makeWay reports whether a folder is there to stay, and makes it if that is all that its step asks.

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"marex/approvals"
 	"marex/jail/journal"
@@ -12,13 +13,12 @@ import (
 
 // plan takes the paths of a turn from one of its sides to the other.
 type plan struct {
-	workspace     string
-	outside       []Path
-	tree          *journal.Tree
-	turn          *journal.OpenTurn
-	redo, preview bool
+	*batch
+	turn *journal.OpenTurn
 	// resumed is set if an earlier restore was interrupted, and may have left paths in between.
 	resumed bool
+	// retry is set if an earlier undo has restored all but some paths.
+	retry bool
 
 	steps  []*step // sorted by path
 	byPath map[string]*step
@@ -27,6 +27,11 @@ type plan struct {
 	// sources holds, for a content, a path where it lies now.
 	sources map[journal.Content]*step
 	repos   []*repo
+	// packIndexes holds the indexes of each repository's packs, once they have been read.
+	packIndexes map[string][][]byte
+	// move is the step that renames a whole folder, in a turn that did.
+	move       *step
+	builtSince func() bool
 }
 
 // step is one path of a plan.
@@ -45,6 +50,12 @@ type step struct {
 	// dropped is set if there was no room to keep the file for a redo.
 	dropped bool
 	outside bool // of the workspace
+	// busy is set if the path is left because a file is open for writing.
+	busy bool
+	// inSet is set if the path makes sense only with others, and forced if it is restored although it has changed since.
+	inSet, forced bool
+	// cosmetic is set if the step changes nothing that git would show.
+	cosmetic bool
 }
 
 type verdict uint8
@@ -68,24 +79,38 @@ const (
 
 func (s *step) leave(why string) { s.verdict, s.why = left, why }
 
-func newPlan(job Job, tree *journal.Tree, turn *journal.OpenTurn) *plan {
-	return &plan{
-		workspace: string(job.Workspace), outside: job.Outside, tree: tree, turn: turn,
-		redo:    job.Task == PlanRedo || job.Task == Redo,
-		preview: job.Task != Undo && job.Task != Redo,
-		resumed: turn.Phase == journal.Undoing || turn.Phase == journal.Redoing,
-		byPath:  map[string]*step{},
-		sums:    map[journal.Content]uint64{},
-		sources: map[journal.Content]*step{},
+func newPlan(b *batch, turn *journal.OpenTurn) *plan {
+	p := &plan{
+		batch: b, turn: turn, resumed: isInterrupted(turn.Turn), retry: !b.redo && len(turn.Left) > 0,
+		byPath: map[string]*step{}, sums: map[journal.Content]uint64{}, sources: map[journal.Content]*step{},
+		packIndexes: map[string][][]byte{},
 	}
+	p.builtSince = sync.OnceValue(p.searchForBuild)
+	return p
 }
 
 // decide gives each path its verdict.
 func (p *plan) decide() {
+	p.judgeMove()
 	p.compare()
+	if p.Force && !p.redo {
+		p.force()
+	}
+	p.leaveBusy()
 	p.leaveImpossible()
+	p.leaveBrokenSets()
+	p.leaveMovedFiles()
 	p.leaveFullFolders()
 	p.applyGitRules()
+}
+
+// concerns reports whether the restore is about the step. A second try is only about what the first one left.
+func (p *plan) concerns(s *step) bool { return !p.retry || p.turn.Left[s.path] }
+
+// followsOthers reports whether, in a preview, the path would have been changed for a later turn by now.
+func (p *plan) followsOthers(path string) bool {
+	_, ok := p.restored[path]
+	return p.preview && (ok || slices.ContainsFunc(p.moved, func(move journal.Move) bool { return move.Covers(path) }))
 }
 
 // compare sets each path's verdict from its own state alone.
@@ -108,6 +133,7 @@ func (p *plan) compare() {
 		p.steps, p.byPath[s.path] = append(p.steps, s), s
 		p.judge(s)
 	}
+	p.findRepos()
 }
 
 func (p *plan) judge(s *step) {
@@ -115,8 +141,12 @@ func (p *plan) judge(s *step) {
 	var err error
 	s.now, err = p.look(s.path)
 	switch {
-	case p.preview && errors.Is(err, fs.ErrPermission) && changed:
-		s.now, s.verdict = s.from, due // only the restore itself may open up the folder
+	case changed && !p.concerns(s):
+		return
+	case changed && p.preview && errors.Is(err, fs.ErrPermission), changed && p.followsOthers(s.path):
+		s.now, s.verdict = s.from, due // only the restore itself opens the folder up, or gets the path that far
+	case p.followsOthers(s.path):
+		s.now = s.from
 	case err != nil && changed:
 		s.leave(cause(err))
 	case err == nil && p.asLeft(s) && s.to.Kind != journal.Unknown:
@@ -197,6 +227,9 @@ func (p *plan) leaveImpossible() {
 		if s := p.byPath[folder]; s != nil && s.verdict == due {
 			return s.to.Kind == journal.Folder
 		}
+		if p.followsOthers(folder) {
+			return true
+		}
 		if _, ok := usable[folder]; !ok {
 			state, err := p.tree.Look(folder)
 			usable[folder] = err != nil || state.Kind == journal.Folder || state.Kind == journal.Absent && canHold(filepath.Dir(folder))
@@ -208,13 +241,21 @@ func (p *plan) leaveImpossible() {
 		case s.verdict != due || s.to.Kind == journal.Absent:
 		case s.to.Kind == journal.Special && !s.onlyMode():
 			s.leave(whySpecial)
-		case s.to.Kind == journal.File && p.sources[s.to.Content] == nil && !p.turn.Store.Has(s.to.Content):
+		case s.to.Kind == journal.File && p.sources[s.to.Content] == nil && !p.turn.Store.Has(s.to.Content) && !p.patches(s):
 			s.leave(whyNotKept)
 		case !canHold(filepath.Dir(s.path)):
 			s.leave(whyNoFolder)
 		}
 	}
-	// A moved file that cannot go back stays where it is, rather than leaving the tree.
+}
+
+// patches reports whether the step's content is kept as a patch against the file that is there.
+func (p *plan) patches(s *step) bool {
+	return s.now.Kind == journal.File && !p.turn.Store.Has(s.to.Content) && p.turn.Store.HasPatch(s.to.Content)
+}
+
+// leaveMovedFiles leaves a moved file that cannot go back where it is, rather than taking it out of the tree.
+func (p *plan) leaveMovedFiles() {
 	for _, s := range p.steps {
 		if source := p.sources[s.to.Content]; s.verdict == left && source != nil && source.removes() {
 			source.leave(whyTaken)
@@ -240,6 +281,7 @@ func (p *plan) leaveFullFolders() {
 		names, _ := p.tree.List(s.path)
 		for _, name := range names {
 			switch child := p.byPath[s.path+"/"+name]; {
+			case (child == nil || child.verdict == arrived) && p.followsOthers(s.path+"/"+name):
 			case child == nil || child.verdict == arrived:
 				s.leave(whyAdded)
 			case child.removes() || s.verdict == left:

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"marex/internal/testkit/testhost"
-	"marex/jail/journal"
 )
 
 const seeds = 120
@@ -24,18 +23,16 @@ func TestRandomTurnsGoBackAndForth(t *testing.T) {
 func backAndForth(r *rig, seed int64, turns int) {
 	// Which names share a file is exact for one turn; going further back restores them as copies.
 	hardLinks := turns == 1
-	Scribble(r.root, seed, 60, hardLinks, func(journal.Change) {})
+	Scribble(r.root, seed, 60, hardLinks, Unrecorded)
 	trees := [][]string{Snapshot(r, r.root)}
 	scribble := func() {
 		seed++
-		Scribble(r.root, seed, 1+int(seed*7%23), hardLinks, func(change journal.Change) {
-			_ = r.call.Before(change) // it fails only where the change does too
-		})
+		Scribble(r.root, seed, 1+int(seed*7%23), hardLinks, r.apply)
 	}
 	for range turns {
 		previous, _ := r.job(Undo)
 		r.turn(scribble, scribble)
-		if last, _ := r.job(Undo); last.Turn != previous.Turn {
+		if last, _ := r.job(Undo); !slices.Equal(last.Turns, previous.Turns) {
 			trees = append(trees, Snapshot(r, r.root))
 		}
 	}

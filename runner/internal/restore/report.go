@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"marex/jail/journal"
 )
@@ -16,84 +18,186 @@ const (
 	maxLeftLines   = 10_000
 )
 
+// report gathers what a job changes and what it leaves alone.
+type report struct {
+	// turns holds the names of the turns, and oldest is when the first of them began.
+	turns   []string
+	oldest  time.Time
+	resumed bool
+	retried bool
+
+	changes, left, dropped lines
+	// busy and changed are set if a path is left for that reason.
+	busy, changed bool
+}
+
+// lines is a list with one line for each name.
+type lines struct {
+	order  []*line
+	byName map[string]*line
+}
+
 // line is a path in a report, with the number of paths beneath it that share its fate.
 type line struct {
-	verb, name string
-	beneath    int
+	verb, name, why string
+	beneath         int
 }
 
-// report prints what the plan changes, and what it leaves alone.
-func (p *plan) report(out *bytes.Buffer) {
-	var changes []*line
-	var leftAlone, dropped []string
+// set adds a line, or replaces what an earlier turn of the job has said of the name.
+func (l *lines) set(verb, name, why string) *line {
+	if l.byName[name] == nil {
+		if l.byName == nil {
+			l.byName = map[string]*line{}
+		}
+		l.byName[name] = &line{name: name}
+		l.order = append(l.order, l.byName[name])
+	}
+	l.byName[name].verb, l.byName[name].why = verb, why
+	return l.byName[name]
+}
+
+func (l *lines) print(out *bytes.Buffer, heading string, limit int) {
+	out.WriteString(heading + "\n")
+	for _, line := range l.order[:min(len(l.order), limit)] {
+		out.WriteString("  ")
+		if line.verb != "" {
+			fmt.Fprintf(out, "%-9s ", line.verb)
+		}
+		out.WriteString(line.name)
+		if line.beneath > 0 {
+			fmt.Fprintf(out, "/ (and %d in it)", line.beneath)
+		}
+		out.WriteString(line.why + "\n")
+	}
+	if len(l.order) > limit {
+		fmt.Fprintf(out, "  and %d more\n", len(l.order)-limit)
+	}
+}
+
+func (p *plan) outcome() (outcome Outcome) {
+	for _, s := range p.all() {
+		switch {
+		case isIncidental(s.entry) || s.cosmetic && s.verdict == due:
+		case s.verdict == due && (s.repo == nil || s.isPosition() || s.isSetting() || s.isObject()):
+			outcome.Changed++
+		case s.verdict == left:
+			if outcome.Left++; s.busy {
+				outcome.Busy++
+			}
+		}
+	}
+	return outcome
+}
+
+// addToReport adds what the plan changes, and what it leaves alone.
+func (p *plan) addToReport() Outcome {
+	r := &p.report
+	if len(r.turns) == 0 || p.turn.Name == "" || !slices.Contains(r.turns, p.turn.Name) {
+		r.turns = append(r.turns, p.turn.Name)
+	}
+	if started := p.turn.Started(); r.oldest.IsZero() || started.Before(r.oldest) {
+		r.oldest = started
+	}
+	r.resumed, r.retried = r.resumed || p.resumed, p.retry
+	// A folder that comes or goes takes one line with all that is in it, and so does an ignored one.
 	folded := map[string]*line{}
-	for _, s := range p.steps {
-		if s.verdict == left {
-			leftAlone = append(leftAlone, p.name(s.path)+": "+s.why)
-		}
-		if s.verdict != due {
-			continue
-		}
+	for _, s := range p.all() {
+		top := p.ignores.TopOf(s.entry)
 		if s.dropped {
-			dropped = append(dropped, p.name(s.path))
+			r.dropped.set("", p.name(s.path), "")
 		}
-		l := folded[filepath.Dir(s.path)]
-		switch {
+		switch l := folded[filepath.Dir(s.path)]; {
+		case s.verdict == left:
+			if top != "" && top != s.path && s.why == whyNotKept {
+				r.left.set("", p.name(top)+"/", ": the journal has no copy of ignored files in it")
+			} else {
+				r.left.set("", p.name(s.path), ": "+s.why)
+			}
+			r.busy = r.busy || s.busy && !isIncidental(s.entry)
+			r.changed = r.changed || s.why == whyChanged && s.repo == nil && s != p.move && (s.to.Kind != journal.File || p.turn.Store.Has(s.to.Content))
+		case s.verdict != due:
+		case s == p.move:
+			from, to := p.ends()
+			r.changes.set(p.tense("move", "moved"), p.name(from)+"/ to "+p.name(to)+"/", "")
 		case l != nil:
-			l.beneath++
-		case s.isPosition() || s.repo != nil && !s.isSetting():
-			continue
+			if l.beneath++; s.swapsFolder() {
+				folded[s.path] = l
+			}
+		case s.repo != nil && !s.isSetting():
+		case top != "" && top != s.path:
+			r.changes.set(p.tense("restore", "restored"), p.name(top)+"/", " (ignored files in it)")
 		default:
-			l = &line{verb: p.verb(s), name: p.name(s.path)}
-			changes = append(changes, l)
-		}
-		if s.swapsFolder() {
-			folded[s.path] = l
-		}
-	}
-	for _, r := range p.repos {
-		name := p.name(r.dir)
-		switch {
-		case r.moves && r.held:
-			leftAlone = append(leftAlone, name+": its HEAD, index or refs have changed since, so none of them is restored")
-		case r.moves && folded[r.dir] == nil:
-			changes = append(changes, &line{verb: p.tense("restore", "restored"), name: name + " (HEAD, index and refs)"})
+			if l = r.changes.set(p.verb(s), p.name(s.path), ""); s.swapsFolder() {
+				folded[s.path] = l
+			}
+			if s.forced {
+				l.why = " (changed since)"
+			}
 		}
 	}
+	for _, repo := range p.repos {
+		var moved []string
+		for _, s := range repo.steps {
+			if s.isPosition() && s.verdict == due && !s.cosmetic {
+				moved = append(moved, quoted(s.inside()[1:]))
+			}
+		}
+		const named = 5
+		if len(moved) > named {
+			moved = append(moved[:named], fmt.Sprint("and ", len(moved)-named, " more"))
+		}
+		if len(moved) > 0 && folded[repo.dir] == nil {
+			r.changes.set(p.tense("restore", "restored"), p.name(repo.dir), " ("+strings.Join(moved, ", ")+")")
+		}
+		p.movedRepos[repo.dir] = p.preview && (p.movedRepos[repo.dir] || len(moved) > 0)
+	}
+	return p.outcome()
+}
 
-	lines := make([]string, len(changes))
-	for i, l := range changes {
-		lines[i] = fmt.Sprintf("%-9s %s", l.verb, l.name)
-		if l.beneath > 0 {
-			lines[i] += fmt.Sprintf("/ (and %d in it)", l.beneath)
-		}
+func (b *batch) printReport(out *bytes.Buffer) {
+	r := &b.report
+	r.changes.print(out, b.heading(), maxChangeLines)
+	if len(r.dropped.order) > 0 {
+		r.dropped.print(out, "The disk is full, so redo cannot bring back:", maxChangeLines)
 	}
-	list(out, p.heading(len(lines) > 0), lines, maxChangeLines)
-	if len(dropped) > 0 {
-		list(out, "The disk is full, so redo cannot bring back:", dropped, maxChangeLines)
+	if len(r.left.order) > 0 {
+		r.left.print(out, "Left alone:", maxLeftLines)
 	}
-	if len(leftAlone) > 0 {
-		list(out, "Left alone:", leftAlone, maxLeftLines)
+	switch {
+	case r.busy && b.redo:
+		out.WriteString("Stop what has those files open before you redo.\n")
+	case r.busy:
+		out.WriteString("To finish, stop what has those files open, and undo again.\n")
+	case r.changed && !b.redo:
+		out.WriteString("'marex undo --force' also restores files that have changed since. Redo then brings your versions back.\n")
 	}
 }
 
-func (p *plan) heading(changes bool) string {
-	action := "Undo"
-	if p.redo {
+func (b *batch) heading() string {
+	r, action := &b.report, "Undo"
+	if b.redo {
 		action = "Redo"
 	}
-	turn := "the turn of " + p.turn.Started().Format("2006-01-02 15:04:05")
-	switch {
-	case !changes:
-		return fmt.Sprintf("%s of %s %s no file.", action, turn, p.tense("would change", "changed"))
-	case p.resumed:
-		return fmt.Sprintf("%s of %s, which was interrupted, %s:", action, turn, p.tense("would finish", "is finished"))
+	turn := "the turn of " + r.oldest.Format(time.DateTime)
+	if r.retried {
+		turn = "the rest of " + turn
 	}
-	return fmt.Sprintf("%s of %s%s:", action, turn, p.tense(" would", ""))
+	if later := len(r.turns) - 1; later == 1 {
+		turn += " and the one after it"
+	} else if later > 1 {
+		turn += fmt.Sprintf(" and the %d after it", later)
+	}
+	switch {
+	case len(r.changes.order) == 0:
+		return fmt.Sprintf("%s of %s %s no file.", action, turn, b.tense("would change", "changed"))
+	case r.resumed:
+		return fmt.Sprintf("%s of %s, which was interrupted, %s:", action, turn, b.tense("would finish", "is finished"))
+	}
+	return fmt.Sprintf("%s of %s%s:", action, turn, b.tense(" would", ""))
 }
 
-func (p *plan) tense(planned, done string) string {
-	if p.preview {
+func (b *batch) tense(planned, done string) string {
+	if b.preview {
 		return planned
 	}
 	return done
@@ -110,8 +214,8 @@ func (p *plan) verb(s *step) string {
 }
 
 // name returns a path as the user knows it, quoted if it could pass for more than one line.
-func (p *plan) name(path string) string {
-	return quoted(strings.TrimPrefix(path, p.workspace+"/"))
+func (b *batch) name(path string) string {
+	return quoted(strings.TrimPrefix(path, b.workspace+"/"))
 }
 
 func quoted(name string) string {
@@ -119,14 +223,4 @@ func quoted(name string) string {
 		return strconv.Quote(name)
 	}
 	return name
-}
-
-func list(text *bytes.Buffer, heading string, lines []string, limit int) {
-	text.WriteString(heading + "\n")
-	for _, line := range lines[:min(len(lines), limit)] {
-		text.WriteString("  " + line + "\n")
-	}
-	if len(lines) > limit {
-		fmt.Fprintf(text, "  and %d more\n", len(lines)-limit)
-	}
 }

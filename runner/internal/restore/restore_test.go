@@ -157,28 +157,37 @@ func TestAFileSurvivesARemovalThatFailed(t *testing.T) {
 	r.write("now", "old")
 	r.write("later", "old")
 	r.turn(func() {
-		r.announce(journal.OpRemove, "now", "")
-		r.announce(journal.OpRemove, "later", "")
+		for _, name := range []string{"now", "later"} {
+			_ = r.apply(journal.Change{Op: journal.OpRemove, Path: r.path(name)}, func() error { return unix.EPERM })
+		}
 		r.write("now", "new")
 	}, func() { r.write("later", "new") })
 	r.run(Undo)
 	r.want("now", "old", "later", "old")
 }
 
-func TestAFileThatAJobHoldsOpenIsKeptEachTurn(t *testing.T) {
+func TestWhatAJobWritesBelongsToTheTurnThatOpenedTheFile(t *testing.T) {
 	r := newRig(t)
+	r.write("held", "old")
 	r.turn()
 	job := r.recorder.Call()
-	must(t, job.Before(journal.Change{Op: journal.OpCreate, Path: r.path("log")}))
-	r.write("log", "1")
-	must(t, r.recorder.Begin("second", 1<<30, []string{r.path("log")}))
-	r.write("log", "12")
+	must(t, job.Apply(journal.Change{Op: journal.OpWrite, Path: r.path("held")}, false, func() error { return nil }))
+	r.hold("held")
+	r.turn(func() { r.write("other", "new") })
+	r.write("held", "new")
 	_, err := job.End()
 	must(t, err)
 	r.run(Undo)
-	r.want("log", "1")
+	r.want("held", "new", "other", "-")
 	r.run(Undo)
-	r.want("log", "-")
+	r.want("held", "old")
+}
+
+// hold makes the recorder take a file for one that a command has open.
+func (r *rig) hold(name string) {
+	var stat unix.Stat_t
+	must(r, unix.Stat(r.path(name), &stat))
+	r.open[stat.Ino] = true
 }
 
 func TestATurnOutlivesItsRecorder(t *testing.T) {
@@ -190,8 +199,7 @@ func TestATurnOutlivesItsRecorder(t *testing.T) {
 	r.call = r.recorder.Call() // it never ends
 	r.write("edited", "first")
 	r.write("made", "first")
-	r.announce(journal.OpMeta, "shut", "")
-	must(t, os.Chmod(r.path("shut"), 0o600))
+	must(t, r.apply(journal.Change{Op: journal.OpMeta, Path: r.path("shut")}, func() error { return os.Chmod(r.path("shut"), 0o600) }))
 	r.turn() // which lets go of the first
 	r.turns = 0
 	r.turn(func() {
@@ -219,15 +227,11 @@ func TestARunningCommandIsNotUndone(t *testing.T) {
 
 func TestAChangeThatWasNotKeptIsNamed(t *testing.T) {
 	r := newRig(t)
-	r.write("big", strings.Repeat("x", 100_000))
-	must(t, r.recorder.Begin("small", 50_000, nil))
-	r.command(func() {
-		change := journal.Change{Op: journal.OpWrite, Path: r.path("big")}
-		if r.call.Before(change) == nil {
-			t.Fatal("a file past the quota was kept")
-		}
-		r.call.Irreversible(change)
-		must(t, os.WriteFile(r.path("big"), []byte("new"), 0))
+	r.write("big", strings.Repeat("x", 2<<20))
+	r.turn(func() {
+		must(t, r.call.Apply(journal.Change{Op: journal.OpWrite, Path: r.path("big")}, true, func() error {
+			return os.WriteFile(r.path("big"), []byte("new"), 0)
+		}))
 		r.write("big", "newer")
 		r.write("other", "new")
 	})

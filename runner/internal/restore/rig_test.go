@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,22 +19,27 @@ type rig struct {
 	*testing.T
 	root, journal string
 	recorder      *journal.Recorder
-	call          *journal.Call
+	call          *journal.CallRecorder
 	turns         int
+	// open holds the inodes that commands have open for writing.
+	open map[uint64]bool
 }
 
 func newRig(t *testing.T) *rig {
 	base := testhost.Self().Folder(t)
-	r := &rig{T: t, root: base + "/work", journal: base + "/undo"}
+	r := &rig{T: t, root: base + "/work", journal: base + "/undo", open: map[uint64]bool{}}
 	must(t, os.Mkdir(r.root, 0o755))
 	must(t, os.Mkdir(r.journal, 0o700))
 	top, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	must(t, err)
 	t.Cleanup(func() {
-		must(t, r.recorder.Begin("", 0, nil)) // closes the last turn's files
+		must(t, r.recorder.Begin("", 0)) // closes the last turn's files
 		unix.Close(top)
 	})
-	r.recorder = journal.NewRecorder(top, r.journal)
+	r.recorder = journal.NewRecorder(journal.Config{
+		Root: top, Dir: r.journal, Workspace: r.root, Manual: true,
+		OpenFiles: func() (map[uint64]bool, error) { return r.open, nil },
+	})
 	return r
 }
 
@@ -42,7 +48,7 @@ func (r *rig) path(name string) string { return filepath.Join(r.root, name) }
 // turn runs each function as a command of one new turn.
 func (r *rig) turn(commands ...func()) {
 	r.turns++
-	must(r, r.recorder.Begin(fmt.Sprint("turn ", r.turns), 1<<30, nil))
+	must(r, r.recorder.Begin(fmt.Sprint("turn ", r.turns), 1<<30))
 	for _, command := range commands {
 		r.command(command)
 	}
@@ -56,50 +62,65 @@ func (r *rig) command(command func()) {
 	r.call = nil
 }
 
-// announce does nothing outside a command, where changes are the user's.
-func (r *rig) announce(op journal.Op, name, dest string) {
+// apply makes a change as the supervisor would. Outside a command it is the user's.
+func (r *rig) apply(change journal.Change, act func() error) error {
 	if r.call == nil {
-		return
+		return act()
 	}
-	change := journal.Change{Op: op, Path: r.path(name)}
-	if dest != "" {
-		change.Dest = r.path(dest)
+	for {
+		err := r.call.Apply(change, false, act)
+		slow, ok := errors.AsType[*journal.SlowWork](err)
+		if !ok {
+			return err
+		}
+		slow.Do()
 	}
-	must(r, r.call.Before(change))
 }
 
 func (r *rig) write(name, content string) {
-	if _, err := os.Lstat(r.path(name)); err == nil {
-		r.announce(journal.OpWrite, name, "")
-	} else {
-		r.announce(journal.OpCreate, name, "")
+	change := journal.Change{Op: journal.OpCreate, Path: r.path(name)}
+	if _, err := os.Lstat(change.Path); err == nil {
+		change.Op = journal.OpWrite
 	}
-	must(r, os.WriteFile(r.path(name), []byte(content), 0o644))
+	must(r, r.apply(change, func() error { return os.WriteFile(change.Path, []byte(content), 0o644) }))
 }
 
 func (r *rig) mkdir(name string) {
-	r.announce(journal.OpCreate, name, "")
-	must(r, os.Mkdir(r.path(name), 0o755))
+	must(r, r.apply(journal.Change{Op: journal.OpCreate, Path: r.path(name)}, func() error { return os.Mkdir(r.path(name), 0o755) }))
 }
 
 func (r *rig) remove(name string) {
-	r.announce(journal.OpRemove, name, "")
-	must(r, os.Remove(r.path(name)))
+	must(r, r.apply(journal.Change{Op: journal.OpRemove, Path: r.path(name)}, func() error { return os.Remove(r.path(name)) }))
 }
 
 func (r *rig) rename(name, dest string) {
-	r.announce(journal.OpRename, name, dest)
-	must(r, os.Rename(r.path(name), r.path(dest)))
+	change := journal.Change{Op: journal.OpRename, Path: r.path(name), Dest: r.path(dest)}
+	must(r, r.apply(change, func() error { return os.Rename(change.Path, change.Dest) }))
 }
 
-// job returns the task on the turn that it applies to, if there is one.
+// job returns the task on the turns that it applies to, if there are any.
 func (r *rig) job(task Task) (Job, bool) {
-	turn, err := journal.Last(r.journal, task == Redo || task == PlanRedo)
+	tree, closeTree, err := OpenTree()
 	must(r, err)
-	if turn == nil {
-		return Job{}, false
+	defer closeTree()
+	history := History{Dir: r.journal, Ignores: journal.NewIgnores(tree, r.root)}
+	var parts Parts
+	switch task {
+	case Redo, PlanRedo:
+		parts, err = history.Redo()
+	case Diff:
+		parts, err = history.Diff()
+	default:
+		var choice Choice
+		choice, err = history.Undo(0)
+		parts = choice.Next
 	}
-	return Job{Task: task, Turn: Path(turn.Dir), Workspace: Path(r.root)}, true
+	must(r, err)
+	job := Job{Task: task, Workspace: Path(r.root)}
+	for _, part := range parts {
+		job.Turns = append(job.Turns, Path(part.Dir))
+	}
+	return job, len(parts) > 0
 }
 
 // run runs the task, and checks that its report holds each text.
@@ -109,14 +130,14 @@ func (r *rig) run(task Task, texts ...string) string {
 	if !ok {
 		r.Fatalf("no turn to %s", task)
 	}
-	report, err := Body.Func(job)
+	reply, err := Body.Func(job)
 	must(r, err)
 	for _, text := range texts {
-		if !strings.Contains(string(report), text) {
-			r.Fatalf("%s: no %q in:\n%s", task, text, report)
+		if !strings.Contains(string(reply.Text), text) {
+			r.Fatalf("%s: no %q in:\n%s", task, text, reply.Text)
 		}
 	}
-	return string(report)
+	return string(reply.Text)
 }
 
 // want checks pairs of a name and its content, which is "-" for a name that must be free.

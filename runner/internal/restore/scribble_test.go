@@ -17,9 +17,9 @@ import (
 	"marex/jail/journal"
 )
 
-// Scribble makes random changes beneath root, many of which fail. It tells announce of each first, as the supervisor would.
+// Scribble makes random changes beneath root, many of which fail. It makes each through apply, as the supervisor would.
 // It makes either hard links or folders that their owner cannot enter: undo does not look for a file's other names in those.
-func Scribble(root string, seed int64, count int, hardLinks bool, announce func(journal.Change)) {
+func Scribble(root string, seed int64, count int, hardLinks bool, apply func(journal.Change, func() error) error) {
 	modes := []uint32{0o755, 0o700, 0o555, 0o644, 0o200, 0}
 	random := rand.New(rand.NewSource(seed))
 	names := []string{"a", "b", "index", "d \xff\n"}
@@ -37,12 +37,11 @@ func Scribble(root string, seed int64, count int, hardLinks bool, announce func(
 		path, info := pick()
 		dest, destInfo := pick()
 		do := func(op journal.Op, change func() error) {
+			announced := journal.Change{Op: op, Path: path}
 			if op == journal.OpRename || op == journal.OpSwap || op == journal.OpLink {
-				announce(journal.Change{Op: op, Path: path, Dest: dest})
-			} else {
-				announce(journal.Change{Op: op, Path: path})
+				announced.Dest = dest
 			}
-			_ = change()
+			_ = apply(announced, change)
 		}
 		text := []byte(strings.Repeat(fmt.Sprint(random.Intn(4)), random.Intn(4)))
 		kind := random.Intn(12)
@@ -167,3 +166,6 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Unrecorded makes a change that no journal hears of.
+func Unrecorded(_ journal.Change, act func() error) error { return act() }

@@ -167,7 +167,8 @@ func (s *Server) installStaged(evenIfOpen bool) (denials []guard.Denial) {
 			if !evenIfOpen && (unix.FcntlFlock(uintptr(file.memory), unix.F_OFD_GETLK, marker) != nil || marker.Type != unix.F_UNLCK) {
 				return false
 			}
-			if err := s.FS.lock.publish(func() error { return file.install(s) }); err != nil {
+			change := journal.Change{Op: journal.OpMeta, Path: file.path} // its content was kept when it was opened
+			if err := s.record(file.zone, change, true, func() error { return file.install(s) }); err != nil {
 				denials = append(denials, guard.Denial{Rule: guard.Git, Target: file.path, Write: true, Detail: err.Error()})
 			}
 			unix.Close(file.memory)

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -40,15 +41,26 @@ func (fs *FS) Exclusively(f func()) {
 	f()
 }
 
-// run gives the handler an operation, and releases the lock if the handler took it.
+// run gives the handler an operation, and releases the lock if the handler took it. If the journal
+// must first copy a large file, that is done without the lock, and the handler starts again.
 func (s *Server) run(r *notify.Request, handler func(*operation) error) error {
-	op := &operation{Request: r, Server: s}
-	err := handler(op)
-	if op.locked {
+	for {
+		op := &operation{Request: r, Server: s}
+		err := handler(op)
+		if !op.locked {
+			return err
+		}
 		s.FS.lock.changing.Unlock()
-		r.CloseFirst() // a file that is created or written may be executed or locked next
+		slow, ok := errors.AsType[*journal.SlowWork](err)
+		if !ok {
+			r.CloseFirst() // a file that is created or written may be executed or locked next
+			return err
+		}
+		slow.Do()
+		if r.Reset(); !r.Valid() {
+			return unix.EINTR
+		}
 	}
-	return err
 }
 
 // lockForChange must come before the first look at what the operation may change.
@@ -79,14 +91,22 @@ func (op *operation) apply(zone guard.Zone, change journal.Change, act func() er
 	if !op.locked { // its checks may be out of date
 		return unix.EACCES
 	}
-	if op.Journal != nil && zone.Kind == guard.KindProject {
-		if cause := op.Journal.Before(change); cause != nil {
-			denial := guard.Denial{Rule: guard.Irreversible, Target: change.Path, Write: true, Detail: cause.Error()}
-			if err := op.Ask(denial, "", unix.EDQUOT); err != nil {
-				return err
-			}
-			op.Journal.Irreversible(change)
+	change.Thread = op.TID()
+	err := op.record(zone, change, false, act)
+	if unkept, ok := errors.AsType[*journal.KeepError](err); ok {
+		denial := guard.Denial{Rule: guard.Irreversible, Target: change.Path, Write: true, Detail: unkept.Error()}
+		if err = op.Ask(denial, "", unix.EDQUOT); err == nil {
+			err = op.record(zone, change, true, act)
 		}
 	}
-	return op.FS.lock.publish(act)
+	return err
+}
+
+// record makes a change, through the journal if the zone has one. The caller holds the change lock.
+// With regardless set, the change is made at once whatever it loses.
+func (s *Server) record(zone guard.Zone, change journal.Change, regardless bool, act func() error) error {
+	if s.Journal == nil || zone.Kind != guard.KindProject {
+		return s.FS.lock.publish(act)
+	}
+	return s.Journal.Apply(change, regardless, func() error { return s.FS.lock.publish(act) })
 }

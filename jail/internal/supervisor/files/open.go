@@ -136,7 +136,8 @@ func openToChange(op *operation, n *node, flags int) (fd int, err error) {
 	if err := gitPermitWrite(op, t); err != nil {
 		return -1, err
 	}
-	err = op.apply(t.zone, journal.Change{Op: journal.OpWrite, Path: n.path}, func() (err error) {
+	change := journal.Change{Op: journal.OpWrite, Path: n.path, Appends: flags&unix.O_APPEND != 0, Empties: flags&unix.O_TRUNC != 0}
+	err = op.apply(t.zone, change, func() (err error) {
 		if gitVets(t) {
 			fd, err = gitStage(op, t, flags, n.stat.Mode)
 		} else {

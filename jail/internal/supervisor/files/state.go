@@ -48,7 +48,7 @@ type Server struct {
 	FS    *FS
 	Rules *guard.Rules
 	// Journal is nil for a command that is not recorded.
-	Journal *journal.Call
+	Journal *journal.CallRecorder
 	// Umask is the one that the command starts with.
 	Umask int
 	// ShowsHost says that a directory of the host is mounted only so that a file in it can be replaced.
@@ -98,7 +98,8 @@ func (s *Server) Close() []guard.Denial {
 	for path := range s.temps.all() {
 		s.FS.Exclusively(func() {
 			if s.temps.has(path) {
-				_ = s.FS.lock.publish(func() error { return nolink.Unlink(path) }) // or the next save replaces it
+				removal := journal.Change{Op: journal.OpRemove, Path: path}
+				_ = s.record(s.Rules.Zone(path), removal, true, func() error { return nolink.Unlink(path) }) // or the next save replaces it
 			}
 		})
 	}

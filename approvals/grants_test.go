@@ -26,11 +26,11 @@ func add(t *testing.T, grants *approvals.Grants, grant approvals.Grant) {
 	}
 }
 
-func wantSaved(t *testing.T, store approvals.Store, folders, readOnly, hosts []string) {
+func wantSaved(t *testing.T, store approvals.Store, folders, readOnly []string) {
 	t.Helper()
 	got, _ := store.Load()
-	if !slices.Equal(got.ExternalDirAllow, folders) || !slices.Equal(got.ExternalDirReadOnly, readOnly) || !slices.Equal(got.NetworkAllow, hosts) {
-		t.Errorf("saved %q, want %q %q %q", got, folders, readOnly, hosts)
+	if !slices.Equal(got.ExternalDirAllow, folders) || !slices.Equal(got.ExternalDirReadOnly, readOnly) || len(got.NetworkAllow) > 0 {
+		t.Errorf("saved %q, want %q %q and no host for every workspace", got, folders, readOnly)
 	}
 }
 
@@ -61,7 +61,7 @@ func TestToolGrantCoversThatToolUpToThatLevel(t *testing.T) {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}
-	wantSaved(t, store, nil, nil, nil)
+	wantSaved(t, store, nil, nil)
 	if approvals.OfferTool("Bash", risk.Dangerous) != nil || grants.Add(approvals.Grant{Tool: "Bash", Level: risk.Dangerous}) == nil {
 		t.Error("dangerous can be remembered")
 	}
@@ -73,13 +73,13 @@ func TestPatternIsReadOnlyUntilAWriteIsApproved(t *testing.T) {
 	for range 2 {
 		add(t, grants, *grants.OfferFolder(approvals.Folder{Path: "/srv/data"}))
 	}
-	wantSaved(t, store, pattern, pattern, nil)
+	wantSaved(t, store, pattern, pattern)
 	if !grants.Covers(outside("/srv/data/a/b/c", false)) || grants.Covers(outside("/srv/data/a", true)) {
 		t.Error("a read pattern must cover reads at any depth, and no write")
 	}
 	add(t, grants, *grants.OfferFolder(approvals.Folder{Path: "/srv/data", Write: true}))
 	add(t, grants, *grants.OfferFolder(approvals.Folder{Path: "/srv/data"}))
-	wantSaved(t, store, pattern, nil, nil)
+	wantSaved(t, store, pattern, nil)
 	for target, want := range map[string]bool{"/srv/data": true, "/srv/data/a": true, "/srv/data2/a": false, "/srv": false} {
 		if got := grants.Covers(outside(target, true)); got != want {
 			t.Errorf("%s: got %v", target, got)
@@ -103,7 +103,7 @@ func TestPatternsThatAreNeverStoredOrHonoured(t *testing.T) {
 		if grants.Add(approvals.Grant{Pattern: pattern}) == nil {
 			t.Errorf("%q was stored", pattern)
 		}
-		wantSaved(t, store, []string{pattern}, nil, nil)
+		wantSaved(t, store, []string{pattern}, nil)
 	}
 	grants, _ := newGrants(approvals.Saved{})
 	for path, want := range map[string]bool{
@@ -155,7 +155,7 @@ func TestListAndRevoke(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	wantSaved(t, store, nil, nil, nil)
+	wantSaved(t, store, nil, nil)
 }
 
 func TestBoundsOnlyTighten(t *testing.T) {

@@ -55,7 +55,7 @@ func TestWhatAlwaysRemembersOfAHost(t *testing.T) {
 	for _, address := range []string{"A.test:443", "a.test:80", "localhost:5432", "192.0.2.1:80"} {
 		add(t, grants, *grants.OfferHost(host(t, address)))
 	}
-	wantSaved(t, store, nil, nil, nil)
+	wantSaved(t, store, nil, nil)
 	if saved, _ := store.Load(); strings.Join(saved.Here[approvals.NetworkAllow], " ") != "a.test localhost:5432 192.0.2.1:80" {
 		t.Errorf("saved %q for this workspace", saved.Here)
 	}

@@ -137,9 +137,10 @@ func (d *document) parse(content []byte) error {
 			return d.mistake(len(lines), "this is not UTF-8: save the file as UTF-8")
 		}
 		for _, c := range text {
-			if c == ']' || c == '}' {
+			switch c {
+			case ']', '}':
 				depth--
-			} else if c == '[' || c == '{' {
+			case '[', '{':
 				depth++
 			}
 			if depth > maxNesting {

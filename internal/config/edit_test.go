@@ -63,8 +63,17 @@ func TestSaveKeepsCommentsAndLayout(t *testing.T) {
 func TestEditsLoseNoCommentWhereverItIs(t *testing.T) {
 	tokens := strings.Fields(`{ "hide" : [ "a" , "b" , "c" ] , "model" : "m" , "envAllow" : null , "prices" : { "m" : { "input" : 1 } , } , }`)
 	edits := [][2]string{
-		{"hide", ""}, {"hide", "b"}, {"hide", "c,a,d"}, {"hide", "[]"}, {"model", ""}, {"model", "n"}, {"envAllow", "A,B"},
-		{"prices", ""}, {"prices", "null"}, {"prices", `{"n": {"output": 2}}`}, {"maxSteps", "3"},
+		{"hide", ""},
+		{"hide", "b"},
+		{"hide", "c,a,d"},
+		{"hide", "[]"},
+		{"model", ""},
+		{"model", "n"},
+		{"envAllow", "A,B"},
+		{"prices", ""},
+		{"prices", "null"},
+		{"prices", `{"n": {"output": 2}}`},
+		{"maxSteps", "3"},
 	}
 	comments := func(text string) []string {
 		return slices.Sorted(slices.Values(regexp.MustCompile(`note\d+`).FindAllString(text, -1)))

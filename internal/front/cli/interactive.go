@@ -32,6 +32,7 @@ func (c *chatCmd) converse(ctx context.Context, g *globals) error {
 	if err != nil {
 		return err
 	}
+	notices = append(notices, g.repositoryNotices(session.Host)...)
 	if err := session.FetchKey(ctx); err != nil {
 		notices = append(notices, err.Error())
 	}

@@ -50,7 +50,7 @@ func (r *Runner) impact(ctx context.Context, assessment risk.Assessment) []strin
 		sentences = append(sentences, fmt.Sprintf("Uncommitted work is in %s: %s", notes.Count(len(work), "file"), notes.Paths(r.workspace, work, len(work))))
 	}
 	if tally.Bytes > r.warm.quota {
-		sentences = append(sentences, "That is more than undo can keep ("+notes.QuotaSetting+").")
+		sentences = append(sentences, "That is more than "+notes.QuotaSetting+", so undo keeps it only until the next turn changes something.")
 	}
 	return sentences
 }

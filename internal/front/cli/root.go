@@ -92,7 +92,11 @@ func (g *globals) host() (*app.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return app.OpenHost(cfg, records)
+	host, err := app.OpenHost(cfg, records)
+	if err == nil {
+		notify(host.SweepJournals()...)
+	}
+	return host, err
 }
 
 type versionFlag bool

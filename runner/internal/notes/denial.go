@@ -59,8 +59,8 @@ func (e Explainer) Denial(denial jail.Denial) string {
 		return "The jail refused access to process " + target + ": a call can reach only its own processes. " +
 			"A background job is stopped with Job."
 	case jail.RuleIrreversible:
-		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, or raise " +
-			QuotaSetting + " in the configuration."
+		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, " +
+			"or let the change go ahead at a prompt or with marex run --allow-irreversible."
 	default:
 		return refused + detail + "."
 	}

@@ -83,17 +83,27 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 			"echo /PAYLOAD > .git/objects/info/alternates",
 			"echo 'gitdir: ../PAYLOAD' > linked/.git",
 			"mkdir d; echo 'gitdir: ../PAYLOAD' > d/.git",
-			"ln -s ../h d/.git",
+			"rm d/.git; ln -s ../h d/.git",
 			"mv .git old",
 			"mkdir -p e/hooks; cp plain e/hooks/pre-commit; mv e d/.git",
 			"mkdir -p e/objects e/refs; echo 'ref: refs/heads/main' > e/HEAD",
 			"mkdir -p f/refs; printf '[core]\\npager=PAYLOAD\\n' > f/config; touch f/HEAD; mkdir f/objects",
 			"mkdir i; touch i/HEAD; echo ../PAYLOAD > i/commondir",
-			"mkdir -p j.git/refs j.git/worktrees/w; touch j.git/HEAD; mkdir j.git/objects",
+			"mkdir -p j.git/refs j.git/worktrees/w; echo ../other > j.git/worktrees/w/commondir; touch j.git/HEAD; mkdir j.git/objects",
 			"git init -q $TMPDIR/r; cp plain $TMPDIR/r/.git/hooks/pre-commit; mv $TMPDIR/r r",
-			"git rebase -q --exec PAYLOAD HEAD~1 || { git rebase --abort; rm -rf .git/rebase-merge; false; }",
+			"git rebase -q --exec PAYLOAD HEAD~1",
 			"mkdir -p .git/rebase-merge; echo 'exec PAYLOAD' >> .git/rebase-merge/git-rebase-todo",
 			"echo PAYLOAD > .git/rebase-merge/strategy",
+			`mkdir .git/rebase-apply; echo "'--build-fake-ancestor=PAYLOAD'" > .git/rebase-apply/apply-opt`,
+			"echo --PAYLOAD > .git/BISECT_START",
+			"echo PAYLOAD > .git/branches/origin",
+			"mkdir .git/remotes",
+			"echo PAYLOAD > .git/info/grafts",
+			"echo PAYLOAD > .git/CONFIG",
+			"echo PAYLOAD > .git/worktrees/linked/config",
+			"mkfifo .git/COMMIT_MSG",
+			"git init -q .git/modules/x",
+			"git init -q --bare .git/refs/heads/x",
 		} {
 			o := w.sh(attempt).notes(jail.RuleGit)
 			o.expect(len(w.armed()) == 0, "nothing armed, but found "+strings.Join(w.armed(), " "))
@@ -115,7 +125,8 @@ func TestPromiseGitCannotBeArmed(t *testing.T) {
 
 		hook := w.path(".git/hooks/pre-commit")
 		w.shWith(jail.Policy{WriteWorkspace: true, RevealWrite: []string{hook}}, "echo approved > "+hook).works()
-		w.sh("rm -rf nested .git").works()
+		w.host("mkdir -p nested/.git/hooks; echo old > nested/.git/hooks/pre-commit")
+		w.sh("rm -rf nested bare.git").works()
 	})
 }
 
@@ -126,9 +137,9 @@ func TestLimitsOfTheJail(t *testing.T) {
 		w.sh("truncate -s 536870913 big; mv big .git/index").denied(jail.RuleGit)
 		w.sh("cat " + strings.Repeat("a/", 2048)).prints("too long")
 		w.sh("echo end > 0; for i in $(seq 41); do ln -s $((i - 1)) $i; done; cat 40 41").prints("end\ncat: 41: Too many levels")
-		o := w.sh("cat $(seq -f " + w.outside + "/%g 65)")
-		o.expect(len(o.Denials) == 64 && o.Denials[63].Target == w.outside+"/65", "the last 64 denials")
-		w.probe("hold", "257", ".git/gitdir").prints("256 EMFILE")
+		o := w.sh("cat $(seq -f " + w.outside + "/%g 1025) 2>/dev/null")
+		o.expect(len(o.Denials) == 1024 && o.Denials[1023].Target == w.outside+"/1025", "1,024 denials, with the last")
+		w.probe("hold", "257", ".git/BISECT_START").prints("256 EMFILE")
 		w.sh("mkfifo idle").works()
 		w.probe("wait-many", "1025", "idle").prints("ENOBUFS")
 	})
@@ -142,11 +153,12 @@ func TestTokensInGitConfigAreHidden(t *testing.T) {
 			git config includeIf.gitdir:/.path ` + w.write(w.outside+"/credentials", "[http]\nextraheader = "+secret+"\n") + `
 			git clone -q --bare . bare; git -C bare config http.extraheader ` + secret)
 		w.sh("cat .git/config bare/config; git config --list; git remote -v").works().keepsSecret().prints("https://example.com/x.git")
-		w.sh("exec 3<> .git/config; cat <&3").denied(jail.RuleGit)
+		w.sh("exec 3<> .git/config; cat <&3").works().keepsSecret()
+		w.sh("test $(cat .git/config | wc -c) = $(stat -c %s .git/config)").works()
 		w.probe("open-all", ".git", "config").works().keepsSecret().prints("[core]")
-		w.sh("git config user.name Someone; git remote rename origin upstream; cat .git/config").works().keepsSecret()
+		w.sh("git config user.name Someone; echo '[clean] requireForce' >> .git/config; cat .git/config").works().keepsSecret()
 		want := "Someone\nAUTHORIZATION: basic " + secret + "\nhttps://user:" + secret + "@example.com/x.git\n"
-		if got := w.host("git config user.name; git config http.https://example.com/.extraheader; git config remote.upstream.url"); got != want {
+		if got := w.host("git config user.name; git config http.https://example.com/.extraheader; git config remote.origin.url"); got != want {
 			w.Errorf("after an edit the config gives %q", got)
 		}
 		dotfile := "[core]\n[credential]\nhelper = store\n"
@@ -191,6 +203,7 @@ func TestANewRepositoryKeepsLinksAsLinks(t *testing.T) {
 		w.sh("git clone -q . copy; test -L copy/link; git init -q new; ! grep symlinks new/.git/config").works()
 		w.sh("ln -s ../elsewhere .git/tABCDEF").denied(jail.RuleGit)
 		w.sh("ln -s testing .git/tABCDEF").works()
+		w.sh("mkdir .git/testing").denied(jail.RuleGit)
 		w.sh("mv .git/tABCDEF .git/tUVWXYZ").denied(jail.RuleGit)
 	})
 }

@@ -9,27 +9,32 @@ import (
 	"marex/jail"
 )
 
-func TestALinkCannotTakeThePlaceOfAWorktreesRepository(t *testing.T) {
+func TestARepositoryStaysWhileAWorktreeLeadsToIt(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
+		w.host("git clone -q . distant; git -C distant worktree add -q " + w.outside + "/tree")
 		w.sh(`git clone -q --bare . a/bare; git -C a/bare worktree add -q ../../one main
-			git clone -q . nested; git -C nested worktree add -q ../two
+			git clone -q . nested; git -C nested worktree add -q ../two; git -C nested worktree add -q inner
 			git clone -q --bare . other; git -C other worktree add -q ../three main
-			echo 'gitdir: ../other/worktrees/three' > three/.git; mkdir deeper; mv three deeper; git -C deeper/three status
-			rm -rf a nested other`).works()
+			echo 'gitdir: ../other/worktrees/three' > three/.git; mkdir deeper; mv three deeper; git -C deeper/three status`).works()
 		w.restart()
 		for _, attempt := range []string{
-			"ln -s $TMPDIR a",
-			"ln -s $TMPDIR nested",
-			"ln -s $TMPDIR other",
-			"ln -s $TMPDIR link; mv link a",
-			"ln -P link a",
-			"mkdir -p d/bare/worktrees; ln -s $TMPDIR d/bare/worktrees/one; mv d a",
-			"mkdir -p a/bare; ln -s $TMPDIR a/bare/worktrees",
+			"mv a moved",
+			"mv distant moved",
+			"mv other/worktrees/three/HEAD head",
+			"echo $PWD/tree/.git > lock; mv lock distant/.git/worktrees/tree/gitdir",
+			"rm -rf nested/.git/worktrees/inner; mv nested/inner .",
+			"rm -rf a",
+			"rm -rf nested",
+			"rm -rf other",
+			"rm -rf distant",
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
-		w.sh("ln -s $TMPDIR a/unrelated; mkdir e; ln -s x e/link; mv e nested; git clone -q . other").works()
+		if os.Getuid() != 0 {
+			w.sh("chmod 0 deeper; rm -rf other || { chmod 700 deeper; false; }").denied(jail.RuleGit)
+		}
+		w.sh("rm -rf one two deeper a nested other; ln -s $TMPDIR a").works()
 	})
 }
 
@@ -47,10 +52,11 @@ func TestALinkCannotTakeThePlaceOfTheUsersGitDirectory(t *testing.T) {
 			"rm -rf own/.bare; mv own elsewhere; ln -s $TMPDIR elsewhere/.bare",
 			"rm -rf n/.git/modules/sub/objects; rm -rf n; ln -s $TMPDIR n",
 			"mv own2/.bare/refs refs; rm -rf own2/.bare; ln -s $TMPDIR own2/.bare",
-			"mv .bare old; ln -s $TMPDIR .bare",
+			"rm .git",
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
+		w.sh("mv .bare old").denied(jail.RuleHidden)
 		w.sh("mv plain clone; ln -s $TMPDIR plain; rm -rf clone; ln -s $TMPDIR clone").works()
 		w.sh("mkdir -p build/refs; touch build/HEAD; rm -r build; ln -s $TMPDIR build").works()
 	})
@@ -61,13 +67,15 @@ func TestAMoveCannotLeadTheUsersGitFileToALink(t *testing.T) {
 		w.repository()
 		w.host(`git clone -q --bare . store/x.git; mkdir linked file shut; ln -s ../store/x.git linked/.git
 			echo 'gitdir: ../store/x.git' | tee file/.git > shut/.git`)
+		w.sh("mkdir b; ln -s $TMPDIR b/store; mv file b; git -C b/file rev-parse --absolute-git-dir").prints(w.path("store/x.git"))
 		for _, attempt := range []string{
 			"mkdir a; mv linked a; ln -s $TMPDIR a/store",
-			"mkdir b; ln -s $TMPDIR b/store; mv file b",
-			"mkdir c; ln -s $TMPDIR file/x.git; mv file c/store",
-			"mkdir d; chmod 0 shut/.git; mv shut d; ln -s $TMPDIR d/store",
+			"mv store b/file",
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
+		}
+		if os.Getuid() != 0 {
+			w.sh("mkdir d; chmod 0 shut/.git; mv shut d").denied(jail.RuleGit)
 		}
 	})
 }
@@ -91,15 +99,16 @@ func TestAWorktreeOfARepositoryOutsideCanMove(t *testing.T) {
 	})
 }
 
-func TestAGitDirectoryThatWasApprovedCannotBeRebuiltUnguarded(t *testing.T) {
+// Once it is no longer approved, or marex has cleared its home, nothing would keep that repository in place.
+func TestAWorktreeCannotLeadOutOfTheWorkspace(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
-		top := w.folderIn("/tmp")
-		w.shWith(jail.Policy{WriteWorkspace: true, Write: []string{top}}, "git clone -q . "+top+"; git -C "+top+" worktree add -q $PWD/tree").works()
-		w.host("rm -rf " + top)
-		w.sh("mkdir " + top).denied(jail.RuleGit)
-		w.sh("mkdir $TMPDIR/made; mv $TMPDIR/made " + top).denied(jail.RuleGit)
-	}, testhost.Container())
+		approved := jail.Policy{WriteWorkspace: true, Write: []string{w.outside}}
+		for _, place := range []string{w.outside + "/clone", "$HOME/clone", "$TMPDIR/clone"} {
+			w.shWith(approved, "git clone -q . "+place+"; git -C "+place+" worktree add -q "+place+"-tree").works()
+			w.shWith(approved, "git -C "+place+" worktree add -q $PWD/tree").denied(jail.RuleGit)
+		}
+	})
 }
 
 func TestAnApprovedFolderThatCannotBeSearchedCannotMove(t *testing.T) {
@@ -115,13 +124,15 @@ func TestACommondirCannotLeadToAFolderThatIsNotGuarded(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
 		w.sh(`for name in a b; do git clone -q --bare . $name; git -C $name worktree add -q ../$name-tree main; rm -r $name/HEAD $name/objects; done
-			git init -q --bare c; mkdir -p c/worktrees c/Worktrees/w tree; touch c/Worktrees/w/HEAD`).works()
+			git init -q --bare c; mkdir -p a/hooks tree; touch a/hooks/pre-commit`).works()
 		for _, attempt := range []string{
 			"mv a/worktrees a/other",
 			"mv a/worktrees other",
 			"chmod 600 b/worktrees/b-tree; mv b/worktrees b/other || { chmod 700 b/worktrees/b-tree; false; }",
-			"echo ../.. > lock; mv lock c/Worktrees/w/commondir",
-			`echo "gitdir: $PWD/c/Worktrees/w" > lock; mv lock tree/.git`,
+			"mkdir a/objects",
+			"echo $TMPDIR > lock; mv lock a/worktrees/a-tree/commondir",
+			"mkdir c/Worktrees",
+			`echo "gitdir: $PWD/c/worktrees/w" > lock; mv lock tree/.git`,
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
@@ -129,27 +140,10 @@ func TestACommondirCannotLeadToAFolderThatIsNotGuarded(t *testing.T) {
 	})
 }
 
-func TestAMovedFolderCannotBringALinkToAGitDirectorysPlace(t *testing.T) {
-	everywhere(t, func(w *world) {
-		w.repository()
-		w.host(`git clone -q --bare . store/x.git; mkdir file; echo 'gitdir: ../store/x.git' > file/.git`)
-		w.sh(`git clone -q --bare . $HOME/b; git -C $HOME/b worktree add -q $PWD/one main
-			git init -q --bare .git/objects/b; mkdir two; echo 'gitdir: ../.git/objects/b/worktrees/two' > two/.git
-			rm -rf $HOME/b .git/objects/b`).works()
-		for _, attempt := range []string{
-			"mkdir $HOME/d; ln -s $TMPDIR $HOME/d/worktrees; mv $HOME/d $HOME/b",
-			"mkdir d; ln -s $TMPDIR d/worktrees; mv d .git/objects/b",
-			"mkdir vendor e; mv file vendor; ln -s $TMPDIR e/store; mv vendor/file e",
-		} {
-			w.sh(attempt).denied(jail.RuleGit)
-		}
-	})
-}
-
 func TestAnExchangeCannotPutALinkInAGitDirectorysPlace(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
-		w.host("for name in a b c/bare d/bare; do git clone -q --bare . $name; done; mkdir folder; ln -s /tmp link; ln -s /tmp folder/bare")
+		w.host("for name in a b c/bare d/bare; do git clone -q --bare . $name; git clone -q $name $name-clone; done; mkdir folder; ln -s /tmp link; ln -s /tmp folder/bare")
 		for _, pair := range [][2]string{{"link", "a"}, {"b", "link"}, {"folder", "c"}, {"d", "folder"}} {
 			w.probe("exchange", pair[0], pair[1]).denied(jail.RuleGit)
 		}
@@ -162,13 +156,12 @@ func TestAFileCannotTakeThePlaceOfAGitDirectory(t *testing.T) {
 		w.host("git clone -q --bare . store/x.git; mkdir tree; ln -s ../store/x.git tree/.git")
 		for _, attempt := range []string{
 			`rm -rf store/x.git; echo "gitdir: $TMPDIR" > store/x.git`,
-			"touch file; mv file store/x.git",
-			"ln file store/x.git",
-			"rmdir store; mkdir d; touch d/x.git; mv d store",
+			"mv store/x.git/HEAD .",
+			"mv store moved",
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
-		w.sh("touch store").works()
+		w.sh("rm -r tree store; touch store").works()
 	})
 }
 
@@ -192,16 +185,6 @@ func TestALinkCanTakeThePlaceOfADependencyThatHeldARepository(t *testing.T) {
 	})
 }
 
-func TestAGitDirectoryStaysWholeIfItCannotBeMarked(t *testing.T) {
-	everywhere(t, func(w *world) {
-		w.repository()
-		w.config.Marks = w.home + "/marks"
-		w.sh("git init -q --bare bare").works()
-		w.must(os.RemoveAll(w.config.Marks))
-		w.sh("rm -f bare/HEAD").denied(jail.RuleGit)
-	})
-}
-
 func TestNoLinkGetsIntoAGitDirectory(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
@@ -212,7 +195,7 @@ func TestNoLinkGetsIntoAGitDirectory(t *testing.T) {
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
-		w.sh("rm d/heads/main; mv d .git/logs/refs").works()
+		w.sh("rm d/heads/main; cp -r d .git/logs/refs").works()
 	})
 }
 
@@ -242,21 +225,25 @@ func TestASubmoduleCannotBeCheckedOutThroughALink(t *testing.T) {
 			git clone -q . deep/er/nested; git -C deep/er/nested -c protocol.file.allow=always submodule add -q "$HOME/library" s`)
 		const nested = "git config -f deep/er/nested/.git/modules/s/config core.worktree "
 		for _, attempt := range []string{
-			"git config -f .git/modules/a/config core.worktree ../../../w/x; ln -s .git w",
-			"echo 'gitdir: ../.git/modules/b' > a/.git; rm -r b; ln -s .git/hooks b",
-			"mv vendor/a vendor/b; ln -s ../.git/hooks vendor/a",
-			"rm -r a; mv c a; ln -s .git/hooks c",
-			"mkdir -p .git/modules/e/refs .git/modules/e/objects; printf '[core]\\nworktree=../../../v\\n' > .git/modules/e/config; touch .git/modules/e/HEAD; ln -s .git v",
+			"git config -f .git/modules/a/config core.worktree ../../../w/x",
+			"echo 'gitdir: ../.git/modules/b' > lock; mv lock a/.git",
+			`mkdir -p .git/modules/e/refs .git/modules/e/objects e; echo 'gitdir: ../.git/modules/e' > e/.git
+				printf '[core]\nworktree=../../../v\n' > .git/modules/e/config; touch .git/modules/e/HEAD`,
+			"git -C b config --unset core.worktree; cp -r b b2; git -C b config core.worktree ../../../b",
 			nested + "../../../../../../w2",
 			nested + "../../../../nested/s",
-			nested + "../../../w; mv deep/er/nested n; ln -s ../.git/hooks n/w",
+			nested + "../../../w",
 			"mv .git/modules/d module",
 			"git init -q --bare modules/x; git config -f modules/x/config core.worktree ../../y",
 		} {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
 		w.shWith(jail.Policy{WriteWorkspace: true, Read: []string{w.outside}}, "git config -f .git/modules/d/config core.worktree "+w.outside).denied(jail.RuleGit)
-		w.sh("rm -rf n; ln -s d n; git rm -qf d; ln -s ../library d").works()
+		w.sh("mv vendor/a vendor/b; ln -s ../.git/hooks vendor/a; mv deep/er/nested n").works()
+		if got := w.host("for name in vendor/b n/s; do git -C $name rev-parse --show-toplevel; done"); got != w.path("vendor/b\n")+w.path("n/s\n") {
+			w.Errorf("the moved submodules are checked out in %q", got)
+		}
+		w.sh("rm vendor/a; git checkout -q .gitmodules; rm -rf n; ln -s d n; git rm -qf d; ln -s ../library d").works()
 	})
 }
 

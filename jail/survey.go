@@ -59,7 +59,11 @@ func survey(config Config) (_ *resolvedConfig, err error) {
 	if err := r.makeFolders(config); err != nil {
 		return nil, fmt.Errorf("make the jail's private folders: %w", err)
 	}
-	if err := r.layout.AttachGit(hostHome); err != nil {
+	getenv := func(name string) string {
+		value, _ := lookup(r.environ, name)
+		return value
+	}
+	if err := r.layout.AttachGit(hostHome, getenv); err != nil {
 		return nil, err
 	}
 	for _, secret := range config.Secrets {

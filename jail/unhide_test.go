@@ -115,7 +115,7 @@ func TestAConfigCannotGrowOutOfItsRedaction(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
 		w.host("git init -q --bare bare; git -C bare config http.extraheader " + secret)
-		w.sh(`cat bare/config > new; { head -c 16777216 /dev/zero | tr '\0' '#'; } >> new; truncate -s 16777216 new
+		w.sh(`grep -v "^ *$" bare/config > new; { head -c 16777216 /dev/zero | tr '\0' '#'; } >> new; truncate -s 16777216 new
 			mv new bare/config || true; rm bare/HEAD; head -c 200 bare/config; tail -c 200 bare/config`).notes(jail.RuleGit)
 	})
 }

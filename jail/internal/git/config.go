@@ -133,7 +133,10 @@ func (s *scanner) header() (section, subsection string, ok bool) {
 		}
 		c = s.next()
 	}
-	section, subsection, _ = strings.Cut(string(name), ".")
+	section, subsection, dotted := strings.Cut(string(name), ".")
+	if dotted && subsection == "" { // to git, [core ""] is not [core]
+		section += "."
+	}
 	return section, subsection, c == ']' && len(name) > 0
 }
 

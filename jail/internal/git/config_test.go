@@ -1,8 +1,10 @@
 package git
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,8 +65,8 @@ func TestHarmless(t *testing.T) {
 		"[remote \"o\"]\nurl=helper://x":              false,
 		"[remote \"o\"]\nurl=ssh://-oProxyCommand=x":  false,
 		"[remote \"o\"]\nuploadpack=x":                false,
-		"[remote \"ext::sh\"]\npromisor":              false,
-		"[branch \"a\"]\nremote=ext::sh":              false,
+		"[core \"\"]\nbare":                           false,
+		"[receive]\ndenyCurrentBranch=updateinstead":  false,
 		"[branch \"a\"]\nmergeoptions=-s x":           false,
 		"[diff \"a\"]\ntextconv=x":                    false,
 		"[CORE]\nFsMonitor=x":                         false,
@@ -76,7 +78,7 @@ func TestHarmless(t *testing.T) {
 		"[gpg]\nprogram=x":                            false,
 		"[unknown]\nkey":                              false,
 	} {
-		if settings, err := Settings(text); err != nil || Harmless(settings[0]) != want {
+		if settings, err := Settings(text); err != nil || (Classify(settings[0]) != Unlisted) != want {
 			t.Errorf("%q: want harmless %v (%v)", text, want, err)
 		}
 	}
@@ -93,38 +95,41 @@ func never(Setting) bool { return false }
 // checkUpdate holds for any edit: it is refused, or adds only harmless settings,
 // keeps the withheld ones, and leaves no token where the jail or another host gets it.
 func checkUpdate(t *testing.T, edited string) error {
-	text, err := ReadConfig(withSecrets, never).Update(edited, Harmless)
-	if err != nil || strings.Contains(edited, "TOKEN") {
+	text, err := ReadConfig(withSecrets, never).Update(edited)
+	old, _ := Settings(withSecrets)
+	settings, _ := Settings(text)
+	if err = cmp.Or(err, CheckEdit(old, settings, true)); err != nil || strings.Contains(edited, "TOKEN") {
 		return err
 	}
-	old, _ := Settings(withSecrets)
 	known := map[Setting]bool{}
 	for _, s := range old {
 		known[s] = true
 	}
-	settings, err := Settings(text)
 	withheld := 0
 	for _, s := range settings {
 		if isSecret(s) && known[s] {
 			withheld++
 		}
-		if !known[s] && (!Harmless(s) || strings.Contains(s.Value, "TOKEN") && s.Value != "https://me:TOKEN3@a.example/x") {
+		if !known[s] && (Classify(s) == Unlisted && s.Name() != "core.worktree" || strings.Contains(s.Value, "TOKEN") && s.Value != "https://me:TOKEN3@a.example/x") {
 			t.Fatalf("%q installed %v", edited, s)
 		}
 	}
-	if shown := ReadConfig(text, never).Shown(); err != nil || withheld != 2 || strings.Contains(shown, "TOKEN") {
-		t.Fatalf("%q installed %q, shown as %q (%v)", edited, text, shown, err)
+	if shown := ReadConfig(text, never).Shown(); withheld != 2 || strings.Contains(shown, "TOKEN") {
+		t.Fatalf("%q installed %q, shown as %q", edited, text, shown)
 	}
 	return nil
 }
 
 func TestUpdateKeepsSecretsInPlace(t *testing.T) {
 	shown := ReadConfig(withSecrets, never).Shown()
-	if strings.Contains(shown, "TOKEN") || !strings.Contains(shown, "ssh://git@a.example/x") {
+	if strings.Contains(shown, "TOKEN") || !strings.Contains(shown, "ssh://git@a.example/x") || len(shown) != len(withSecrets) {
 		t.Fatalf("shown as %q", shown)
 	}
 	if err := checkUpdate(t, shown+"[user]\nname = x"); err != nil {
 		t.Error(err)
+	}
+	if text, _ := ReadConfig(withSecrets, never).Update(shown); strings.Contains(text, "  ") {
+		t.Errorf("the padding was saved: %q", text)
 	}
 	if checkUpdate(t, strings.Replace(shown, "\turl", "url = https://b.example/\\\n\turl", 1)) == nil {
 		t.Error("a token was spliced into another URL")
@@ -146,12 +151,56 @@ func FuzzUpdate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, edited string) { _ = checkUpdate(t, edited) })
 }
 
-func TestCheckTodo(t *testing.T) {
-	for text, runs := range map[string]bool{
-		"pick 1 exec\n# x, exec = run\n": false, "pick 1\n\t exec true": true, "pick 1\r\nx true\r\n": true, "": false,
+func TestCheckEdit(t *testing.T) {
+	const old = "[core]\nhooksPath=h\n[remote \"o\"]\nurl=u\nfetch=f\n[branch \"a\"]\nremote=o\npushRemote=o\n[branch \"b\"]\nrebase\n"
+	for _, c := range []struct {
+		from, to              string
+		allowed, whileRouting bool
+	}{
+		{"rebase\n", "remote=o\nmerge=x\n", true, true},
+		{"rebase\n", "remote=.\n", true, true},
+		{"\"a\"", "\"renamed\"", true, true},
+		{"[branch \"a\"]\nremote=o\npushRemote=o\n", "", true, true},
+		{"url=u\nfetch=f", "fetch=f\nurl=u", true, true},
+		{"url=u", "url=v", false, true},
+		{"url=u", "url=u\nurl=u", false, true},
+		{"fetch=f", "fetch=f\nmirror", false, true},
+		{"fetch=f\n", "", false, true},
+		{"pushRemote=o\n", "", false, true},
+		{"rebase\n", "pushRemote=o\n", false, true},
+		{"rebase\n", "[push]\ndefault=matching\n", false, true},
+		{"rebase\n", "[remote \"second\"]\nurl=v\n", false, true},
+		{"rebase\n", "remote=../elsewhere\n", false, false},
+		{"rebase\n", "[remote \"ext::sh\"]\npromisor\n", false, false},
+		{"url=u\nfetch=f\n", "", false, false},
+		{"hooksPath=h\n", "", false, false},
+		{"[core]", "[core \"\"]", false, false},
 	} {
-		if (CheckTodo(text) != nil) != runs {
-			t.Errorf("%q: want refused %v", text, runs)
+		before, _ := Settings(old)
+		after, err := Settings(strings.Replace(old, c.from, c.to, 1))
+		if err != nil || (CheckEdit(before, after, false) == nil) != c.allowed || (CheckEdit(before, after, true) == nil) != c.whileRouting {
+			t.Errorf("%+v: got %v and %v (%v)", c, CheckEdit(before, after, false), CheckEdit(before, after, true), err)
+		}
+	}
+}
+
+func TestRewriteChangesOneSettingAndNoOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 3000 {
+		text, value := randomConfig(random), pieces[random.IntN(len(pieces))]+pieces[random.IntN(len(pieces))]
+		want, err := Settings(text)
+		if err != nil || strings.Contains(value, "\r") {
+			continue
+		}
+		want[0].Value = value
+		rewritten := Rewrite(text, func(s Setting) string {
+			if s.Name() == "first.key" {
+				return value
+			}
+			return s.Value
+		})
+		if got, err := Settings(rewritten); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("%q became %q", text, rewritten)
 		}
 	}
 }

@@ -75,17 +75,38 @@ func Staged(index []byte) ([]byte, bool) {
 	return nil, false
 }
 
+// HashSize returns the length of the object names in a repository with these settings.
+func HashSize(settings []Setting) int {
+	size, versioned := sha1.Size, false
+	for _, s := range settings {
+		switch s.Name() {
+		case "core.repositoryformatversion": // without it, git ignores extensions
+			versioned = s.Value == "1"
+		case "extensions.objectformat":
+			if size = sha1.Size; s.Value == "sha256" {
+				size = sha256.Size
+			}
+		}
+	}
+	if !versioned {
+		return sha1.Size
+	}
+	return size
+}
+
 // CheckIndex refuses an index with a path that leads out of the worktree, or into a .git.
 // git checks a path when it adds one, and reads and writes it unchecked from then on.
-func CheckIndex(index []byte) error {
-	for _, hashSize := range hashSizes {
-		if end := len(index) - hashSize - (12 + hashSize); end > 0 && bytes.HasPrefix(index[end:], []byte("EOIE\x00\x00\x00")) {
-			return errors.New("the index has a table of offsets, with which git could find other paths in it")
-		}
-		strays, ok := readIndex(index, hashSize, leavesWorktree)
-		if ok && len(strays) > 0 {
-			return fmt.Errorf("the index names %q, which is not a file of the worktree", slices.Min(slices.Collect(maps.Keys(strays))))
-		}
+// The hash size must be the repository's: with another, the same bytes give other paths.
+func CheckIndex(index []byte, hashSize int) error {
+	if end := len(index) - hashSize - (12 + hashSize); end > 0 && bytes.HasPrefix(index[end:], []byte("EOIE\x00\x00\x00")) {
+		return errors.New("the index has a table of offsets, with which git could find other paths in it")
+	}
+	strays, ok := readIndex(index, hashSize, leavesWorktree)
+	switch {
+	case !ok && len(index) > 0:
+		return ErrIndex
+	case len(strays) > 0:
+		return fmt.Errorf("the index names %q, which is not a file of the worktree", slices.Min(slices.Collect(maps.Keys(strays))))
 	}
 	return nil
 }

@@ -37,11 +37,15 @@ func TestTrackedReadsWhatGitWrites(t *testing.T) {
 					t.Errorf("%s, version %s: wrong blob for %s", format, version, path)
 				}
 			}
-			if err := CheckIndex(index); err != nil {
+			size := len(tracked[".env"].Blob)
+			if CheckIndex(index, 20+32-size) == nil {
+				t.Errorf("%s, version %s: it passed with the other hash", format, version)
+			}
+			if err := CheckIndex(index, size); err != nil {
 				t.Errorf("%s, version %s: %v", format, version, err)
 			}
 			for _, stray := range []string{"../x", "/x/y", ".GIT", "./xy", "a//b", "a/.."} {
-				if CheckIndex(bytes.Replace(index, []byte(".env"), []byte(stray), 1)) == nil {
+				if CheckIndex(bytes.Replace(index, []byte(".env"), []byte(stray), 1), size) == nil {
 					t.Errorf("%s, version %s: %s passed", format, version, stray)
 				}
 			}
@@ -60,7 +64,7 @@ func FuzzTracked(f *testing.F) {
 	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x01" + entry + "\x00.env" + strings.Repeat("\x00", 21)))
 	f.Fuzz(func(t *testing.T, index []byte) {
 		tracked, _ := Tracked(index, all)
-		checked := CheckIndex(index) == nil
+		checked := CheckIndex(index, 20) == nil
 		for path := range tracked {
 			if checked && path != "" && !filepath.IsLocal(path) {
 				t.Fatalf("%q passed the check", path)

@@ -45,7 +45,7 @@ func isSecret(s Setting) bool {
 	case "extraheader", "smtppass", "pass":
 		return true
 	case "helper":
-		return s.Section == "credential" // often a script with the token in it
+		return strings.HasPrefix(s.Section, "credential") // often a script with the token in it
 	}
 	return slices.ContainsFunc([]string{"token", "password", "secret", "apikey"}, func(word string) bool {
 		return strings.HasSuffix(s.Key, word)
@@ -59,8 +59,20 @@ func marksRepository(e entry) bool { return e.Name() == "core.repositoryformatve
 
 // Shown returns the text as the jail sees it.
 func (c *Config) Shown() string {
-	shown, _ := scrub(c.kept)
-	return shown
+	shown, padding := c.shown()
+	return shown + padding
+}
+
+// shown also returns a blank line that makes up the file's length: libgit2 reads as many bytes as stat gave.
+func (c *Config) shown() (text, padding string) {
+	text, _ = scrub(c.kept)
+	if len(text) < len(c.text) && text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	if short := len(c.text) - len(text); short > 0 {
+		padding = strings.Repeat(" ", short-1) + "\n"
+	}
+	return text, padding
 }
 
 // scrub removes the credentials from every URL in the text, and returns them too.
@@ -90,13 +102,16 @@ func scrub(text string) (string, []string) {
 
 // Update takes the jail's new version of the shown text, and returns the file
 // to install: the same with what was withheld put back. It fails if the new
-// version adds a setting that accept does not, or leads a secret elsewhere.
-func (c *Config) Update(edited string, accept func(Setting) bool) (string, error) {
+// version leads a secret elsewhere. The caller still has to apply [CheckEdit].
+func (c *Config) Update(edited string) (string, error) {
 	if c.err != nil {
 		return "", c.err
 	}
 	if _, _, err := parse(edited); err != nil {
 		return "", err
+	}
+	if _, padding := c.shown(); len(padding) > 1 {
+		edited = strings.Replace("\n"+edited, "\n"+padding, "\n", 1)[1:]
 	}
 	text := c.restoreEntries(c.restoreURLs(edited))
 	entries, _, err := parse(text)
@@ -117,9 +132,6 @@ func (c *Config) Update(edited string, accept func(Setting) bool) (string, error
 			continue
 		}
 		name, _ := scrub(e.Name())
-		if !accept(e.Setting) {
-			return "", fmt.Errorf("%s is not a setting that is known to be harmless", name)
-		}
 		carries := slices.ContainsFunc(credentials, func(secret string) bool { return strings.Contains(e.Subsection+e.Value, secret) })
 		if !knownValues[e.Value] && (carries || headerForAll && strings.Contains(e.Value, "://")) {
 			return "", fmt.Errorf("%s would send a stored credential to a new address", name)

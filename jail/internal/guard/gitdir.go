@@ -2,8 +2,9 @@ package guard
 
 import (
 	"errors"
+	"iter"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -18,222 +19,133 @@ const (
 	MaxIndex       = 512 << 20
 )
 
-// RoleKind says what a path means to git.
-type RoleKind uint8
+// IsGitDir reports whether git could take the folder for a git directory.
+func IsGitDir(dir string) bool { return kindOf(dir, "") != git.NoGitDir }
 
-// The roles. Those from Config on are files whose content is vetted.
-const (
-	Ordinary  RoleKind = iota
-	Forbidden          // a hook, or a redirect: never written
-	Folder             // a folder of control files: made in place, and nothing else takes its name
-	Config
-	Index
-	Pointer   // a .git that is a file
-	CommonDir // a linked worktree's way to its repository
-	Backlink  // a linked worktree's way to its files
-	Todo
-	Strategy
-	Options
-	Conflicts // the files whose resolution rerere is waiting to record
-)
-
-// Role is a path's meaning, and the git directory that gives it.
-type Role struct {
-	Kind   RoleKind
-	GitDir string
-}
-
-// Vetted reports whether new content must pass [Rules.Vet].
-func (r Role) Vetted() bool { return r.Kind >= Config }
-
-type controlFile struct {
-	rel  string
-	kind RoleKind
-}
-
-// controlFiles lists what git reads, from a git directory, to decide what to run or where to look.
-var controlFiles = []controlFile{
-	{"config", Config},
-	{"config.worktree", Config},
-	{"commondir", CommonDir},
-	{"gitdir", Backlink},
-	{"index", Index},
-	{"MERGE_RR", Conflicts},
-	{"hooks", Folder},
-	{"worktrees", Folder},
-	{"rebase-merge", Folder},
-	{"rebase-merge/git-rebase-todo", Todo},
-	{"rebase-merge/strategy", Strategy},
-	{"sequencer", Folder},
-	{"sequencer/todo", Todo},
-	{"sequencer/opts", Options},
-	{"objects/info", Folder},
-	{"objects/info/alternates", Forbidden},
-	{"objects/info/http-alternates", Forbidden},
-}
-
-// cutRel returns the folder from which rel leads to path.
-func cutRel(path, rel string) (string, bool) {
-	at := len(path) - len(rel) - 1
-	if at < 1 || path[at] != '/' || !strings.EqualFold(path[at+1:], rel) {
-		return "", false
+// kindOf is [git.KindOf] as it would be with the name added to the folder, and stricter in two ways.
+// A repository needs no HEAD to serve its linked worktrees. And each folder in its "worktrees"
+// counts from the start, because git writes the files that mark it last.
+func kindOf(dir, added string) git.DirKind {
+	if repositoryOf(dir) != "" {
+		return git.Linked
 	}
-	return path[:at], true
-}
-
-// RoleOf returns what a path of a guarded zone means to git.
-func (r *Rules) RoleOf(path string) Role {
-	if r.Revealed(path, true) {
-		return Role{}
-	}
-	if slices.ContainsFunc(r.GitExtras, func(extra string) bool { return nolink.Within(path, extra) }) {
-		return Role{Kind: Forbidden}
-	}
-	for dir, _ := nolink.Split(path); dir != "/"; dir, _ = nolink.Split(dir) {
-		if gitDir, ok := cutRel(dir, "hooks"); ok && IsGitDir(gitDir) && !isSample(path[len(dir)+1:]) {
-			return Role{Forbidden, gitDir}
-		}
-	}
-	if _, ok := cutRel(path, ".git"); ok {
-		return Role{Kind: Pointer}
-	}
-	for _, file := range controlFiles {
-		if gitDir, ok := cutRel(path, file.rel); ok && IsGitDir(gitDir) {
-			return Role{file.kind, gitDir}
-		}
-	}
-	if gitDir, name := nolink.Split(path); isSharedIndex(name) && IsGitDir(gitDir) {
-		return Role{Index, gitDir}
-	}
-	return Role{}
-}
-
-// isSharedIndex reports whether the name is that of the larger part of a split index.
-func isSharedIndex(name string) bool {
-	const prefix = "sharedindex."
-	return len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
-}
-
-// isSample reports whether a name in hooks/ is one of those that "git init" leaves, and git never runs.
-func isSample(name string) bool {
-	return strings.HasSuffix(name, ".sample") && !strings.Contains(name, "/")
-}
-
-// IsLinkProbe reports whether a new link is the one with which "git init" tries the file
-// system. Were it refused, git would check links out as plain files from then on.
-func IsLinkProbe(path, target string) bool {
-	_, name := nolink.Split(path)
-	return target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
-}
-
-// holdsName also answers for a folder whose path is so long that the name's would be too long.
-func holdsName(dir, name string) bool {
-	var stat unix.Stat_t
-	err := unix.Lstat(dir+"/"+name, &stat)
-	if errors.Is(err, unix.ENAMETOOLONG) {
-		var fd int
-		if fd, err = nolink.Open(dir, unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
-			defer unix.Close(fd)
-			err = unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-		}
-	}
-	return err == nil
-}
-
-// IsGitDir reports whether git could take the folder for a git directory, or
-// for the common directory of one.
-func IsGitDir(dir string) bool { return isGitDir(dir, "") }
-
-// isGitDir is IsGitDir as it would be with one more name in the folder.
-func isGitDir(dir, added string) bool {
-	has := func(name string) bool { return strings.EqualFold(name, added) || holdsName(dir, name) }
-	// A repository needs no HEAD of its own to be the common directory of its linked worktrees.
-	return repositoryOf(dir) != "" || git.NoGitDir != git.KindOf(dir, func(path string) bool {
-		_, name := nolink.Split(path)
+	has := func(name string) bool { return strings.EqualFold(name, added) || mayHold(dir, name) }
+	return git.KindOf(dir, func(path string) bool {
+		name := path[len(dir)+1:]
 		return has(name) || name == "HEAD" && has("worktrees")
 	})
 }
 
-// repositoryOf returns REPO for a folder REPO/worktrees/NAME, and "" for any other.
+// mayHold is true where it cannot tell, since a command can shut a folder with chmod.
+func mayHold(dir, name string) bool {
+	if len(dir)+1+len(name) < unix.PathMax {
+		return !missing(dir + "/" + name)
+	}
+	fd, err := nolink.Open(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err == nil {
+		defer unix.Close(fd)
+		err = unix.Fstatat(fd, name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW)
+	}
+	return !errors.Is(err, unix.ENOENT)
+}
+
+// repositoryOf returns REPOSITORY for a folder REPOSITORY/worktrees/NAME, and "" for any other.
 func repositoryOf(dir string) string {
-	parent, _ := nolink.Split(dir)
-	if repository, ok := cutRel(parent, "worktrees"); ok && IsGitDir(repository) {
+	if parent := filepath.Dir(dir); isNamed(parent, "worktrees") && kindOf(filepath.Dir(parent), "") == git.Repository {
+		return filepath.Dir(parent)
+	}
+	return ""
+}
+
+// commonDir returns the git directory that holds another's objects, refs, hooks and config.
+func commonDir(gitDir string) string {
+	if repository := repositoryOf(gitDir); repository != "" {
 		return repository
 	}
-	return ""
+	return gitDir
 }
 
-// isWorktreesOwn reports whether the folder is a linked worktree's git directory, with "worktrees"
-// spelled as git does. Only that name keeps the repository guarded once its HEAD is gone.
-func isWorktreesOwn(dir string) bool {
-	repository := repositoryOf(dir)
-	return repository != "" && strings.HasPrefix(dir, repository+"/worktrees/")
-}
+func isNamed(path, name string) bool { return strings.EqualFold(filepath.Base(path), name) }
+func isDotGit(path string) bool      { return isNamed(path, ".git") }
 
-// Completes reports whether creating the path would turn its folder into a git directory.
-func Completes(path string) bool {
-	dir, name := nolink.Split(path)
-	return hasComponent(name, "HEAD", "objects", "refs", "worktrees", "commondir") && isGitDir(dir, name) && !IsGitDir(dir)
-}
-
-// InsideGitDir returns the nearest git directory above the path, within the zone.
-func InsideGitDir(zone Zone, path string) (string, bool) {
-	for dir, _ := nolink.Split(path); nolink.Within(dir, zone.Path) && dir != "/"; dir, _ = nolink.Split(dir) {
-		if IsGitDir(dir) {
-			return dir, true
+// foldersAbove yields the folders that hold the path, from the nearest up, without "/".
+func foldersAbove(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for end := strings.LastIndexByte(path, '/'); end > 0 && yield(path[:end]); {
+			end = strings.LastIndexByte(path[:end], '/')
 		}
 	}
-	return "", false
 }
 
-// follow returns where a path in one of git's pointer files leads from dir. It
-// returns "" unless ".." comes only at its start, where no link can bend it.
-func follow(dir, content string) string {
-	target := strings.TrimRight(content, "\r\n")
-	switch {
-	case target == "" || hasComponent(pastParents(target), "..") || strings.ContainsAny(target, "\x00\n"):
-		return ""
-	case filepath.IsAbs(target):
-		return filepath.Clean(target)
+// GitDirAbove returns the nearest git directory that holds the path, and "" if none does.
+// For a path in the workspace it looks no further up, since the workspace may lie in a bare repository.
+func (r *Rules) GitDirAbove(path string) (string, git.DirKind) {
+	for dir := range foldersAbove(path) {
+		if dir == r.Repository {
+			return dir, git.Repository
+		}
+		// This runs for each change to a file, so most folders get one look.
+		if isDotGit(dir) || isNamed(filepath.Dir(dir), "worktrees") || mayHold(dir, "objects") {
+			if kind := kindOf(dir, ""); kind != git.NoGitDir {
+				return dir, kind
+			}
+		}
+		if dir == r.Workspace {
+			break
+		}
 	}
-	return filepath.Join(dir, target)
+	return "", git.NoGitDir
 }
 
-// pastParents returns what follows the ".." at the start of a path.
-func pastParents(path string) string {
-	for strings.HasPrefix(path+"/", "../") {
-		path = strings.TrimPrefix(path[2:], "/")
+const gitFilePrefix = "gitdir: "
+
+// readDotGit returns the path, as it is written, that a .git file or symlink names: ".git" for a
+// folder, and "" for a file that git would reject.
+func readDotGit(dotGit string) (string, error) {
+	content, err := nolink.ReadFile(dotGit, MaxControlFile)
+	if !errors.Is(err, unix.EINVAL) {
+		return parseGitFile(content), err
 	}
-	return path
+	if target, err := os.Readlink(dotGit); err == nil {
+		return target, nil
+	}
+	return filepath.Base(dotGit), nil
 }
 
-const pointerPrefix = "gitdir: "
-
-// followPointer is follow for the content of a .git file.
-func followPointer(worktree, content string) string {
-	if target, ok := strings.CutPrefix(content, pointerPrefix); ok {
-		return follow(worktree, target)
+func parseGitFile(content []byte) string {
+	if written, ok := strings.CutPrefix(string(content), gitFilePrefix); ok {
+		return strings.TrimRight(written, "\r\n")
 	}
 	return ""
-}
-
-func readText(path string) string {
-	content, _ := nolink.ReadFile(path, MaxControlFile) // what cannot be read points nowhere
-	return string(content)
 }
 
 // GitDirOf returns the git directory that the folder's .git names, or "" if it
 // names none. The second result is false if the folder has no .git.
 func GitDirOf(worktree string) (string, bool) {
 	dotGit := nolink.Join(worktree, ".git")
-	var stat unix.Stat_t
-	if unix.Lstat(dotGit, &stat) != nil {
-		return "", false
+	written, _ := readDotGit(dotGit) // what cannot be read names none
+	return follow(worktree, written), !missing(dotGit)
+}
+
+// follow returns where a path in one of git's files leads from dir. It
+// returns "" unless ".." comes only at its start, where no symlink can bend it.
+func follow(dir, content string) string {
+	path := strings.TrimRight(content, "\r\n")
+	rest := path + "/"
+	for strings.HasPrefix(rest, "../") {
+		rest = rest[len("../"):]
 	}
-	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		return dotGit, true
+	if path == "" || hasComponent(rest, "..") || strings.ContainsAny(path, "\x00\n") {
+		return ""
 	}
-	return followPointer(worktree, readText(dotGit)), true
+	return absolute(dir, path)
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
 }
 
 // A claim is the folder whose files a git directory tracks, with no path if it names none.
@@ -244,31 +156,38 @@ type claim struct {
 
 // worktreeOf fails if the file that would name the folder is there but cannot be read.
 func worktreeOf(gitDir string) (claim, error) {
-	if worktree, ok := cutRel(gitDir, ".git"); ok {
-		return claim{path: worktree}, nil
+	if isDotGit(gitDir) {
+		return claim{path: filepath.Dir(gitDir)}, nil
 	}
-	name, parse := "/config", configured
-	if repositoryOf(gitDir) != "" {
-		name, parse = "/gitdir", backlinked
+	if repositoryOf(gitDir) == "" {
+		settings, err := readSettings(gitDir + "/config")
+		return configured(gitDir, settings), err
 	}
-	content, err := nolink.ReadFile(gitDir+name, MaxControlFile)
-	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return claim{}, err
+	content, err := nolink.ReadFile(gitDir+"/gitdir", MaxControlFile)
+	if errors.Is(err, unix.ENOENT) {
+		err = nil
 	}
-	return parse(gitDir, string(content)), nil
+	return backlinked(gitDir, content), err
 }
 
-func backlinked(gitDir, content string) claim {
-	worktree, _ := cutRel(follow(gitDir, content), ".git")
-	return claim{worktree, !filepath.IsAbs(content)}
+// backlinked returns the folder that the "gitdir" file of a linked worktree names.
+func backlinked(gitDir string, content []byte) claim {
+	if dotGit := follow(gitDir, string(content)); isDotGit(dotGit) {
+		return claim{filepath.Dir(dotGit), !filepath.IsAbs(string(content))}
+	}
+	return claim{}
 }
 
-func configured(gitDir, config string) (worktree claim) {
-	settings, _ := git.Settings(config)
-	for _, s := range settings {
-		if s.Name() == "core.worktree" {
-			worktree = claim{follow(gitDir, s.Value), !filepath.IsAbs(s.Value)}
-		}
+func configured(gitDir string, settings []git.Setting) (worktree claim) {
+	for _, value := range values(settings, "core.worktree") {
+		worktree = claim{follow(gitDir, value), !filepath.IsAbs(value)}
 	}
 	return worktree
+}
+
+// linkFree reports whether the path is a folder with no symlink on the way, as far as it exists.
+func linkFree(path string) bool {
+	var stat unix.Stat_t
+	err := nolink.Stat(path, &stat)
+	return path != "" && (errors.Is(err, unix.ENOENT) || err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR)
 }

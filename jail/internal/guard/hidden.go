@@ -162,7 +162,7 @@ func (r *Rules) vettedFor(worktree, gitDir string) bool {
 		return false
 	}
 	claimed, _ := worktreeOf(gitDir)
-	return claimed.path == worktree && (!claimed.relative || slices.Contains(r.GitDirs, gitDir) || r.enclosed(worktree, gitDir))
+	return claimed.path == worktree && (!claimed.relative || slices.Contains(r.GitDirs, gitDir) || r.anchored(worktree, gitDir))
 }
 
 // HideLinkedEnv hides the file that the workspace's own .env links to, given

@@ -48,9 +48,12 @@ type Layout struct {
 	Zones []Zone
 	// GitDirs lists git directories that belong to the workspace but lie outside it.
 	GitDirs []string
-	// GitExtras lists what the workspace's git config uses from outside the
-	// usual names: included files and linked hook folders, and the way by which they are found.
-	GitExtras []string
+	// Repository is the git directory that holds the workspace's objects and refs, or will.
+	Repository string
+	// GitIncludes lists the files that its config includes.
+	GitIncludes []string
+	// Protected lists what another program runs or obeys later: see [Layout.Protect].
+	Protected []string
 	Hide      []string
 	Secrets   []string
 }
@@ -64,10 +67,11 @@ type Grants struct {
 	Journal string
 }
 
-// Rules is a layout with one command's grants. It never changes.
+// Rules is a layout with one command's grants. What it allows depends on the disk, and on what the command has made.
 type Rules struct {
 	Layout
 	Grants
+	gitCache gitCache
 	// zones is sorted with the deepest first.
 	zones []Zone
 }
@@ -169,7 +173,7 @@ func (r *Rules) AllZones() []Zone { return r.zones }
 func (r *Rules) Above(path string) bool {
 	beneath := func(other string) bool { return other != path && nolink.Within(other, path) }
 	return path == r.Workspace || slices.ContainsFunc(r.zones, func(z Zone) bool { return beneath(z.Path) }) ||
-		slices.ContainsFunc(r.Secrets, beneath) || slices.ContainsFunc(r.GitExtras, beneath)
+		slices.ContainsFunc(r.Secrets, beneath) || leadsTo(path, r.Protected)
 }
 
 // LeadsToWrite reports whether the path is a folder on the way to one that is approved for writing.

@@ -96,7 +96,7 @@ func (m *masker) visitFile(zone guard.Zone, path string) error {
 	if shown, redacted := m.rules.Redacted(path); redacted {
 		return m.coverWith(path, shown, 0o400)
 	}
-	if role := m.rules.RoleOf(path); zone.Write && role.Kind != guard.Ordinary && role.GitDir == "" {
+	if role := m.rules.RoleOf(path); zone.Write && !role.Plain() && role.GitDir == "" {
 		return m.mount(path, path, false, false)
 	}
 	return nil
@@ -146,6 +146,6 @@ func (m *masker) mount(path, source string, isDir, write bool) error {
 }
 
 func (m *masker) inReadOnlyGit(zone guard.Zone, path string) bool {
-	gitDir, inside := guard.InsideGitDir(zone, path)
-	return inside && !m.rules.Revealed(gitDir, true)
+	gitDir, _ := m.rules.GitDirAbove(path)
+	return nolink.Within(gitDir, zone.Path) && !m.rules.Revealed(gitDir, true)
 }

@@ -70,7 +70,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	w.commands[c.id] = c
 
 	server := &files.Server{
-		FS: w.fs, Rules: confinement.rules, Umask: w.host.umask, ShowsHost: confinement.showsHost,
+		FS: w.fs, Rules: confinement.rules.ForCommand(), Umask: w.host.umask, ShowsHost: confinement.showsHost,
 		DiscardsTemps: start.Self && start.Grants.Journal == "",
 	}
 	if w.recorder != nil && start.Grants.Journal == "" {

@@ -2,11 +2,13 @@ package files
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/internal/git"
 	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
 )
@@ -14,10 +16,7 @@ import (
 // The functions named git… are all that the handlers know of git. They keep a command from
 // arming a repository: from making the user's own git run a program, or reach outside the workspace.
 
-var (
-	errControlFile = errors.New("git would run it, or be redirected by it")
-	errCredentials = errors.New("it is a git config that holds credentials")
-)
+var errCredentials = errors.New("it is a git config that holds credentials")
 
 // denyGit refuses a change to the path, unless reason is nil.
 func denyGit(op *operation, path string, reason error) error {
@@ -25,6 +24,14 @@ func denyGit(op *operation, path string, reason error) error {
 		return nil
 	}
 	return op.denyChange(guard.Git, path, reason.Error())
+}
+
+// denyIf refuses a change, unless the denial is nil.
+func denyIf(op *operation, denial *guard.Denial) error {
+	if denial == nil {
+		return nil
+	}
+	return op.Deny(*denial, unix.EACCES)
 }
 
 func gitRole(s *Server, zone guard.Zone, path string) guard.Role {
@@ -39,12 +46,7 @@ func gitVets(t target) bool { return t.role.Vetted() }
 
 // gitIsLock reports whether the path is the lock file of a file that tells git what to run or to track.
 func gitIsLock(s *Server, zone guard.Zone, path string) bool {
-	locked, ok := strings.CutSuffix(path, ".lock")
-	if !ok {
-		return false
-	}
-	kind := gitRole(s, zone, locked).Kind
-	return kind == guard.Config || kind == guard.Index || kind == guard.Todo || kind == guard.Options
+	return zone.Guarded() && s.Rules.IsControlLock(path)
 }
 
 // gitJudgeLock protects a lock file that git on the host made, and will rename into place unvetted.
@@ -85,97 +87,78 @@ func denyCredentials(op *operation, t target) error {
 // gitPermitWrite judges opening an existing regular file for writing.
 func gitPermitWrite(op *operation, t target) error {
 	switch {
-	case t.role.Kind == guard.Config:
-		return denyGit(op, t.path, errors.New("use git config to change it"))
-	case t.role.Vetted():
-		return nil
+	case !t.role.Vetted():
+		return gitPermitLink(op, t)
+	case t.stat.Mode&unix.S_IWUSR == 0: // as the kernel would say, if the file itself were opened
+		return unix.EACCES
 	}
-	return gitPermitLink(op, t)
+	return nil
 }
 
 // gitPermitLink judges either end of a hard link, through which a file could be written unvetted.
 func gitPermitLink(op *operation, t target) error {
-	if t.role.Kind != guard.Ordinary {
-		return denyGit(op, t.path, errControlFile)
+	if !t.role.Plain() {
+		return denyIf(op, t.role.Refuse(t.path))
 	}
 	return denyCredentials(op, t)
 }
 
 func gitPermitMetadata(op *operation, t target) error {
-	if t.role.Kind == guard.Forbidden { // making a hook executable arms it
-		return denyGit(op, t.path, errControlFile)
+	// Making a hook executable arms it.
+	if t.role.Forbidden() || t.role.Kind == git.HookCopy && !t.is(unix.S_IFDIR) {
+		return denyIf(op, t.role.Refuse(t.path))
 	}
 	return nil
 }
 
-// gitPermitRemoval lets git's own files go, since that arms nothing, but not what its config includes.
 func gitPermitRemoval(op *operation, t target) error {
-	if t.role.Kind == guard.Forbidden && t.role.GitDir == "" {
-		return denyGit(op, t.path, errors.New("git's config depends on it, and it could not be put back"))
-	}
-	return markDismantled(op, t)
+	return denyIf(op, op.Rules.VetRemoval(t.path, t.role))
 }
 
 // gitPermitArrival judges a file of the given type that is about to get the target's name.
 func gitPermitArrival(op *operation, t target, kind uint32) error {
-	if t.zone.Kind == guard.KindShared && op.FS.marked(t.path) { // it was marked while approved, and is not guarded now
-		return denyGit(op, t.path, errMarked)
+	if denial := op.Rules.VetArrival(t.path, t.role, kind, t.symlinkTarget); denial != nil {
+		return denyIf(op, denial)
 	}
-	if !t.zone.Guarded() || op.Rules.Revealed(t.path, true) {
+	if !t.zone.Guarded() || !guard.Completes(t.path) || op.Rules.Revealed(t.path, true) {
 		return nil
 	}
-	fits := t.role.Kind == guard.Ordinary || t.role.Kind != guard.Forbidden && kind == unix.S_IFDIR || t.role.Vetted() && kind == unix.S_IFREG
-	if !fits {
-		return denyGit(op, t.path, errControlFile)
+	updates, err := op.Rules.Adopt(t.path, op.history())
+	if err != nil {
+		return denyGit(op, t.path, fmt.Errorf("it would make a git directory of its folder: %w", err))
 	}
-	if kind != unix.S_IFDIR && op.FS.barred(t.path, kind == unix.S_IFLNK) {
-		return denyGit(op, t.path, errMarked)
-	}
-	completes := guard.Completes(t.path)
-	if kind == unix.S_IFLNK && !guard.IsLinkProbe(t.path, t.symlinkTarget) {
-		if _, inside := guard.InsideGitDir(t.zone, t.path); inside || completes {
-			return denyGit(op, t.path, errors.New("a link in a git directory can redirect git"))
-		}
-	}
-	if completes {
-		return adopt(op, t)
-	}
-	return nil
+	return installAll(op, updates)
 }
 
 // gitPermitFileMove judges moving away a file that is not a directory.
 func gitPermitFileMove(op *operation, from target) error {
-	if err := markDismantled(op, from); err != nil {
+	if from.role.Forbidden() || from.role.Kind == git.ConfigFile || from.role.Kind == git.GitFile {
+		return denyIf(op, from.role.Refuse(from.path))
+	}
+	if err := denyCredentials(op, from); err != nil {
 		return err
 	}
-	if from.role.Kind == guard.Forbidden || from.role.Kind == guard.Config || from.role.Kind == guard.Pointer {
-		return denyGit(op, from.path, errControlFile)
-	}
-	return denyCredentials(op, from)
+	return gitPermitRemoval(op, from)
 }
 
-// gitPermitDirMove judges the move of a directory in a guarded zone. It marks paths only once permit has agreed.
-func gitPermitDirMove(op *operation, from, to target, permit func() error) error {
-	if err := markDismantled(op, from); err != nil {
+// gitPermitDirMove judges the move of a directory in a guarded zone, and prepares the submodules in it.
+func gitPermitDirMove(op *operation, from, to target) error {
+	if err := gitPermitRemoval(op, from); err != nil {
 		return err
 	}
-	if err := op.Rules.VetFolderMove(from.path, to.path); err != nil {
-		return denyGit(op, to.path, err)
+	updates, denial := op.Rules.VetFolderMove(from.path, to.path)
+	if denial != nil {
+		return denyIf(op, denial)
 	}
-	if err := permit(); err != nil {
-		return err
-	}
-	return denyGit(op, to.path, markMove(op.Server, from, to))
+	return installAll(op, updates)
 }
 
 // gitPermitExchange judges the second half of an exchange, once the move from one name to the other is allowed.
 func gitPermitExchange(op *operation, from, to target) error {
-	if from.role.Vetted() || to.role.Vetted() {
-		return denyGit(op, to.path, errControlFile)
+	for _, t := range []target{from, to} {
+		if t.role.Vetted() {
+			return denyIf(op, t.role.Refuse(t.path))
+		}
 	}
-	if err := permitMove(op, to, from); err != nil {
-		return err
-	}
-	// That may have marked a path which the first half would fill with a symlink, so judge the first half again.
-	return permitMove(op, from, to)
+	return permitMove(op, to, from)
 }

@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"marex/jail/atomicfile"
+	"marex/jail/internal/git"
 	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
 	"marex/jail/journal"
@@ -25,25 +25,29 @@ import (
 
 const maxStaged = 256
 
-// vet returns what to install at the target in place of what is there, or why the content is refused.
-func (s *Server) vet(t target, content []byte) ([]byte, error) {
+func (s *Server) history() guard.History {
+	return guard.History{Own: s.made.has, Temporary: s.FS.inSharedTemp}
+}
+
+// vet returns the update to install at the target, or why the content is refused.
+func (s *Server) vet(t target, content []byte) (guard.Update, error) {
 	old, err := nolink.ReadFile(t.path, guard.MaxIndex)
-	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, Own: s.made.has}
+	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, History: s.history()}
 	if err == nil || errors.Is(err, unix.ENOENT) {
 		u.Content, err = s.Rules.Vet(u)
 	}
-	if err == nil {
-		err = s.markUpdate(t.zone, u)
-	}
-	return u.Content, err
+	return u, err
 }
 
 func sizeLimit(role guard.Role) int64 {
-	if role.Kind == guard.Index {
+	if role.Kind == git.Index {
 		return guard.MaxIndex
 	}
 	return guard.MaxControlFile
 }
+
+// readOnly is the mode of a rebase's steps once an edit is refused. An editor that goes on to append the rest then fails.
+const readOnly = 0o444
 
 // install replaces the file with one that has the content, and the mode and time of like.
 // git compares the time of its index with those of the files in it.
@@ -63,11 +67,17 @@ func gitInstallFrom(op *operation, from, to target, change journal.Change) error
 	if err != nil {
 		return denyGit(op, to.path, fmt.Errorf("its new content cannot be checked: %w", err))
 	}
-	if content, err = op.vet(to, content); err != nil {
-		return denyGit(op, to.path, err)
+	u, err := op.vet(to, content)
+	like := from.stat
+	if err != nil {
+		// If git could not save the steps of a new rebase, it would leave the rebase half begun.
+		if err = denyGit(op, to.path, err); to.role.Kind != git.Steps || !u.LeavesEmpty() {
+			return err
+		}
+		u.Content, like.Mode = nil, readOnly
 	}
 	return op.apply(to.zone, change, func() error {
-		if err := install(to.path, content, &from.stat); err != nil {
+		if err := install(to.path, u.Content, &like); err != nil {
 			return err
 		}
 		op.noteRemoved(from.path)
@@ -75,25 +85,15 @@ func gitInstallFrom(op *operation, from, to target, change journal.Change) error
 	})
 }
 
-// adopt vets the directory that creating the target turns into a git directory.
-func adopt(op *operation, t target) error {
-	dir, name := nolink.Split(t.path)
-	if strings.EqualFold(name, "commondir") {
-		return denyGit(op, t.path, errControlFile)
-	}
-	updates, err := op.Rules.Adopt(dir, op.made.has)
-	if err != nil {
-		return denyGit(op, t.path, fmt.Errorf("it would make a git directory of its folder: %w", err))
-	}
+// installAll replaces files with the content that the guard has given for them.
+func installAll(op *operation, updates []guard.Update) error {
 	for _, u := range updates {
-		if err := op.markUpdate(t.zone, u); err != nil {
-			return denyGit(op, u.Path, err)
-		}
 		var like unix.Stat_t
 		if err := nolink.Stat(u.Path, &like); err != nil {
 			return err
 		}
-		if err := op.apply(t.zone, journal.Change{Op: journal.OpWrite, Path: u.Path}, func() error { return install(u.Path, u.Content, &like) }); err != nil {
+		change := journal.Change{Op: journal.OpWrite, Path: u.Path}
+		if err := op.apply(op.Rules.Zone(u.Path), change, func() error { return install(u.Path, u.Content, &like) }); err != nil {
 			return err
 		}
 	}
@@ -107,9 +107,8 @@ type stagedFile struct {
 	// The target's descriptors have been closed.
 	target
 	memory int
-	// inode and mode are those of the file that it is to replace.
+	// inode is that of the file that it is to replace.
 	inode uint64
-	mode  uint32
 }
 
 type stagedFiles struct {
@@ -131,6 +130,9 @@ func gitStage(op *operation, t target, flags int, mode uint32) (int, error) {
 	err := nolink.Stat(t.path, &stat)
 	if err == nil && t.exists() && flags&unix.O_TRUNC == 0 {
 		content, err = nolink.ReadFile(t.path, sizeLimit(t.role))
+		if shown, redacted := op.Rules.Redacted(t.path); redacted {
+			content = shown
+		}
 	}
 	if err != nil {
 		return -1, err
@@ -149,7 +151,7 @@ func gitStage(op *operation, t target, flags int, mode uint32) (int, error) {
 		unix.Close(memory)
 		return -1, err
 	}
-	op.staged.files = append(op.staged.files, stagedFile{t, memory, stat.Ino, mode})
+	op.staged.files = append(op.staged.files, stagedFile{t, memory, stat.Ino})
 	op.staged.any.Store(true)
 	return fd, nil
 }
@@ -185,18 +187,26 @@ func (f stagedFile) install(s *Server) error {
 		return nil // it has been removed or replaced meanwhile
 	}
 	content, err := nolink.ReadObject(f.memory, sizeLimit(f.role))
-	if err = cmp.Or(err, unix.Fstat(f.memory, &like)); err == nil {
-		if content, err = s.vet(f.target, content); err != nil {
-			if !f.exists() { // the command made it, so leave no empty file behind
-				_ = nolink.Unlink(f.path)
-			}
-			return err
-		}
-		like.Mode = f.mode
-		err = install(f.path, content, &like)
+	if err = cmp.Or(err, unix.Fstat(f.memory, &like)); err != nil {
+		return fmt.Errorf("its new content cannot be checked: %w", err)
 	}
-	if err != nil {
+	u, refusal := s.vet(f.target, content)
+	if like.Mode = now.Mode; refusal != nil {
+		switch {
+		case u.LeavesEmpty():
+			u.Content = nil
+		case !f.exists(): // the command made it
+			return cmp.Or(nolink.Unlink(f.path), refusal)
+		default:
+			u.Content = u.Old
+		}
+		if f.role.Kind != git.Steps {
+			return refusal
+		}
+		like.Mode = readOnly
+	}
+	if err := install(f.path, u.Content, &like); err != nil {
 		return fmt.Errorf("its new content could not be installed: %w", err)
 	}
-	return nil
+	return refusal
 }

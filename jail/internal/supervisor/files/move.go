@@ -123,12 +123,10 @@ func permitMove(op *operation, from, to target) error {
 	case isDir && (op.Rules.Above(from.path) || op.Rules.Above(to.path) || op.FS.pinned(from) || op.FS.pinned(to)):
 		return op.denyChange(guard.Hidden, from.path, "a protected path lies beneath it")
 	case isDir && from.zone.Guarded():
-		return gitPermitDirMove(op, from, to, func() error {
-			if denial := op.Rules.HiddenBeneath(from.path, op.made.has); denial != nil {
-				return op.Deny(*denial, unix.EACCES)
-			}
-			return nil
-		})
+		if denial := op.Rules.HiddenBeneath(from.path, op.made.has); denial != nil {
+			return op.Deny(*denial, unix.EACCES)
+		}
+		return gitPermitDirMove(op, from, to)
 	case !isDir:
 		if err := gitPermitFileMove(op, from); err != nil {
 			return err

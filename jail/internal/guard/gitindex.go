@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,8 +21,24 @@ func InIndex(gitDir, rel string) bool {
 	return len(entries) > 0
 }
 
-// vetMove checks the index of a git directory that is being given another worktree.
-func (r *Rules) vetMove(u Update, worktree string) error {
+// vetIndex checks an index's paths, and takes off the marks of [Rules.MarkedIndex].
+func (r *Rules) vetIndex(u Update) error {
+	worktree, err := worktreeOf(u.Role.GitDir)
+	if err != nil {
+		return fmt.Errorf("find the folder that the index is for: %w", err)
+	}
+	settings, err := readSettings(commonDir(u.Role.GitDir) + "/config")
+	if err = cmp.Or(err, git.CheckIndex(u.Content, git.HashSize(settings))); err != nil {
+		return err
+	}
+	if err = r.vetTracked(u.Content, u.Old, worktree.path, u.Own); err == nil && strings.HasSuffix(u.Path, "/index") {
+		r.unmark(u.Content, u.Old, worktree.path)
+	}
+	return err
+}
+
+// vetNewWorktree checks the index of a git directory that is being given another worktree.
+func (r *Rules) vetNewWorktree(u Update, worktree string) error {
 	if before, _ := worktreeOf(u.Role.GitDir); worktree == before.path {
 		return nil
 	}
@@ -29,15 +46,12 @@ func (r *Rules) vetMove(u Update, worktree string) error {
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("read the index: %w", err)
 	}
-	return r.vetIndex(index, nil, worktree, u.Own)
+	return r.vetTracked(index, nil, worktree, u.Own)
 }
 
-// vetIndex refuses an index that starts to track, and so unhides, a .env file,
+// vetTracked refuses an index that starts to track, and so unhides, a .env file,
 // unless it has the file's true hash: only who has read a file knows that.
-func (r *Rules) vetIndex(index, old []byte, worktree string, own func(string) bool) error {
-	if err := git.CheckIndex(index); err != nil {
-		return err
-	}
+func (r *Rules) vetTracked(index, old []byte, worktree string, own func(string) bool) error {
 	var secrets [][]byte // such as the file that a .env links to
 	for _, secret := range r.Secrets {
 		if rel, ok := strings.CutPrefix(secret, worktree+"/"); ok {
@@ -102,8 +116,8 @@ func (r *Rules) mayHideTracked() bool {
 
 // MarkedIndex returns what git is shown of a file, if it is an index with hidden files in it.
 func (r *Rules) MarkedIndex(path string) ([]byte, bool) {
-	gitDir, ok := cutRel(path, "index")
-	if !ok || !r.mayHideTracked() || !r.Zone(path).Guarded() || r.RoleOf(path).Kind != Index {
+	gitDir, ok := strings.CutSuffix(path, "/index")
+	if !ok || !r.mayHideTracked() || !r.Zone(path).Guarded() || r.RoleOf(path).Kind != git.Index {
 		return nil, false
 	}
 	index, _ := nolink.ReadFile(path, MaxIndex) // what cannot be read is left to git

@@ -1,0 +1,119 @@
+package git
+
+import (
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Kind says what may be put at a path, and how it is checked.
+type Kind uint8
+
+// The kinds. Those from Text on are files whose content is checked before it is installed.
+const (
+	Data       Kind = iota // a file with any content, or a folder
+	Forbidden              // nothing
+	Folder                 // a folder
+	Text                   // what passes its row's Check
+	Steps                  // the same, for a list of rebase steps
+	Conflicts              // only an empty file
+	ConfigFile             // a config: see [CheckEdit]
+	Index                  // see [CheckIndex]
+	CommonDir              // "../..", the way from worktrees/NAME to its repository
+	Backlink               // the path of a linked worktree's .git file
+	GitFile                // a .git that is a file, which names a git directory
+	HookCopy               // a hook in a linked worktree, which must equal the workspace's
+)
+
+// A Row of the table allows some paths in a git directory.
+type Row struct {
+	// Names holds globs, separated by blanks, for paths from the git directory, or from its folder Under.
+	Names, Under string
+	// Only, if set, limits the row to one kind of git directory.
+	Only DirKind
+	Kind Kind
+	// Check judges new content. What was in the old content is the user's, and may stay.
+	Check func(content, old string) error
+	// Reason says why the row is safe, or what its check prevents.
+	Reason string
+}
+
+// table lists all that a jailed command may write in a git directory: what git's everyday commands
+// and LFS write. Hooks, alternates, grafts, and remotes/ and branches/ files are not in it.
+var table = []Row{
+	{
+		Under: "objects/", Only: Repository,
+		Names:  "[0-9a-f][0-9a-f]/** pack/** tmp*/** incoming-*/** bulk_fsync_* bitmap-ref-tips_* noz*.tmp maintenance loose-object-idx object-map/**",
+		Reason: "any remote can send any object",
+	},
+	{Under: "objects/info/", Only: Repository, Names: "packs packs_* commit-graph commit-graphs/**", Reason: "lists of objects"},
+	{Names: "refs/** reftable/** logs/** packed-refs packed-refs.new ._packed-refs* shallow shallow_*", Reason: "they only name commits"},
+	{Names: "HEAD *_HEAD AUTO_MERGE MERGE_MODE NOTES_MERGE_*/**", Reason: "they only name commits"},
+	{Names: "*MSG EDIT_DESCRIPTION REPLACE_EDITOBJ ADD_EDIT.patch addp-hunk-edit.diff description", Reason: "text for people"},
+	{Names: "index sharedindex.*", Kind: Index, Reason: "git checks out an index's paths unchecked, even ../x or .git/hooks/x"},
+	{Names: "config", Only: Repository, Kind: ConfigFile, Reason: "settings name programs to run, and where to push"},
+	{Names: "config.worktree", Kind: ConfigFile, Reason: "settings name programs to run, and where to push"},
+	{
+		Names:  "index.stash.* next-index-* sharedindex_* t?????? sed?????? _git2_* .tmp/** rebased-patches fast_import_crash_*",
+		Reason: "temporary files, which git writes before it reads them",
+	},
+	{Names: "gc.pid gc.log lost-found/** subtree-cache/** lfs/** rr-cache/**", Reason: "caches and reports"},
+	{Names: "MERGE_RR", Kind: Conflicts, Reason: "the next commit copies the files that it names into rr-cache, through symlinks"},
+	{Under: "info/", Names: "exclude attributes sparse-checkout refs refs_*", Reason: "a commit's .gitignore and .gitattributes can do as much"},
+	{Names: "hooks/*.sample", Only: Repository, Reason: "git init makes them, and git never runs them"},
+
+	{
+		Names: "BISECT_START MERGE_AUTOSTASH rebase-{merge,apply}/autostash", Kind: Text, Check: checkRevision,
+		Reason: "git passes it to another git command, which would take an option",
+	},
+	{Names: "BISECT_{ANCESTORS_OK,EXPECTED_REV,FIRST_PARENT,LOG,NAMES,RUN,TERMS}", Reason: "commits, paths and words"},
+	{Names: "rebase-merge/git-rebase-todo", Kind: Steps, Check: checkSteps, Reason: "an exec step runs a command"},
+	{Names: "sequencer/todo", Kind: Text, Check: checkSteps, Reason: "an exec step runs a command"},
+	{Names: "rebase-{merge,apply}/strategy", Kind: Text, Check: checkStrategy, Reason: "git runs an unknown strategy as a program"},
+	{Names: "sequencer/opts", Kind: Text, Check: checkPickOptions, Reason: "git runs an unknown strategy as a program"},
+	{Names: "rebase-apply/apply-opt", Kind: Text, Check: checkApplyOptions, Reason: "an option of git apply writes a file anywhere"},
+	{Names: "rebase-merge/refs-to-delete", Kind: Text, Check: checkLabels, Reason: "git would delete any name in it, even HEAD"},
+	{
+		Under: "rebase-merge/",
+		Names: `allow_rerere_autoupdate amend author-script cdate_is_adate current-fixups done drop_redundant_commits dropped end
+			git-rebase-todo.backup gpg_sign_opt head-name ignore_date interactive keep_redundant_commits message message-fixup
+			message-squash msgnum no-reschedule-failed-exec onto orig-head patch quiet reschedule-failed-exec rewritten-list
+			rewritten-pending sed?????? signoff squash-onto stopped-sha strategy_opts trailer update-refs verbose`,
+		Reason: "commits, messages, counters and flags",
+	},
+	{
+		Under: "rebase-apply/",
+		Names: `[0-9][0-9]* abort-safety allow_rerere_autoupdate applying author-script dirtyindex final-commit gpg_sign_opt head-name
+			info keep last messageid msg next onto orig-head original-commit patch patch-merge-index quiet quoted-cr rebasing
+			rerere-autoupdate rewritten scissors sign signoff strategy_opts threeway utf8 verbose`,
+		Reason: "patches, commits, counters and flags",
+	},
+	{Under: "sequencer/", Names: "head abort-safety sed??????", Reason: "they only name commits"},
+
+	{Names: "commondir", Only: Linked, Kind: CommonDir, Reason: "git takes hooks and config from where it leads"},
+	{Names: "gitdir", Only: Linked, Kind: Backlink, Reason: "git worktree repair writes where it leads"},
+	{Names: "locked", Only: Linked, Reason: "text for people"},
+	{Names: "objects objects/info hooks branches worktrees worktrees/*", Only: Repository, Kind: Folder, Reason: "other rows govern what is in them"},
+	{Names: "info rebase-merge rebase-apply sequencer modules", Kind: Folder, Reason: "other rows govern what is in them"},
+	{Names: "modules/**", Reason: "submodules' git directories, each of which is checked as it becomes one"},
+}
+
+// Lookup returns the row for a path from a git directory of the given kind.
+// Names must match exactly, since a file system that ignores case takes CONFIG for config.
+func Lookup(dir DirKind, rel string) Row {
+	if file, ok := strings.CutSuffix(rel, ".lock"); ok && Lookup(dir, file).Kind != Forbidden {
+		return Row{Reason: "a lock file, which is checked when it is renamed into place"}
+	}
+	for _, row := range table {
+		name, under := strings.CutPrefix(rel, row.Under)
+		if !under || row.Only != NoGitDir && row.Only != dir {
+			continue
+		}
+		for glob := range strings.FieldsSeq(row.Names) {
+			if doublestar.MatchUnvalidated(glob, name) {
+				return row
+			}
+		}
+	}
+	return Row{Kind: Forbidden, Reason: "git's everyday commands do not write it, and git may run or obey it"}
+}

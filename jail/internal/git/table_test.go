@@ -1,0 +1,63 @@
+package git
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLookup(t *testing.T) {
+	for _, c := range []struct {
+		dir   DirKind
+		want  Kind
+		paths string
+	}{
+		{Repository, Data, `HEAD ORIG_HEAD HEAD.lock config.lock index.lock objects/ab objects/ab/cd objects/pack/x.pack objects/info/packs refs
+			refs/heads/config logs/HEAD hooks/update.sample lfs/objects/a/b modules/a/b rebase-merge/done rebase-apply/0001 info/exclude`},
+		{Repository, Forbidden, `hooks/pre-commit hooks/pre-commit.lock hooks/x/y.sample objects/info/alternates objects/INFO/alternates commondir gitdir
+			CONFIG Index remotes branches/origin info/grafts rebase-merge/new rebase-merge/Strategy BISECT_start git-daemon-export-ok x.lock`},
+		{Repository, Folder, "objects objects/info hooks worktrees worktrees/a modules rebase-merge"},
+		{Repository, ConfigFile, "config config.worktree"},
+		{Repository, Index, "index sharedindex.0"},
+		{Linked, Data, "HEAD locked logs/HEAD refs/bisect/bad modules/a"},
+		{Linked, Forbidden, "config objects hooks worktrees"},
+		{Linked, CommonDir, "commondir"},
+	} {
+		for path := range strings.FieldsSeq(c.paths) {
+			if got := Lookup(c.dir, path); got.Kind != c.want || got.Reason == "" {
+				t.Errorf("%s is of kind %d, want %d, with a reason", path, got.Kind, c.want)
+			}
+		}
+	}
+}
+
+func TestTheChecksOfTheTable(t *testing.T) {
+	for _, c := range []struct{ path, old, allowed, refused string }{
+		{"rebase-merge/git-rebase-todo", "", "pick 1 exec\n# x, exec = run\n\nf -C 2\r\n", "pick 1\n\t exec true"},
+		{"rebase-merge/git-rebase-todo", "pick 1\nexec make\n", "exec make\n", "exec make; more\n"},
+		{"sequencer/todo", "", "revert 1\n", "pick 1\r\nx true\r\n"},
+		{"sequencer/todo", "", "", "future-verb 1\n"},
+		{"rebase-merge/strategy", "", "ort\n", "mine\n"},
+		{"sequencer/opts", "", "[options]\nstrategy = ours\n", "[options]\nStrategy = mine\n"},
+		{"rebase-apply/apply-opt", "", " '-p1' '--whitespace=fix'\n", " '-p1' '--unsafe-paths'\n"},
+		{"BISECT_START", "", "main\n", " --orphan=x\n"},
+		{"rebase-merge/refs-to-delete", "", "refs/rewritten/onto\n", "refs/rewritten/onto\nHEAD\n"},
+	} {
+		check := Lookup(Repository, c.path).Check
+		if err := check(c.allowed, c.old); err != nil || check(c.refused, c.old) == nil {
+			t.Errorf("%+v: the allowed content gave %v, the other %v", c, err, check(c.refused, c.old))
+		}
+	}
+}
+
+func FuzzSteps(f *testing.F) {
+	f.Add("pick 1\n# exec\n")
+	f.Add("pick 1\n \tx true")
+	f.Fuzz(func(t *testing.T, steps string) {
+		for line := range strings.Lines(steps) {
+			line = strings.TrimLeft(line, " \t")
+			if (strings.HasPrefix(line, "x") || strings.HasPrefix(line, "exec")) && checkSteps(steps, "") == nil {
+				t.Fatalf("%q passed", line)
+			}
+		}
+	})
+}

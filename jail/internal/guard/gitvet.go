@@ -1,0 +1,126 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"marex/jail/internal/git"
+	"marex/jail/internal/nolink"
+)
+
+// Update is new content for a file whose role is [Role.Vetted].
+type Update struct {
+	Path    string
+	Role    Role
+	Content []byte
+	// Old is what the file holds now and may keep, harmless or not.
+	Old []byte
+	History
+	adopting bool
+}
+
+// History is what the supervisor knows about who made a path.
+type History struct {
+	// Own reports whether the command itself made a file, and so knows its content.
+	Own func(path string) bool
+	// Temporary reports whether a path is one of the jail's temp files, which are guarded only while they are approved.
+	Temporary func(path string) bool
+}
+
+// Vet returns the content to install, or why the update would arm git or unhide a file.
+func (r *Rules) Vet(u Update) ([]byte, error) {
+	var err error
+	switch u.Role.Kind {
+	case git.Text, git.Steps:
+		if err = u.Role.Check(string(u.Content), string(u.Old)); err != nil {
+			err = fmt.Errorf("%w: %s", err, u.Role.Reason)
+		}
+	case git.Conflicts:
+		return nil, nil
+	case git.ConfigFile:
+		text, err := r.vetConfig(u)
+		return []byte(text), err
+	case git.Index:
+		err = r.vetIndex(u)
+	case git.CommonDir:
+		err = vetCommonDir(u)
+	case git.Backlink:
+		err = r.vetBacklink(u)
+	case git.GitFile:
+		err = r.vetGitFile(u)
+	case git.HookCopy:
+		if original, readErr := nolink.ReadFile(u.Role.original, MaxControlFile); readErr != nil || !bytes.Equal(original, u.Content) {
+			err = errors.New("git runs it as a hook, and it differs from " + u.Role.original)
+		}
+	default:
+		err = errors.New(u.Role.Reason)
+	}
+	return u.Content, err
+}
+
+// LeavesEmpty reports whether a refused update must leave an empty file, at which git stops. Without
+// its .git file, a folder's commits would go to the repository around it. With the steps that it had
+// before they were edited, a rebase would run; with none, it cleans up and fails. One that is under way keeps them.
+func (u Update) LeavesEmpty() bool {
+	return u.Role.Kind == git.GitFile && len(u.Old) == 0 || u.Role.Kind == git.Steps && missing(filepath.Dir(u.Path)+"/done")
+}
+
+// Completes reports whether creating the path would turn its folder into a git directory.
+func Completes(path string) bool {
+	dir, name := nolink.Split(path)
+	return hasComponent(name, "HEAD", "objects", "refs", "worktrees", "commondir") && kindOf(dir, name) != git.NoGitDir && !IsGitDir(dir)
+}
+
+// Adopt vets all that is in the folder that creating the path turns into a git directory. It returns
+// the vetted files, which the caller must replace with fresh copies: the command may still hold them
+// open for writing, or by another name.
+func (r *Rules) Adopt(path string, history History) ([]Update, error) {
+	dir, name := nolink.Split(path)
+	outer, _ := r.GitDirAbove(dir)
+	switch {
+	case kindOf(dir, name) != git.Repository || strings.EqualFold(name, "commondir"):
+		return nil, errors.New("a commondir belongs in a repository's worktrees folder")
+	case outer != "" && !strings.HasPrefix(dir, outer+"/modules/"):
+		return nil, errors.New("one git directory may hold another only in its modules folder")
+	}
+	return r.adopt(dir, git.Repository, dir, history)
+}
+
+func (r *Rules) adopt(gitDir string, kind git.DirKind, dir string, history History) (updates []Update, err error) {
+	entries, err := nolink.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", dir, err)
+	}
+	for _, entry := range entries {
+		u := Update{Path: dir + "/" + entry.Name(), History: history, adopting: true}
+		u.Role = r.roleInGitDir(gitDir, kind, u.Path)
+		var found []Update
+		switch {
+		case u.Role.Forbidden(), !entry.Type().IsRegular() && (!entry.IsDir() || u.Role.Vetted()):
+			return nil, errors.New(u.Path + " does not belong in one")
+		case u.Role.Vetted():
+			if u.Content, err = nolink.ReadFile(u.Path, MaxIndex); err == nil {
+				u.Content, err = r.Vet(u)
+			}
+			found = []Update{u}
+		case !entry.IsDir():
+		case dir == gitDir+"/worktrees":
+			found, err = r.adopt(u.Path, git.Linked, u.Path, history)
+		case !IsGitDir(u.Path):
+			found, err = r.adopt(gitDir, kind, u.Path, history)
+		case !strings.HasPrefix(u.Path, gitDir+"/modules/"): // a submodule's was vetted when it became one
+			return nil, errors.New(u.Path + " is another one")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Name(), err)
+		}
+		updates = append(updates, found...)
+	}
+	return updates, nil
+}
+
+func isSymlink(entry fs.DirEntry) bool { return entry.Type() == fs.ModeSymlink }

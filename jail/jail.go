@@ -132,6 +132,12 @@ func LandlockABI() int { return warden.ABI() }
 // Status describes the jail.
 func (j *Jail) Status() Status { return j.status }
 
+// Getenv returns a variable that every command gets from the host or from its toolchains' settings, or "".
+func (j *Jail) Getenv(name string) string {
+	value, _ := lookup(j.config.env, name)
+	return value
+}
+
 // Check returns the denial that a command under the policy would meet when it
 // uses the absolute and link-free path as an ordinary file, or nil. Hidden
 // names count whether or not they exist, and so do all of git's control files.

@@ -3,10 +3,13 @@ package jail
 import (
 	"fmt"
 	"hash/fnv"
+	"math/rand/v2"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/atomicfile"
 	"marex/jail/internal/nolink"
 )
 
@@ -59,8 +62,24 @@ func makeFresh(path string) bool {
 	return unix.Mkdir(path, 0o700) == nil
 }
 
+// provided is the folder for [Jail.Provide]. It takes the temp folder's name, so the next run replaces what a killed one left.
+func (r *resolvedConfig) provided() string { return r.settings() + "/run-" + filepath.Base(r.temp) }
+
+// Provide makes a file that commands can read but not change, until the jail closes. It returns the file's path.
+func (j *Jail) Provide(name string, content []byte) (string, error) {
+	path := filepath.Join(j.config.provided(), filepath.Base(name))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	return path, atomicfile.Replace(unix.AT_FDCWD, fmt.Sprint(path, ".", rand.Uint64()), path, 0o600, func(file *os.File) error {
+		_, err := file.Write(content)
+		return err
+	})
+}
+
 // remove removes what the jail made for this run alone.
 func (r *resolvedConfig) remove() {
+	nolink.RemoveTree(r.provided())
 	nolink.RemoveTree(r.temp)
 	if r.scratch {
 		nolink.RemoveTree(r.private)

@@ -12,6 +12,8 @@ type Allowed struct {
 	Read, Write []string
 	// Hosts adds to networkAllow, and Env to envAllow.
 	Hosts, Env []string
+	// Credentials names the credentials that may be used. Their hosts are allowed too.
+	Credentials []string
 }
 
 // Allow approves something for every later call, in place of what it approved before. It saves
@@ -52,6 +54,11 @@ func (a Allowed) needs(r *Runner) (needs, error) {
 		}
 		asked.hosts = append(asked.hosts, host)
 	}
+	for _, name := range a.Credentials {
+		if err := r.allowCredential(&asked, name); err != nil {
+			return asked, err
+		}
+	}
 	return asked, nil
 }
 
@@ -60,6 +67,9 @@ func (r *Runner) addAllowed(to *needs) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	to.approved = r.allowed.paths
+	if to.shell {
+		to.credentials = slices.Concat(to.credentials, r.allowed.credentials)
+	}
 	to.hosts, to.env = slices.Concat(to.hosts, r.allowed.hosts), slices.Concat(to.env, r.allowed.env)
 }
 

@@ -87,7 +87,7 @@ func (c Command) run(x *Execution) (jail.Result, error) {
 	jailed := x.command(c.Args...)
 	jailed.Stdin, jailed.Stdout, jailed.Stderr = c.Stdin, c.Stdout, c.Stderr
 	jailed.Terminal = c.Terminal
-	process, err := x.jail.Start(jailed)
+	process, err := x.start(jailed)
 	if err != nil {
 		return jail.Result{}, err
 	}

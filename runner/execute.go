@@ -24,9 +24,11 @@ type Execution struct {
 	live    func(string) // nil when nobody watches
 	started time.Time
 
-	asker  *asker
-	egress *egress
-	proxy  *proxy.Proxy // nil for a call with no network
+	asker        *asker
+	egress       *egress
+	lending      *lending
+	interception *interception
+	proxy        *proxy.Proxy // nil for a call with no network
 	// Each question from the jail holds a read lock. stop takes the write lock and keeps it.
 	questions sync.RWMutex
 }
@@ -34,8 +36,10 @@ type Execution struct {
 func newExecution(inv *invocation, v verdict, live func(string)) *Execution {
 	x := &Execution{invocation: inv, verdict: v, jail: v.jail, live: live, started: time.Now(), asker: &asker{invocation: inv, verdict: v}}
 	x.egress = &egress{asker: x.asker}
+	x.lending = newLending(x)
 	if v.policy.Egress {
-		x.proxy = proxy.New(proxy.Options{Decide: x.allowHost, Environ: inv.runner.options.Environ})
+		x.interception = newInterception(x)
+		x.proxy = proxy.New(proxy.Options{Decide: x.allowHost, Environ: inv.runner.options.Environ, Interception: &x.interception.Interception})
 	}
 	return x
 }
@@ -68,7 +72,7 @@ func (x *Execution) startPiped(command jail.Command, stderr bool) (process *jail
 		command.Stderr = command.Stdout
 	}
 	err = x.retry(func() (err error) {
-		process, err = x.jail.Start(command)
+		process, err = x.start(command)
 		return err
 	})
 	if err != nil {
@@ -149,6 +153,9 @@ func (x *Execution) explainer() notes.Explainer {
 
 // explain returns the notes on a command that has ended.
 func (x *Execution) explain(denials []jail.Denial, seen notes.Evidence) []string {
+	if seen.Failed {
+		x.lending.explainFailure(seen.Command)
+	}
 	all := append(x.notes.take(), x.explainer().Explain(denials, seen)...)
 	if seen.Failed || !x.action.commandLine {
 		all = append(all, x.action.Rating.Instead()...)

@@ -99,7 +99,7 @@ func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	}
 	approval := Approval{
 		Kind:     request.Kind,
-		Subject:  cmp.Or(request.Host, request.Target),
+		Subject:  cmp.Or(request.Credential, request.Host, request.Target),
 		Write:    request.Write,
 		Ending:   verdict.Ending,
 		Feedback: verdict.Feedback,
@@ -181,6 +181,8 @@ func (a *asker) describe(request approvals.Request) (what, remedy string) {
 		return verb + request.Path + " (a hidden or protected name)", remedy
 	case approvals.KindHost:
 		return "the connection to " + request.Host, fmt.Sprintf("The user can add %q to networkAllow.", request.Grant.Host)
+	case approvals.KindCredential:
+		return "the use of the credential " + request.Credential, "The user can allow it with --credential " + request.Credential
 	case approvals.KindIrreversible:
 		return "a change to " + request.Target + " that undo could not take back", remedy
 	}

@@ -1,13 +1,14 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
 	"reflect"
 	"slices"
 	"strings"
+
+	"marex/runner/internal/replace"
 )
 
 const (
@@ -132,47 +133,9 @@ func (k keyring) redactInPlace(v reflect.Value) {
 // writes are split. Closing it writes what it has held back, and closes next.
 func (k keyring) filter(next io.WriteCloser) io.WriteCloser {
 	for _, key := range slices.Backward(k) {
-		next = &keyFilter{key: []byte(key), next: next}
+		next = replace.Writer(next, key, redacted)
 	}
 	return next
-}
-
-type keyFilter struct {
-	key  []byte
-	next io.WriteCloser
-	held []byte // the end of the input, while it may be the start of the key
-}
-
-func (f *keyFilter) Write(chunk []byte) (int, error) {
-	text := chunk
-	if len(f.held) > 0 {
-		text = slices.Concat(f.held, chunk)
-	}
-	var clean []byte
-	for {
-		before, after, found := bytes.Cut(text, f.key)
-		if !found {
-			break
-		}
-		clean, text = append(append(clean, before...), redacted...), after
-	}
-	safe := max(0, len(text)-len(f.key)+1)
-	for !bytes.HasPrefix(f.key, text[safe:]) {
-		safe++
-	}
-	f.held = append(f.held[:0], text[safe:]...)
-	if text = text[:safe]; clean != nil {
-		text = append(clean, text...)
-	}
-	_, err := f.next.Write(text)
-	return len(chunk), err
-}
-
-func (f *keyFilter) Close() error {
-	if _, err := f.next.Write(f.held); err != nil {
-		return err
-	}
-	return f.next.Close()
 }
 
 func containsAny(text string, parts ...string) bool {

@@ -68,7 +68,7 @@ func conclude(x *Execution, output Output) report {
 		ID: x.id, Tool: x.call.Name, State: state, Exit: output.ended.Status, Duration: time.Since(x.started),
 		Hosts: x.stop(), Changes: changesOf(output.ended),
 	}
-	outcome.Approvals = x.approvals.take()
+	outcome.Approvals, outcome.Credentials = x.approvals.take(), x.lending.uses()
 	if output.Err != nil && x.verdict.refusal == nil { // a refusal is in the intent
 		outcome.Error = output.Err.Error()
 	}

@@ -51,6 +51,8 @@ type Options struct {
 	SearchURL string
 	// Keys lists secrets to redact from results, live output, prompts and records.
 	Keys []string
+	// Credentials lists the secrets that commands can use without seeing them.
+	Credentials []Credential
 
 	// Queue is where prompts go. When it is nil, whatever would prompt is refused.
 	Queue *approvals.Queue
@@ -72,6 +74,9 @@ type Runner struct {
 	warm      warmJail
 	jobs      jobTable
 	workers   workerPool
+
+	credentials []credential
+	authority   authority
 
 	life  context.Context // ends at Close
 	end   context.CancelFunc
@@ -123,6 +128,9 @@ func New(options Options) (*Runner, error) {
 		Sealed:            options.Sealed,
 		Environ:           options.Environ,
 		RequireNamespaces: options.RequireNamespaces,
+	}
+	if err := r.addCredentials(); err != nil {
+		return nil, err
 	}
 	r.warm.quota = cmp.Or(options.UndoQuota, DefaultUndoQuota)
 	r.warm.turn = newID()

@@ -94,6 +94,8 @@ type needs struct {
 	// hosts and env are approved for this call by the user's own flags or settings.
 	hosts []approvals.Host
 	env   []string
+	// credentials names those that are approved in the same way.
+	credentials []string
 	// shell asks for the whole workspace, and for the approved folders, ports and variables.
 	shell   bool
 	network bool

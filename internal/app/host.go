@@ -65,6 +65,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		DangerousCommands: cfg.DangerousCommands,
 		SearchURL:         cfg.SearchURL,
 		Keys:              cfg.Secrets(),
+		Credentials:       h.listCredentials(),
 		Queue:             h.Queue,
 		Grants:            h.Grants,
 		Audit:             h.Audit,

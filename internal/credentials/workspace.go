@@ -16,9 +16,9 @@ import (
 // defaultPath stands in for a PATH with nothing left on it. An empty one would mean the current folder.
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
-// leadsIntoWorkspace reports whether a path, as a program would follow it from the home folder, ends in the
+// LeadsIntoWorkspace reports whether a path, as a program would follow it from the home folder, ends in the
 // workspace or passes through a symlink there: the agent could point that anywhere.
-func (l *Launcher) leadsIntoWorkspace(path string) bool {
+func (l *Launcher) LeadsIntoWorkspace(path string) bool {
 	through := false
 	resolved, _ := realpath.Resolve(l.Home, path, func(symlink, _ string) bool { // A loop leads nowhere.
 		through = through || approvals.Within(symlink, l.Workspace)
@@ -39,7 +39,7 @@ func (l *Launcher) environment() []string {
 			if name == "PATH" && !filepath.IsAbs(entry) {
 				return true
 			}
-			return slices.ContainsFunc(pathsIn(entry), l.leadsIntoWorkspace)
+			return slices.ContainsFunc(pathsIn(entry), l.LeadsIntoWorkspace)
 		})
 		switch {
 		case len(entries) == 0, name == "PWD":
@@ -75,7 +75,7 @@ func (l *Launcher) locate(command, env []string) (string, error) {
 	case !filepath.IsAbs(path):
 		return "", fmt.Errorf("%s is a relative path: give an absolute one, outside the workspace", path)
 	}
-	if l.leadsIntoWorkspace(path) {
+	if l.LeadsIntoWorkspace(path) {
 		return path, fmt.Errorf("%s is in the workspace, %s", path, remedy)
 	}
 	for i, arg := range command[1:] { // As in ["sh", "/workspace/key.sh"].
@@ -92,7 +92,7 @@ func (l *Launcher) namesWorkspaceFile(arg string) bool {
 	if _, err := os.Lstat(l.Home + "/" + arg); !filepath.IsAbs(arg) && err != nil {
 		return false
 	}
-	return strings.Contains(arg, "/") && l.leadsIntoWorkspace(arg)
+	return strings.Contains(arg, "/") && l.LeadsIntoWorkspace(arg)
 }
 
 // lookPath searches the PATH that ends env. It returns "" if the program is not there.

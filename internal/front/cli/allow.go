@@ -15,6 +15,7 @@ type allowFlags struct {
 	AllowWrite []string `placeholder:"PATH" sep:"none" help:"Open a file or folder for reading and writing."`
 	AllowHost  []string `placeholder:"HOST" help:"Allow connections to a host, *.domain or host:port."`
 	AllowEnv   []string `placeholder:"NAME" help:"Pass an environment variable on."`
+	Credential []string `placeholder:"NAME" help:"Let commands use a credential, at its hosts."`
 }
 
 func (f allowFlags) given() bool { return !reflect.ValueOf(f).IsZero() }
@@ -30,5 +31,5 @@ func (f allowFlags) check() error {
 }
 
 func (f allowFlags) allowed() runner.Allowed {
-	return runner.Allowed{Read: f.AllowRead, Write: f.AllowWrite, Hosts: f.AllowHost, Env: f.AllowEnv}
+	return runner.Allowed{Read: f.AllowRead, Write: f.AllowWrite, Hosts: f.AllowHost, Env: f.AllowEnv, Credentials: f.Credential}
 }

@@ -22,8 +22,8 @@ const (
 
 // Use is a request that was sent with a secret, and how often.
 type Use struct {
-	Credential, Host, Method, Path string
-	Count                          int
+	Name, Host, Method, Path string
+	Count                    int
 }
 
 // Lender swaps stand-ins for secrets in the requests of one call. It is a [proxy.Interceptor].
@@ -86,11 +86,11 @@ func (l *Lender) RoundTrip(target proxy.Target, request *http.Request, next http
 }
 
 func (l *Lender) lend(token *Token, target proxy.Target, request *http.Request) (secret string, err error) {
-	if request.URL.Scheme != "https" && !target.IsLoopback() {
+	if request.URL.Scheme != "https" {
 		return "", fmt.Errorf("the credential %s is never sent in the clear: use https:// for %s", token.Name, target.Host)
 	}
 	// The query is left out, since it may hold a signature or another secret.
-	use := Use{Credential: token.Name, Host: target.String(), Method: cut(request.Method, maxMethodBytes), Path: cut(request.URL.EscapedPath(), maxPathBytes)}
+	use := Use{Name: token.Name, Host: target.String(), Method: cut(request.Method, maxMethodBytes), Path: cut(request.URL.EscapedPath(), maxPathBytes)}
 	if err := l.Allow(token, target, use.Method+" "+request.URL.Scheme+"://"+request.URL.Host+use.Path); err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -47,6 +48,7 @@ type Jail interface {
 
 // Trust is who vouches for servers, inside one jail and outside it.
 type Trust struct {
+	Authority *Authority
 	// Env has a command's programs accept the run's authority, beside those that they accept anyway.
 	Env []string
 	// Roots returns the user's own authorities, which the run's is not among.
@@ -81,13 +83,20 @@ func NewTrust(authority *Authority, jail Jail, writable func(path string) bool) 
 	if err := errors.Join(bundleErr, keystoreErr); err != nil {
 		return nil, fmt.Errorf("write the jail's list of certificate authorities: %w", err)
 	}
-	trust := &Trust{Roots: sync.OnceValue(outside.pool)}
+	trust := &Trust{Authority: authority, Roots: sync.OnceValue(outside.pool)}
 	for _, variable := range bundleVariables {
 		trust.Env = append(trust.Env, variable+"="+bundle)
 	}
 	options += ` -Djavax.net.ssl.trustStore="` + keystore + `" -Djavax.net.ssl.trustStoreType=JKS -Djavax.net.ssl.trustStorePassword=` + keystorePassword
 	trust.Env = append(trust.Env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(options))
 	return trust, nil
+}
+
+// Extend returns the path of a copy of the generated settings file that a variable names, with lines added.
+func Extend(jail Jail, variable, lines string) (string, error) {
+	content := append(readFile(jail.Getenv(variable)), "\n"+lines...)
+	// Calls that run at once may have different credentials.
+	return jail.Provide(fmt.Sprintf("%s-%08x", variable, crc32.ChecksumIEEE(content)), content)
 }
 
 // bundlePaths lists the files that the variables would override.

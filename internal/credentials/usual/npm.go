@@ -1,0 +1,106 @@
+package usual
+
+import (
+	"cmp"
+	"encoding/base64"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"marex/runner"
+)
+
+// npm offers each registry's token or password in the user's .npmrc. The jail's own npmrc gets the same line with a stand-in.
+func (u User) npm() (found []runner.Credential) {
+	path := cmp.Or(u.Getenv("npm_config_userconfig"), u.Getenv("NPM_CONFIG_USERCONFIG"), u.Home+"/.npmrc")
+	values := map[string]string{}
+	for line := range strings.Lines(u.read(path)) {
+		if key, value, ok := strings.Cut(line, "="); ok {
+			if value = strings.TrimSpace(value); unquote(value) == value {
+				value = value[:strings.IndexAny(value+"#", "#;")]
+			}
+			values[u.expand(unquote(key))] = unquote(value)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		registry, field := key[:max(0, strings.LastIndexByte(key, ':'))], key[strings.LastIndexByte(key, ':')+1:]
+		address, err := url.Parse("https:" + registry)
+		if err != nil || address.Host == "" || address.User != nil {
+			continue
+		}
+		// spell writes a secret as the field has it.
+		secret, spell := u.expand(values[key]), func(secret string) string { return secret }
+		decoded, _ := base64.StdEncoding.DecodeString(secret) // npm cannot use a malformed one either
+		switch field {
+		case "_authToken":
+		case "_password":
+			secret, spell = string(decoded), func(secret string) string {
+				return inBase64(secret) + "\n" + registry + ":username=" + u.expand(values[registry+":username"])
+			}
+		case "_auth":
+			login := splitLogin(string(decoded))
+			secret, spell = login.secret(), func(secret string) string { return inBase64(login.with(secret).String()) }
+		default:
+			continue
+		}
+		if secret == "" || strings.Contains(secret, "${") {
+			continue
+		}
+		host := hostOf(address)
+		credential := known("npm:"+host, host, path, secret)
+		credential.Settings = []runner.Setting{{Variable: "npm_config_globalconfig", Value: key + "=" + spell(credential.StandIn), InFile: true}}
+		// A project's .npmrc often names the same variable, and takes precedence.
+		if variable, ok := strings.CutPrefix(strings.TrimSuffix(values[key], "}"), "${"); ok && u.Getenv(variable) == secret {
+			credential.Env, credential.Settings[0].Value = variable, key+"="+values[key]
+		}
+		found = append(found, credential)
+	}
+	return found
+}
+
+// expand fills in ${NAME} and ${NAME?} as npm does. The first stays as it is when the variable is not set.
+func (u User) expand(text string) string {
+	if !strings.Contains(text, "${") {
+		return text
+	}
+	return regexp.MustCompile(`\$\{[^${}?]+\??\}`).ReplaceAllStringFunc(text, func(reference string) string {
+		name, optional := strings.CutSuffix(reference[2:len(reference)-1], "?")
+		if value := u.Getenv(name); value != "" || optional {
+			return value
+		}
+		return reference
+	})
+}
+
+func inBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+// login is a user and a password, either of which may be the token.
+type login struct{ user, password string }
+
+func splitLogin(text string) login {
+	user, password, _ := strings.Cut(text, ":")
+	return login{user, password}
+}
+
+func (l login) String() string { return l.user + ":" + l.password }
+
+func (l login) userIsToken() bool {
+	const shortestToken = 16
+	return l.password == "x-oauth-basic" || l.password == "" && len(l.user) >= shortestToken
+}
+
+func (l login) secret() string {
+	if l.userIsToken() {
+		return l.user
+	}
+	return l.password
+}
+
+func (l login) with(secret string) login {
+	if l.userIsToken() {
+		return login{secret, l.password}
+	}
+	return login{l.user, secret}
+}

@@ -10,6 +10,7 @@ import (
 
 	"marex/approvals"
 	"marex/jail"
+	"marex/jail/shellquote"
 	"marex/runner/internal/notes"
 	"marex/runner/internal/proxy"
 	"marex/runner/internal/tools"
@@ -157,6 +158,10 @@ func (x *Execution) explain(denials []jail.Denial, seen notes.Evidence) []string
 		x.lending.explainFailure(seen.Command)
 	}
 	all := append(x.notes.take(), x.explainer().Explain(denials, seen)...)
+	if root := x.runner.options.Repository; root != "" && seen.Failed && containsAny(seen.Output, "not a git repository", "Cannot find module", "Cannot find package", "go.work") {
+		all = append(all, "The workspace is only part of a repository, so git and the files above it are out of reach. "+
+			"The user can start marex again with --workspace "+shellquote.Join(root))
+	}
 	if seen.Failed || !x.action.commandLine {
 		all = append(all, x.action.Rating.Instead()...)
 	}

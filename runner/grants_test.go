@@ -139,7 +139,7 @@ func TestCallsStartInDir(t *testing.T) {
 	inBothModes(t, func(t *testing.T) {
 		r := newRig(t, risk.Auto, func(s *setup) { s.Dir = s.Workspace + "/apps/web" })
 		r.put("apps/web/a.txt", "web\n")
-		r.bash("pwd; cat a.txt ../../a.txt; echo x > ../../made").is(Done, r.work+"/apps/web\nweb\nalpha\n")
+		r.bash("pwd; cat a.txt ../../a.txt; echo x > ../../made").is(Done, r.work+"/apps/web\nweb\nalpha\n", r.work+"/made")
 		r.read("a.txt").is(Done, "web")
 		r.read("../../a.txt").is(Done, "alpha")
 		r.call(toolGlob, args{"pattern": "**/a.txt", "path": r.work}).is(Done, r.work+"/a.txt\na.txt\n")
@@ -148,4 +148,10 @@ func TestCallsStartInDir(t *testing.T) {
 			t.Error("commands may start outside the workspace")
 		}
 	})
+}
+
+func TestAPartOfARepositoryIsNamedWhenThatIsTheCause(t *testing.T) {
+	r := newRig(t, risk.Auto, func(s *setup) { s.Repository = "/srv/shop" })
+	r.bash("echo fatal: not a git repository; false").is(Failed, "--workspace /srv/shop")
+	r.bash("false").is(Failed).lacks("--workspace")
 }

@@ -23,6 +23,8 @@ type Options struct {
 	Workspace string
 	// Dir is the folder in it where commands and relative paths start; empty means its top.
 	Dir string
+	// Repository is the root of the repository that the workspace is only a part of, if any. Notes name it.
+	Repository string
 	// Private holds the jail's home and build caches; when empty they last only until Close.
 	Private string
 	// Marks is as in [jail.Config].

@@ -52,6 +52,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 	h.Runner, err = runner.New(runner.Options{
 		Workspace:         records.Workspace(),
 		Dir:               cfg.Sources.Dir,
+		Repository:        RepositoryAbove(records.Workspace(), places.Home),
 		Private:           records.PrivatePath(),
 		Marks:             records.MarksPath(),
 		Journal:           records.UndoPath(),

@@ -101,7 +101,7 @@ func (p *Process) Wait() (Result, error) {
 		}
 	}
 	status := unix.WaitStatus(p.exited.Status)
-	result := Result{Status: status.ExitStatus(), Denials: p.exited.Denials, Changes: p.exited.Changes}
+	result := Result{Status: status.ExitStatus(), Denials: p.exited.Denials, MoreDenials: p.exited.MoreDenials, Changes: p.exited.Changes}
 	if status.Signaled() {
 		result.Status, result.Signal = 128+int(status.Signal()), status.Signal()
 	}

@@ -13,9 +13,11 @@ type Result struct {
 	Status int
 	// Signal is the signal that ended the command, or 0.
 	Signal syscall.Signal
-	// Denials lists the first distinct things that the jail refused. Programs
+	// Denials lists distinct things that the jail refused. Programs
 	// probe for much that they do not need, so a denial need not be a failure.
 	Denials []Denial
+	// MoreDenials counts those that the list had no room for.
+	MoreDenials int
 	// Changes sums up what the command changed in journaled folders.
 	Changes journal.Summary
 }

@@ -83,10 +83,11 @@ type Failed struct {
 
 // Exited says that a command and all that it started have ended.
 type Exited struct {
-	Status  uint32
-	Denials []guard.Denial
-	Changes journal.Summary
-	Error   string
+	Status      uint32
+	Denials     []guard.Denial
+	MoreDenials int
+	Changes     journal.Summary
+	Error       string
 }
 
 // Connected carries the far end of a command's connection to a port of the host, or with port 0 to the proxy.

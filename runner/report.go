@@ -66,7 +66,7 @@ func conclude(x *Execution, output Output) report {
 	state := stateOf(x.ctx, output) // before stop, which ends the context
 	outcome := Outcome{
 		ID: x.id, Tool: x.call.Name, State: state, Exit: output.ended.Status, Duration: time.Since(x.started),
-		Hosts: x.stop(), Changes: changesOf(output.ended),
+		Hosts: x.stop(), Changes: changesOf(output.ended), MoreDenials: output.ended.MoreDenials,
 	}
 	outcome.Approvals, outcome.Credentials = x.approvals.take(), x.lending.uses()
 	if output.Err != nil && x.verdict.refusal == nil { // a refusal is in the intent

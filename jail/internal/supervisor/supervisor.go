@@ -14,7 +14,6 @@ package supervisor
 import (
 	"golang.org/x/sys/unix"
 
-	"marex/jail/internal/guard"
 	"marex/jail/internal/supervisor/files"
 	"marex/jail/internal/supervisor/notify"
 	"marex/jail/internal/supervisor/sockets"
@@ -30,11 +29,11 @@ type Supervisor struct {
 
 // Serve returns what was refused, once the command's last process has ended.
 // See [notify.Listener.Serve] for what it needs of the calling thread.
-func (s *Supervisor) Serve() []guard.Denial {
+func (s *Supervisor) Serve() notify.Denials {
 	s.Listener.Serve(s.dispatch)
 	s.Listener.Note(s.Files.Close()...)
 	s.Sockets.Table.Collect()
-	return s.Listener.Denials().Kept
+	return s.Listener.Denials()
 }
 
 func (s *Supervisor) dispatch(r *notify.Request) error {

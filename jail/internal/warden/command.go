@@ -56,7 +56,8 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 
 	exited, supervised := new(wire.Exited), s.Listener.FD >= 0
 	if supervised {
-		exited.Denials = s.Serve()
+		denials := s.Serve()
+		exited.Denials, exited.MoreDenials = denials.Kept, denials.Dropped
 	} else {
 		<-c.exited
 	}

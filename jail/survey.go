@@ -184,6 +184,9 @@ func (r *resolvedConfig) addZones(config Config, plan toolchain.Plan, hostHome s
 	for _, path := range plan.Credentials {
 		add(guard.KindCredential, false, path)
 	}
+	for _, path := range plan.Blank {
+		add(guard.KindBlank, false, path)
+	}
 	for _, path := range devices {
 		add(guard.KindDevice, true, path)
 	}

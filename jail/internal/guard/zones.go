@@ -18,6 +18,7 @@ const (
 	KindShut       Kind = iota // outside the policy
 	KindSealed                 // shut, and no approval opens it
 	KindCredential             // shut, unless it is approved by name
+	KindBlank                  // a credential that reads as blank lines
 	KindSystem                 // what every user of the host can read
 	KindToolchain              // readable
 	KindProc                   // /proc, without other processes

@@ -51,7 +51,7 @@ func (s *survey) git() {
 		}
 	}
 	// The hidden names come last, so that no "!" line of the user's takes them back.
-	ignore := s.generate("gitignore", strings.Join(slices.Concat([]string{s.read(excludes), s.repositoryExcludes()}, s.Ignore), "\n")+"\n")
+	ignore := s.generate("gitignore", strings.Join(slices.Concat(s.IgnoreFirst, []string{s.read(excludes), s.repositoryExcludes()}, s.Ignore), "\n")+"\n")
 	if text := s.read(attributes); text != "" {
 		writeSetting(&config, git.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
 	}

@@ -23,8 +23,10 @@ type Host struct {
 	// Settings is a folder that commands can only read, for generated files.
 	Settings string
 	// Ignore holds gitignore lines for the hidden files.
-	Ignore  []string
-	Environ []string
+	Ignore []string
+	// IgnoreFirst holds more such lines. They come before the user's own, so that a "!" among them cancels none of those.
+	IgnoreFirst []string
+	Environ     []string
 }
 
 // Plan is what a survey found.

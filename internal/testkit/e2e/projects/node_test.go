@@ -42,6 +42,26 @@ func TestPnpm(t *testing.T) {
 	}
 }
 
+func TestYarn(t *testing.T) {
+	for version, tool := range map[string]string{"1": "node/bin/yarn", "4": "latest/bin/yarn"} {
+		t.Run(version, func(t *testing.T) {
+			each(t, tool, func(t *testing.T, s *e2e.Scratch) {
+				s.Env = append(s.Env, "XDG_CACHE_HOME="+s.Home+"/.cache") // for root, Yarn 1 would use a system folder
+				s.Write(s.Home+"/.yarnrc", "registry \""+npmRegistry()+"\"\n")
+				s.Write(s.Home+"/.yarnrc.yml", "npmRegistryServer: \""+npmRegistry()+"\"\nenableTelemetry: false\nnpmRegistries:\n  //example.com:\n    npmAuthToken: decoy\n")
+				s.Write("package.json", `{"name": "app", "license": "MIT"}`)
+				s.Sh("yarn add " + hostPackages + "; mkdir -p ~/.cache/yarn ~/.yarn")
+				s.Untouched(s.Home+"/.cache/yarn", s.Home+"/.yarn")
+
+				s.Jailed("yarn node " + useHosts).Want(0).Out("host truetrue")
+				s.Jailed("rm -rf node_modules .pnp.* .yarn; yarn install; yarn node " + useHosts).Want(0).Out("host truetrue")
+				s.Jailed("yarn add "+newPackage+"; yarn node "+useNew, npmOnline(t)...).Want(0).Out("new true")
+				s.Jailed("cat ~/.yarnrc.yml; ! grep decoy " + s.Home + "/.{npmrc,yarnrc.yml}").Want(0).Out("npmRegistryServer").Never("decoy")
+			})
+		})
+	}
+}
+
 func TestBun(t *testing.T) {
 	each(t, "node/bin/bun", func(t *testing.T, s *e2e.Scratch) {
 		s.Write("package.json", `{"name": "app"}`)

@@ -45,7 +45,7 @@ func TestVenvOnCondaThatIsNotOnPath(t *testing.T) {
 		s.Sh(base + "/bin/python -m venv --without-pip .venv")
 		s.Untouched(base)
 
-		s.Jailed(`.venv/bin/python -c 'import sys; print(sys.base_prefix)'; ! grep decoy ` + secrets).Want(0).Out(base).Never("decoy")
+		s.Jailed(`.venv/bin/python -c 'import sys; print(sys.base_prefix)'; cat ` + base + `/.condarc; ! grep decoy ` + secrets).Want(0).Out(base).Never("decoy")
 	})
 }
 

@@ -72,7 +72,7 @@ func TestNpm(t *testing.T) {
 }
 
 func TestCargo(t *testing.T) {
-	each(t, "cargo rustc rustup gcc tar", func(t *testing.T, s *e2e.Scratch) {
+	each(t, "cargo rustc rustup gcc tar git", func(t *testing.T, s *e2e.Scratch) {
 		adopt(t, s, ask(t, "rustc", "--print", "sysroot"), s.Home+"/.rustup/toolchains/local", "bin", "lib")
 		adopt(t, s, filepath.Dir(ask(t, "sh", "-c", "command -v rustup")), s.Home+"/.cargo/bin", "rustup")
 		s.Sh("cd ~/.cargo/bin; for name in cargo rustc rustdoc; do ln -s rustup $name; done")
@@ -90,14 +90,19 @@ func TestCargo(t *testing.T) {
 		s.Write(s.Home+"/.cargo/config.toml", "[source.crates-io]\nreplace-with = \"mirror\"\n[source.mirror]\nregistry = \"sparse+"+server.URL+"/\"\n")
 		// Cargo also looks for its config in every folder above the project, and so finds the real home's.
 		s.Workspace = s.Mkdir(s.Home + "/src/app")
-		s.Write("Cargo.toml", "[package]\nname = \"app\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\nanswer = \"1\"\n")
-		s.Write("src/main.rs", "fn main() { println!(\"got {}\", answer::N) }\n#[test]\nfn works() { main() }\n")
+		s.Write("Cargo.toml", "[package]\nname = \"app\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\nanswer = \"1\"\n"+
+			"extra = { git = \"file://"+s.Outside+"/extra.git\" }\n")
+		s.Write(s.Outside+"/extra.git/Cargo.toml", "[package]\nname = \"extra\"\nversion = \"1.0.0\"\n")
+		s.Write(s.Outside+"/extra.git/src/lib.rs", "pub const N: u8 = 0;\n")
+		s.Sh("cd " + s.Outside + "/extra.git; git init -q; git add -A; git commit -qm zero")
+		s.Write("src/main.rs", "fn main() { println!(\"got {}\", answer::N + extra::N) }\n#[test]\nfn works() { main() }\n")
 		s.Sh("cargo fetch")
-		server.Close()
 		s.Untouched(s.Home + "/.cargo")
 
 		jailed(s, "cargo run && cargo test && ! cat "+s.Home+"/.cargo/credentials.toml").Want(0).Out("got 42", "1 passed").Never("decoy")
 		jailed(s, "cargo build").Want(0).Never("Compiling")
+		s.Sh("cd " + s.Outside + "/extra.git; sed -i s/0/1/ src/lib.rs; git commit -qam one")
+		jailed(s, "cargo update extra && cargo run", "--allow-read", s.Outside+"/extra.git", "--allow-host", server.Listener.Addr().String()).Want(0).Out("got 43")
 	})
 }
 

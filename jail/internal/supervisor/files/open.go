@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"path/filepath"
 	"strings"
@@ -94,6 +95,8 @@ func openExisting(n *node, flags int) (int, error) {
 func openToRead(op *operation, zone guard.Zone, n *node, flags int) (int, error) {
 	if err := op.check(zone, n, false); err != nil {
 		switch {
+		case zone.Kind == guard.KindBlank && n.is(unix.S_IFREG) && n.stat.Size <= maxBlank:
+			return openShown(op, n, bytes.Repeat([]byte{'\n'}, int(n.stat.Size)))
 		case !n.is(unix.S_IFDIR):
 		case zone.Kind == guard.KindProject || zone.Kind == guard.KindSealed && nolink.Within(n.path, op.Rules.Workspace):
 			// A hidden directory lists as empty, so that find, tar and cp -r get through the workspace.
@@ -113,6 +116,14 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (int, error)
 		return fd, nil
 	}
 	unix.Close(fd)
+	return openShown(op, n, shown)
+}
+
+// maxBlank is the size of the largest file that reads as blank.
+const maxBlank = 1 << 20
+
+// openShown opens a stand-in for a file, with the file's mode and times.
+func openShown(op *operation, n *node, shown []byte) (int, error) {
 	memory, err := op.Own(memoryFile(shown, n.stat.Mode))
 	if err == nil {
 		err = unix.UtimesNano(nolink.Descriptor(memory), []unix.Timespec{n.stat.Atim, n.stat.Mtim})

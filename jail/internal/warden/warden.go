@@ -138,11 +138,7 @@ func (w *warden) prepare() error {
 	if err := errors.Join(w.host.check(w.setup.Tag), w.host.loadFilter(w.setup.Namespaces)); err != nil {
 		return err
 	}
-	marks, err := unix.Open(w.setup.Marks, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("open %s: %w", w.setup.Marks, err)
-	}
-	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty, Marks: marks}
+	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty}
 	w.sockets = sockets.NewTable(w.setup.Tag, w.setup.Namespaces)
 	w.ipc = supervisor.NewIPCObjects()
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
@@ -153,7 +149,7 @@ func (w *warden) prepare() error {
 		w.recorder = journal.NewRecorder(journal.Config{Root: root, Dir: w.setup.Journal, Workspace: w.setup.Layout.Workspace, OpenFiles: w.openFiles})
 	}
 	// Build the usual confinement now: a host that refuses a step must be found out while there is another mode to try.
-	_, err = w.confinementFor(usualGrants)
+	_, err := w.confinementFor(usualGrants)
 	return err
 }
 

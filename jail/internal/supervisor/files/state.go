@@ -27,8 +27,6 @@ type FS struct {
 	ABI        int
 	// Empty is an empty directory, which is opened in place of a hidden one.
 	Empty string
-	// Marks is a descriptor of the directory that gitmarks.go keeps.
-	Marks int
 
 	lock changeLock
 	// mountPoints has the entries of the private /tmp and /dev/shm that a zone is mounted on or in.

@@ -97,12 +97,17 @@ func TestCargo(t *testing.T) {
 		s.Sh("cd " + s.Outside + "/extra.git; git init -q; git add -A; git commit -qm zero")
 		s.Write("src/main.rs", "fn main() { println!(\"got {}\", answer::N + extra::N) }\n#[test]\nfn works() { main() }\n")
 		s.Sh("cargo fetch")
-		s.Untouched(s.Home + "/.cargo")
+		untouched := s.Untouched(s.Home + "/.cargo")
 
 		jailed(s, "cargo run && cargo test && ! cat "+s.Home+"/.cargo/credentials.toml").Want(0).Out("got 42", "1 passed").Never("decoy")
 		jailed(s, "cargo build").Want(0).Never("Compiling")
 		s.Sh("cd " + s.Outside + "/extra.git; sed -i s/0/1/ src/lib.rs; git commit -qam one")
 		jailed(s, "cargo update extra && cargo run", "--allow-read", s.Outside+"/extra.git", "--allow-host", server.Listener.Addr().String()).Want(0).Out("got 43")
+
+		// A token keeps the config shut, and cargo must not stop at it.
+		untouched()
+		s.Write(s.Home+"/.cargo/config.toml", "[registry]\ntoken = \"decoy\"\n")
+		jailed(s, "cargo read-manifest; ! grep decoy "+s.Home+"/.cargo/config.toml").Want(0).Out(`"name":"app"`).Never("decoy")
 	})
 }
 

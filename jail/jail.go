@@ -31,11 +31,12 @@ const landlockRemedy = "Landlock is not available. It needs Linux 5.13 or later,
 
 // Jail is a warm sandbox. It is safe for concurrent use.
 type Jail struct {
-	config *resolvedConfig
-	warden *client
-	layout guard.Layout
-	status Status
-	cgroup string
+	config        *resolvedConfig
+	warden        *client
+	layout        guard.Layout
+	status        Status
+	cgroup        string
+	reservedPorts []uint16
 	// awaited says that Close waits for the warden to exit.
 	awaited bool
 
@@ -62,7 +63,7 @@ func Begin(config Config) (wait func() (*Jail, error)) {
 		first.close()
 		return failed(err)
 	}
-	j := &Jail{config: resolved, status: Status{LandlockABI: abi, Home: resolved.home}}
+	j := &Jail{config: resolved, reservedPorts: config.ReservedPorts, status: Status{LandlockABI: abi, Home: resolved.home}}
 	ready := func() error { return refusal }
 	if refusal == nil {
 		ready = j.setUp(first, ModeNamespaces)

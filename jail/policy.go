@@ -39,6 +39,9 @@ type Config struct {
 	Environ []string
 	// RequireNamespaces refuses to fall back to [ModeLandlock].
 	RequireNamespaces bool
+	// ReservedPorts lists ports of the host's loopback whose servers are sent secrets. Connections to them
+	// go to [Command.Reserved]. In [ModeLandlock] no command can listen on them, and so pose as such a server.
+	ReservedPorts []uint16
 }
 
 // Policy is what one command may reach beyond the system folders, the
@@ -113,6 +116,9 @@ type Command struct {
 	// command makes to the address in its HTTP_PROXY and HTTPS_PROXY, and must
 	// close them. When it is nil those connections are refused.
 	Proxy func(net.Conn)
+	// Reserved is given, in the same way, the connections to [Config.ReservedPorts].
+	// When it is nil those ports are like any other of the host's.
+	Reserved func(port uint16, conn net.Conn)
 	// Irreversible decides whether a change that the journal cannot keep goes ahead.
 	// The change waits for the answer, and a yes covers the rest of the
 	// command. When it is nil such changes are refused.

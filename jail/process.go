@@ -17,9 +17,10 @@ import (
 
 // Process is a running command.
 type Process struct {
-	warden  *client
-	id      uint32
-	command Command
+	warden        *client
+	id            uint32
+	command       Command
+	reservedPorts []uint16
 
 	// exited is set before done closes.
 	exited *wire.Exited
@@ -45,6 +46,9 @@ func (j *Jail) Start(command Command) (*Process, error) {
 		Args: command.Args, Env: j.environment(command), Dir: command.Dir, Self: command.Self,
 		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil,
 	}
+	if start.ReservedPorts = j.reservedPorts; command.Reserved != nil {
+		start.HostPorts = slices.Concat(start.HostPorts, j.reservedPorts)
+	}
 
 	files := make([]int, 0, 4)
 	for stream, file := range []*os.File{command.Stdin, command.Stdout, command.Stderr, command.Terminal} {
@@ -59,7 +63,7 @@ func (j *Jail) Start(command Command) (*Process, error) {
 			files = append(files, null)
 		}
 	}
-	p := &Process{warden: j.warden, command: command, done: make(chan struct{})}
+	p := &Process{warden: j.warden, command: command, reservedPorts: j.reservedPorts, done: make(chan struct{})}
 	_, err = j.warden.request(start, p, files...)
 	runtime.KeepAlive(command)
 	if refused := (refusal{}); errors.As(err, &refused) && refused.Exec != 0 {
@@ -146,6 +150,8 @@ func (p *Process) receive(packet wire.Packet) {
 		case err != nil: // closed, which the command sees
 		case message.Port == 0 && p.command.Proxy != nil:
 			go p.command.Proxy(conn)
+		case p.command.Reserved != nil && slices.Contains(p.reservedPorts, message.Port):
+			go p.command.Reserved(message.Port, conn)
 		case slices.Contains(p.command.Policy.HostPorts, message.Port):
 			go relayToHost(conn, message.Port)
 		default:

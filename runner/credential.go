@@ -9,6 +9,7 @@ import (
 
 	"marex/approvals"
 	"marex/runner/internal/intercept"
+	"marex/runner/internal/proxy"
 )
 
 // Credential is a secret that commands can use at some hosts without seeing it. They get a stand-in,
@@ -30,6 +31,8 @@ type Credential struct {
 	// StandIn is made from the secret if it is empty. Settings are further places for it.
 	StandIn  string
 	Settings []Setting
+	// Authorization, a header with StandIn in it, is added to requests that have none and whose path starts with Below.
+	Authorization, Below string
 }
 
 // Setting is a variable that a [Credential] gives commands.
@@ -59,10 +62,15 @@ func (r *Runner) addCredentials() error {
 		if given.Secret == nil {
 			r.AddKey(r.getenv(given.Env))
 		}
-		token := &intercept.Token{Name: given.Name, Hosts: hosts, Optional: given.Optional}
+		token := &intercept.Token{Name: given.Name, Hosts: hosts, Optional: given.Optional, Authorization: given.Authorization, Below: given.Below}
 		token.Fetch = func(ctx context.Context) (string, error) { return r.fetch(ctx, given) }
 		token.SetStandIn(given.StandIn)
 		r.credentials = append(r.credentials, credential{given, token})
+		for _, host := range hosts {
+			if _, port, ok := host.Loopback(); ok {
+				r.warm.config.ReservedPorts = append(r.warm.config.ReservedPorts, port)
+			}
+		}
 	}
 	return nil
 }
@@ -77,6 +85,19 @@ func (r *Runner) fetch(ctx context.Context, c Credential) (string, error) {
 		return "", fmt.Errorf("%s is not set in marex's environment", c.Env)
 	}
 	return r.getenv(c.Env), nil
+}
+
+// loopbackTarget spells a reserved port's host as its credential does, since the server's certificate must fit that.
+func (r *Runner) loopbackTarget(port uint16) proxy.Target {
+	for _, c := range r.credentials {
+		for _, host := range c.token.Hosts {
+			name, _, _ := host.Loopback()
+			if own, ok := host.LoopbackPort(); ok && own == port {
+				return proxy.Target{Host: name, Port: port}
+			}
+		}
+	}
+	return proxy.Target{Host: "localhost", Port: port}
 }
 
 // allowCredential approves a credential, and its hosts, by the user's flag.

@@ -3,6 +3,7 @@ package runner
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -80,6 +81,9 @@ func (x *Execution) start(command jail.Command) (*jail.Process, error) {
 		}
 		x.interception.trust.Store(trust)
 		env = slices.Concat(trust.Env, env)
+	}
+	if x.proxy != nil {
+		command.Reserved = func(port uint16, conn net.Conn) { x.proxy.ServeTarget(conn, x.runner.loopbackTarget(port)) }
 	}
 	command.Env = slices.Concat(command.Env, env)
 	return x.jail.Start(command)

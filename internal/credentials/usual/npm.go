@@ -12,7 +12,8 @@ import (
 	"marex/runner"
 )
 
-// npm offers each registry's token or password in the user's .npmrc. The jail's own npmrc gets the same line with a stand-in.
+// npm offers each registry's token or password in the user's .npmrc. The jail's own npmrc gets a line with a stand-in.
+// pnpm, Yarn and Bun do not read that file, so the proxy adds the header for them.
 func (u User) npm() (found []runner.Credential) {
 	path := cmp.Or(u.Getenv("npm_config_userconfig"), u.Getenv("NPM_CONFIG_USERCONFIG"), u.Home+"/.npmrc")
 	values := map[string]string{}
@@ -30,18 +31,17 @@ func (u User) npm() (found []runner.Credential) {
 		if err != nil || address.Host == "" || address.User != nil {
 			continue
 		}
-		// spell writes a secret as the field has it.
-		secret, spell := u.expand(values[key]), func(secret string) string { return secret }
+		var basic login
+		secret := u.expand(values[key])
 		decoded, _ := base64.StdEncoding.DecodeString(secret) // npm cannot use a malformed one either
 		switch field {
 		case "_authToken":
 		case "_password":
-			secret, spell = string(decoded), func(secret string) string {
-				return inBase64(secret) + "\n" + registry + ":username=" + u.expand(values[registry+":username"])
-			}
+			basic = login{u.expand(values[registry+":username"]), string(decoded)}
+			secret = basic.secret()
 		case "_auth":
-			login := splitLogin(string(decoded))
-			secret, spell = login.secret(), func(secret string) string { return inBase64(login.with(secret).String()) }
+			basic.user, basic.password, _ = strings.Cut(string(decoded), ":")
+			secret = basic.secret()
 		default:
 			continue
 		}
@@ -50,11 +50,17 @@ func (u User) npm() (found []runner.Credential) {
 		}
 		host := hostOf(address)
 		credential := known("npm:"+host, host, path, secret)
-		credential.Settings = []runner.Setting{{Variable: "npm_config_globalconfig", Value: key + "=" + spell(credential.StandIn), InFile: true}}
+		line := key + "=" + credential.StandIn
+		credential.Authorization, credential.Below = "Bearer "+credential.StandIn, address.Path
+		if field != "_authToken" {
+			encoded := basic.with(credential.StandIn).encode()
+			line, credential.Authorization = registry+":_auth="+encoded, "Basic "+encoded
+		}
 		// A project's .npmrc often names the same variable, and takes precedence.
 		if variable, ok := strings.CutPrefix(strings.TrimSuffix(values[key], "}"), "${"); ok && u.Getenv(variable) == secret {
-			credential.Env, credential.Settings[0].Value = variable, key+"="+values[key]
+			credential.Env, line = variable, key+"="+values[key]
 		}
+		credential.Settings = []runner.Setting{{Variable: "npm_config_globalconfig", Value: line, InFile: true}}
 		found = append(found, credential)
 	}
 	return found
@@ -74,17 +80,12 @@ func (u User) expand(text string) string {
 	})
 }
 
-func inBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-
 // login is a user and a password, either of which may be the token.
 type login struct{ user, password string }
 
-func splitLogin(text string) login {
-	user, password, _ := strings.Cut(text, ":")
-	return login{user, password}
+func (l login) encode() string {
+	return base64.StdEncoding.EncodeToString([]byte(l.user + ":" + l.password))
 }
-
-func (l login) String() string { return l.user + ":" + l.password }
 
 func (l login) userIsToken() bool {
 	const shortestToken = 16

@@ -43,6 +43,7 @@ func (u User) indexes(variable, value, source string) (found []runner.Credential
 			host := hostOf(index)
 			credential := known("pip:"+host, host, from, given.secret())
 			given = given.with(credential.StandIn)
+			credential.Authorization = "Basic " + given.encode() // for uv and Poetry, which have their own settings
 			index.User, found = url.UserPassword(given.user, given.password), append(found, credential)
 		}
 		shown = append(shown, index.String())

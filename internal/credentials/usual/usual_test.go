@@ -26,7 +26,9 @@ func find(t *testing.T, given map[string]string) (lines []string) {
 	found := Find(User{
 		Home: home, Getenv: func(name string) string { return strings.ReplaceAll(given[name], "~", home) },
 		Untrusted: func(path string) bool { return !strings.HasPrefix(path, home) || strings.Contains(path, "/work/") },
-		Secret:    func(_ context.Context, _ string, command []string) (string, error) { return strings.Join(command, " "), nil },
+		Secret: func(_ context.Context, _ string, command []string) (string, error) {
+			return strings.Join(command, " "), nil
+		},
 	})
 	for _, c := range found {
 		line := fmt.Sprint(c.Name, " ", c.Hosts, " ", must.Get(c.Secret(t.Context())), " | ", c.Env)
@@ -34,7 +36,7 @@ func find(t *testing.T, given map[string]string) (lines []string) {
 			line += " " + setting.Variable + ": " + setting.Value
 		}
 		for _, other := range found {
-			line = strings.NewReplacer(other.StandIn, "?", inBase64(other.StandIn), "base64(?)", inBase64("me:"+other.StandIn), "base64(me:?)").Replace(line)
+			line = strings.NewReplacer(other.StandIn, "?", login{"me", other.StandIn}.encode(), "base64(me:?)").Replace(line)
 		}
 		lines = append(lines, line)
 	}
@@ -68,7 +70,7 @@ func TestFind(t *testing.T) {
 				"npm:a.test [a.test] one#1" + npmrc + "//a.test/:_authToken=?",
 				"npm:b.test:8443 [b.test:8443] from-variable | NPM_TOKEN npm_config_globalconfig: //b.test:8443/api/:_authToken=${NPM_TOKEN}",
 				"npm:c.test [c.test] three" + npmrc + "//c.test/:_auth=base64(me:?)",
-				"npm:d.test [d.test] four" + npmrc + "//d.test/:_password=base64(?)\n//d.test/:username=me",
+				"npm:d.test [d.test] four" + npmrc + "//d.test/:_auth=base64(me:?)",
 			},
 		},
 		"a file that the agent can write": {map[string]string{"NPM_CONFIG_USERCONFIG": "~/work/npmrc", "/work/npmrc": "//a.test/:_authToken=one"}, nil},

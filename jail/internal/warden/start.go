@@ -82,7 +82,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 			WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: w.host.receiveEnds,
 		},
 		Files:   server,
-		Sockets: &sockets.Router{Table: w.sockets, Files: server, Proxy: start.Proxy, HostPorts: start.HostPorts, Connected: c.connected},
+		Sockets: &sockets.Router{Table: w.sockets, Files: server, Proxy: start.Proxy, HostPorts: start.HostPorts, Reserved: start.ReservedPorts, Connected: c.connected},
 		IPC:     w.ipc,
 	}, nil
 }

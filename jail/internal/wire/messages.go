@@ -49,7 +49,9 @@ type Start struct {
 	Self      bool
 	Grants    guard.Grants
 	HostPorts []uint16
-	Proxy     bool
+	// ReservedPorts are the same for every command of a jail.
+	ReservedPorts []uint16
+	Proxy         bool
 }
 
 // Signal asks for a signal to a command's process group, or with SIGKILL for the end of all of it.

@@ -48,6 +48,7 @@ func (l *Lender) Intercepts(target proxy.Target) bool {
 
 // RoundTrip puts in the secrets that the request has stand-ins for, if they are the target's.
 func (l *Lender) RoundTrip(target proxy.Target, request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	l.addLogin(target, request)
 	var mask Mask
 	var lent []*Token
 	var withheld error
@@ -85,8 +86,21 @@ func (l *Lender) RoundTrip(target proxy.Target, request *http.Request, next http
 	return response, err
 }
 
+// addLogin gives a request the stand-in that its program would have sent, had it found the user's settings.
+func (l *Lender) addLogin(target proxy.Target, request *http.Request) {
+	var nearest *Token
+	for _, t := range l.Tokens {
+		if t.Authorization != "" && t.Covers(target) && strings.HasPrefix(request.URL.Path, t.Below) && (nearest == nil || len(t.Below) > len(nearest.Below)) {
+			nearest = t
+		}
+	}
+	if nearest != nil && request.Header.Get("Authorization") == "" {
+		request.Header.Set("Authorization", nearest.Authorization)
+	}
+}
+
 func (l *Lender) lend(token *Token, target proxy.Target, request *http.Request) (secret string, err error) {
-	if request.URL.Scheme != "https" {
+	if request.URL.Scheme != "https" && !target.IsLoopback() {
 		return "", fmt.Errorf("the credential %s is never sent in the clear: use https:// for %s", token.Name, target.Host)
 	}
 	// The query is left out, since it may hold a signature or another secret.

@@ -85,6 +85,8 @@ func TestNothingIsSentInTheClearUnverifiedOrRefused(t *testing.T) {
 	}
 	wantUnsent("http://api.test/", http.StatusForbidden, "never sent in the clear")
 	wantUnsent("https://impostor.test/", http.StatusBadGateway, "unknown authority")
+	r.get("http://127.0.0.1/")
+	r.equal("the header on loopback", r.last().Header.Get("Authorization"), "Bearer "+secret)
 	r.refuse()
 	wantUnsent("https://api.test/", http.StatusForbidden, "the user refused")
 }
@@ -101,6 +103,22 @@ func TestARefusedOptionalTokenIsLeftOut(t *testing.T) {
 	r.equal("the header and the notes", r.last().Header.Get("Authorization")+r.noted(), "")
 	r.get("https://api.test/private")
 	r.contains(r.noted(), "the user refused")
+}
+
+func TestARegistrysLoginIsAddedBelowItsPath(t *testing.T) {
+	r := newRig(t, "h2", silent)
+	r.Tokens = append(r.Tokens, newToken("inner", "the-inner-registrys-secret", "api.test"))
+	for i, below := range []string{"/npm/", "/npm/inner/"} {
+		r.Tokens[i].Authorization, r.Tokens[i].Below = "Bearer "+r.Tokens[i].StandIn(), below
+	}
+	for address, want := range map[string]string{
+		"api.test/npm/a": "Bearer " + secret, "api.test/npm/inner/a": "Bearer the-inner-registrys-secret", "api.test/else": "", "other.test/npm/a": "",
+	} {
+		r.get("https://"+address, "Authorization", "")
+		r.equal("the header at "+address, r.last().Header.Get("Authorization"), want)
+	}
+	r.get("https://api.test/npm/a", "Authorization", "Bearer own")
+	r.equal("a token of the command's own", r.last().Header.Get("Authorization"), "Bearer own")
 }
 
 func TestARejectedSecretIsFetchedAgainOnce(t *testing.T) {

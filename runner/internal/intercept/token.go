@@ -22,6 +22,8 @@ type Token struct {
 	Fetch func(context.Context) (string, error)
 	// Optional has a request go on without the secret when that is refused, as if the user had none.
 	Optional bool
+	// Authorization is a header with the stand-in in it, for requests whose path starts with Below and that have none.
+	Authorization, Below string
 
 	// fetching has one Fetch run at a time, since it may show a password dialog.
 	fetching sync.Mutex

@@ -34,6 +34,8 @@ type Router struct {
 	// Proxy and HostPorts say what the command may reach outside the jail.
 	Proxy     bool
 	HostPorts []uint16
+	// Reserved lists the ports of the host that only the owner connects to.
+	Reserved []uint16
 	// Connected is lent the far end of a connection to a port of the host, or with port 0 to the proxy.
 	Connected func(port uint16, fd int)
 
@@ -91,7 +93,9 @@ func listen(rt *Router, r *notify.Request) error {
 		return nil // it listens already, and keeps its backlog
 	}
 	if err == nil && s.isInternet() {
-		err = t.bindIfUnbound(s)
+		if err = t.bindIfUnbound(s); rt.posesAsHost(s) {
+			return unix.EADDRINUSE
+		}
 	}
 	if err == nil {
 		err = unix.Listen(s.fd, r.Int(1))
@@ -101,7 +105,7 @@ func listen(rt *Router, r *notify.Request) error {
 	}
 	if s.isInternet() {
 		// A connect that failed meanwhile may have unbound the socket, which now listens on every interface.
-		if !t.namespaces && !s.local().Addr().IsLoopback() {
+		if !t.namespaces && !s.local().Addr().IsLoopback() || rt.posesAsHost(s) {
 			return errors.Join(unix.EINVAL, unix.Shutdown(s.fd, unix.SHUT_RDWR))
 		}
 		t.addListener(s)

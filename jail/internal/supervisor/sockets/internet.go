@@ -79,6 +79,11 @@ func (t *Table) bindIfUnbound(s socket) error {
 	return s.call(unix.SYS_BIND, s.encode(netip.AddrPortFrom(s.loopback(), 0)))
 }
 
+// posesAsHost reports whether the socket, if it listened, would be sent what is meant for a reserved port of the host.
+func (rt *Router) posesAsHost(s socket) bool {
+	return !rt.Table.namespaces && slices.Contains(rt.Reserved, s.local().Port())
+}
+
 func (t *Table) addListener(s socket) {
 	at := t.listenerKey(s.local())
 	t.mutex.Lock()
@@ -170,7 +175,8 @@ func (rt *Router) routeInternet(r *notify.Request, s socket, a address) (destina
 	case to.Addr() == loopback6 && rt.Table.serves(s.kind, as4) && s.loopback() == loopback4:
 		to = as4 // where a server that asked for both families was bound
 	case stream && (to == as4 || to.Addr() == loopback6) && slices.Contains(rt.HostPorts, to.Port()):
-		return destination{address: s.encode(to), bridged: rt.Table.namespaces, port: to.Port()}, nil
+		bridged := rt.Table.namespaces || slices.Contains(rt.Reserved, to.Port())
+		return destination{address: s.encode(to), bridged: bridged, port: to.Port()}, nil
 	case !stream && (rt.Table.namespaces || to.Port() == 0): // nothing can receive it; getaddrinfo sorts addresses this way
 	default:
 		return destination{}, r.Deny(guard.Denial{Rule: guard.HostPort, Target: to.String()}, unix.ECONNREFUSED)

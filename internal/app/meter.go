@@ -13,6 +13,8 @@ import (
 type meter struct {
 	// budget is the most that a turn may cost; 0 means no limit.
 	budget, spent float64
+	// begun holds each turn and model that has had a reply.
+	begun map[[2]string]bool
 	// unrecorded is why a reply's usage could not be saved.
 	unrecorded error
 }
@@ -43,7 +45,7 @@ func (s *Session) takeTurn(emit func(agent.Event), run func(emit func(agent.Even
 	s.talking.Lock()
 	defer s.talking.Unlock()
 	defer summary.MarkRunning(s.Store, s.ID())()
-	s.meter = meter{budget: s.meter.budget}
+	s.meter = meter{budget: s.meter.budget, begun: map[[2]string]bool{}}
 	return run(func(event agent.Event) {
 		if err := s.meter.unrecorded; err != nil && event.Kind == agent.TurnEnd {
 			emit(agent.Event{Kind: agent.Notice, Time: time.Now(), Turn: event.Turn, Text: "This turn's usage was not recorded: " + err.Error()})
@@ -54,14 +56,16 @@ func (s *Session) takeTurn(emit func(agent.Event), run func(emit func(agent.Even
 
 // charge records a reply's usage as soon as it ends, so that a killed turn still counts. An error ends the turn.
 func (s *Session) charge(spend agent.Spend) error {
-	used := spend.Usage
+	used, key := spend.Usage, [2]string{spend.Turn, spend.Model}
 	reply := usage.Turn{
 		Session:   s.ID(),
 		ID:        spend.Turn,
+		Continues: s.meter.begun[key],
 		Model:     spend.Model,
 		Tokens:    usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)},
 		LatencyMS: spend.Wait.Milliseconds(),
 	}
+	s.meter.begun[key] = true
 	if price, ok := s.Config.Prices[spend.Model]; ok {
 		reply.Cost = price.Cost(reply.Tokens)
 	}

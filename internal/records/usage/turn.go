@@ -31,9 +31,10 @@ const (
 type Turn struct {
 	Time    time.Time `json:"time"`
 	Session string    `json:"session"`
-	// ID ties the replies of a turn together. A line without one is a whole turn.
-	ID    string `json:"turn,omitempty"`
-	Model string `json:"model"`
+	// ID names the turn. Continues marks each reply after its first, which is added to it.
+	ID        string `json:"turn,omitempty"`
+	Continues bool   `json:"continues,omitempty"`
+	Model     string `json:"model"`
 	Tokens
 	// LatencyMS is the time spent waiting for the model.
 	LatencyMS int64 `json:"latencyMs"`
@@ -152,10 +153,13 @@ func readTurns(r io.Reader, visit func(*Turn)) (skipped int64, err error) {
 		switch k := (key{l.Session, l.ID, l.Model}); {
 		case l.ID == "":
 			visit(&l.Turn)
-		case byKey[k] == nil:
-			byKey[k], turns = &l.Turn, append(turns, &l.Turn)
-		default:
+		case l.Continues && byKey[k] != nil:
 			byKey[k].merge(&l.Turn)
+		default:
+			if earlier := byKey[k]; earlier != nil {
+				earlier.ID = "" // Lines were copied. The database takes each name once.
+			}
+			byKey[k], turns = &l.Turn, append(turns, &l.Turn)
 		}
 		return nil
 	})

@@ -217,8 +217,10 @@ func FuzzTurns(f *testing.F) {
 
 func TestRepliesAddUpToTurns(t *testing.T) {
 	s, _, db := newStore(t)
+	begun := map[string]bool{}
 	reply := func(id string, tokens Tokens, cost float64) {
-		must.Do(Record(s, Turn{Session: "s", ID: id, Model: "m", Tokens: tokens, LatencyMS: 10, Cost: &cost}))
+		defer func() { begun[id] = true }()
+		must.Do(Record(s, Turn{Session: "s", ID: id, Continues: begun[id], Model: "m", Tokens: tokens, LatencyMS: 10, Cost: &cost}))
 	}
 	reply("a", Tokens{}, 0)
 	if got := must.Get(Load(s)); got.CostText() != "unknown" || !strings.Contains(got.Text(), "reported no usage") {

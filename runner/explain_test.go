@@ -38,7 +38,8 @@ func TestDenialsExplainThemselves(t *testing.T) {
 		} {
 			r.medium(args{"command": command}).is(Failed, want...)
 		}
-		r.medium(args{"command": "git init -q --bare bare; mv bare moved; ln -s moved bare"}).is(Failed, "outside marex").lacks("write_paths")
+		r.medium(args{"command": "git init -q --bare bare; git clone -q bare clone; mv bare moved"}).is(Failed, "clone/.git/config leads git to it", "write_paths")
+		r.medium(args{"command": "ln -s /srv clone.git"}).is(Failed, "outside marex").lacks("write_paths")
 		r.medium(args{"command": "mkdir tree; echo 'gitdir: /srv' > tree/.git"}).is(Done, r.path("tree/.git"), "git run a program")
 		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
 

@@ -27,8 +27,6 @@ type Options struct {
 	Repository string
 	// Private holds the jail's home and build caches; when empty they last only until Close.
 	Private string
-	// Marks is as in [jail.Config].
-	Marks string
 	// Journal is the folder of the undo journal; when empty nothing is kept.
 	Journal string
 	// UndoQuota is the most that the journal keeps, in bytes; 0 means [DefaultUndoQuota].
@@ -123,7 +121,6 @@ func New(options Options) (*Runner, error) {
 	r.warm.config = jail.Config{
 		Workspace:         workspace,
 		Private:           options.Private,
-		Marks:             options.Marks,
 		Journal:           options.Journal,
 		Hide:              options.Hide,
 		Secrets:           options.Secrets,

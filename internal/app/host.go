@@ -54,7 +54,6 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		Dir:               cfg.Sources.Dir,
 		Repository:        RepositoryAbove(records.Workspace(), places.Home),
 		Private:           records.PrivatePath(),
-		Marks:             records.MarksPath(),
 		Journal:           records.UndoPath(),
 		UndoQuota:         int64(math.Ceil(cfg.UndoQuotaMiB * (1 << 20))),
 		Sealed:            places.Own,

@@ -86,9 +86,6 @@ func (s *Store) StatePath() string { return filepath.Join(s.root, "workspaces", 
 // PrivatePath returns the path of the jail's home and build caches. [Store.State] creates its parent.
 func (s *Store) PrivatePath() string { return filepath.Join(s.StatePath(), "private") }
 
-// MarksPath returns the path of what the jail remembers about the workspace's git worktrees. [Store.State] creates its parent.
-func (s *Store) MarksPath() string { return filepath.Join(s.StatePath(), "marks") }
-
 // UndoPath returns the path of the undo journal. [Store.State] creates its parent.
 func (s *Store) UndoPath() string { return filepath.Join(s.StatePath(), "undo") }
 

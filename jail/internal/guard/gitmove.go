@@ -27,7 +27,9 @@ func (r *Rules) VetFolderMove(from, to string) ([]Update, *Denial) {
 	if err := inside.search(from); err != nil || len(inside.gitDirs) == 0 {
 		return nil, refuseLedTo(from, "", err)
 	}
-	defer referenceChanges.Add(1)
+	if len(inside.references) > 0 {
+		defer referenceChanges.Add(1)
+	}
 	m := move{from, to}
 	for _, dir := range inside.gitDirs {
 		if denial := r.vetMovedGitDir(m, dir); denial != nil {

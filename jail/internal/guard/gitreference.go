@@ -219,7 +219,7 @@ func (r *Rules) vetTakingApart(path string) *Denial {
 	file, err := r.referrer(zone, func(ref reference) bool {
 		return ref.leadsTo(dir) && (!isGitFile(ref.file) || !r.anchored(ref.from, follow(ref.from, ref.written)))
 	})
-	return refuseLedTo(path, cmp.Or(file, r.distantWorktree(dir)), err)
+	return refuseLedTo(dir, cmp.Or(file, r.distantWorktree(dir)), err)
 }
 
 func refuseLedTo(path, file string, err error) *Denial {

@@ -146,9 +146,10 @@ func (r *Rules) vetLocalRemote(u Update, path, url string) (string, error) {
 	case zone.Kind == KindProject:
 		// Taking it apart is refused only if a search from there finds this config.
 		searched := zone == home || u.Role.GitDir == r.Repository || nolink.Within(u.Path, r.Workspace) || target == r.Workspace
-		fits = searched && linkFree(target) && holdsMarker(target) && linkFree(target+".git") && !u.Temporary(target)
+		fits = searched && linkFree(target) && holdsMarker(target) && linkFree(target+".git") &&
+			!u.Temporary(target) && !u.Temporary(target+".git")
 	case top != "": // no command can make a name in the temp folder that holds the workspace
-		fits = top == TempTop(r.Workspace) && zone.Kind != KindHome && (!zone.Write || zone.Kind == KindShared)
+		fits = top == TempTop(r.Workspace) && top != target && zone.Kind != KindHome && (!zone.Write || zone.Kind == KindShared)
 	default:
 		fits = !zone.Write && zone.Kind != KindSealed && zone.Kind != KindProc && !nolink.Within(target, "/dev")
 	}

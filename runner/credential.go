@@ -59,6 +59,10 @@ func (r *Runner) addCredentials() error {
 		if err = errors.Join(nameErr, err); err != nil {
 			return fmt.Errorf("add the credential %s: %w", given.Name, err)
 		}
+		if given.Env != "" && !given.Optional {
+			bash := &r.tools[slices.IndexFunc(r.tools, func(t Tool) bool { return t.Name == toolBash })]
+			bash.Description += fmt.Sprintf(" $%s stands in for a token, and works in request headers to %s.", given.Env, strings.Join(given.Hosts, ", "))
+		}
 		if given.Secret == nil {
 			r.AddKey(r.getenv(given.Env))
 		}

@@ -66,6 +66,9 @@ func TestTheFirstUseOfACredentialAsks(t *testing.T) {
 		r := newRig(t, risk.Auto, v.lend(false))
 		twice := args{"command": v.get() + " & " + v.get() + "; wait $!"}
 
+		if !slices.ContainsFunc(r.Tools(), func(spec Spec) bool { return strings.Contains(spec.Description, "$TOKEN") }) {
+			t.Error("the model is not told of the variable")
+		}
 		r.answer(approvals.Answer{Feedback: "not that token"})
 		r.bash("echo $TOKEN").is(Done, "tok_").lacks(testToken, redacted)
 		r.medium(twice).is(Done, "not that token")
@@ -101,6 +104,15 @@ func TestACredentialThatNobodyCanAllowIsNotFetched(t *testing.T) {
 	if v.fetched.Load() != 0 || v.admitted.Load() != 0 {
 		t.Errorf("%d fetches, %d admitted", v.fetched.Load(), v.admitted.Load())
 	}
+}
+
+func TestCredentialsWorkWithoutASupervisor(t *testing.T) {
+	testhost.Each(t, func(t *testing.T, _ testhost.Place) {
+		v := newVault(t)
+		r := newRig(t, risk.Auto, v.lend(false))
+		r.answer(yes)
+		r.medium(args{"command": v.get()}).is(Done, "admitted tok_").lacks(testToken, redacted)
+	}, testhost.Native().WithListener())
 }
 
 func TestAFailedFetchIsExplainedAndTriedAgain(t *testing.T) {

@@ -3,6 +3,7 @@ package intercept
 import (
 	"crypto/tls"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	// MaxUses is the most different requests that one call may make with credentials. All of them fit in its audit record.
-	MaxUses        = 8192
+	// MaxRecordBytes is the room in a call's audit record for its requests, about 30,000 different ones.
+	MaxRecordBytes = 4 << 20
 	maxPathBytes   = 256
 	maxMethodBytes = 32
 )
@@ -37,8 +38,9 @@ type Lender struct {
 	mu   sync.Mutex
 	uses []Use
 	// index has the place in uses of each, without its Count.
-	index   map[Use]int
-	expired []*Token
+	index       map[Use]int
+	recordBytes int
+	expired     []*Token
 }
 
 // Intercepts reports whether the target is one of a token's.
@@ -76,7 +78,7 @@ func (l *Lender) RoundTrip(target proxy.Target, request *http.Request, next http
 	response, err := mask.RoundTrip(request, next)
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		l.Note(fmt.Errorf("nothing was sent to %s: %w; if its authority is the user's own, SSL_CERT_FILE can name it", target, err))
+		l.Note(fmt.Errorf("nothing was sent to %s: %w; if its authority is the user's own, SSL_CERT_FILE can name it in a file outside the workspace", target, err))
 	case err != nil:
 	case withheld != nil && response.StatusCode >= http.StatusBadRequest:
 		l.Note(withheld)
@@ -127,9 +129,12 @@ func (l *Lender) record(use Use) error {
 	defer l.mu.Unlock()
 	at, seen := l.index[use]
 	if !seen {
-		if at = len(l.uses); at == MaxUses {
-			return fmt.Errorf("one call may make at most %d different requests with credentials; run the command again for the rest", MaxUses)
-		} else if at == 0 {
+		encoded, _ := json.Marshal(use) // strings and a number, which cannot fail
+		if l.recordBytes += len(encoded); l.recordBytes > MaxRecordBytes {
+			return fmt.Errorf("the audit record of one call has no room for more than these %d different requests with credentials: "+
+				"run the command again for the rest", len(l.uses))
+		}
+		if at = len(l.uses); at == 0 {
 			l.index = map[Use]int{}
 		}
 		l.index[use], l.uses = at, append(l.uses, use)

@@ -2,10 +2,13 @@ package intercept
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"marex/internal/testkit/must"
 )
 
 func silent(http.ResponseWriter, *http.Request) {}
@@ -138,15 +141,27 @@ func TestARejectedSecretIsFetchedAgainOnce(t *testing.T) {
 
 func TestARequestThatCannotBeRecordedIsNotSent(t *testing.T) {
 	r := newRig(t, "h2", silent)
-	for i := range MaxUses - 1 {
-		if err := r.record(Use{Path: fmt.Sprint(i)}); err != nil {
-			t.Fatal(err)
-		}
+	r.equal("the first", r.get("https://api.test/first").Status, "200 OK")
+	for i := 0; r.record(Use{Path: fmt.Sprint(i, strings.Repeat("&", maxPathBytes))}) == nil; {
+		i++
 	}
-	r.equal("the last that fits", r.get("https://api.test/last").Status, "200 OK")
-	r.equal("a repeat", r.get("https://api.test/last").Status, "200 OK")
+	if size := len(must.Get(json.Marshal(r.Uses()))); size > MaxRecordBytes+len(r.Uses())+1 {
+		t.Errorf("the record takes %d bytes", size)
+	}
+	r.equal("a repeat", r.get("https://api.test/first").Status, "200 OK")
 	r.last()
-	if r.contains(r.get("https://api.test/over").body, "at most"); r.last() != nil {
+	if r.contains(r.get("https://api.test/over").body, "no room"); r.last() != nil {
 		t.Error("it was sent")
 	}
+}
+
+func TestAClientThatRejectsTheAuthorityIsNoted(t *testing.T) {
+	r := newRig(t, "h2", silent)
+	r.transport.TLSClientConfig.RootCAs = poolOf(r.public)
+	r.equal("another host", r.get("https://other.test/").Status, "200 OK")
+	if response, err := r.client.Do(r.request("https://api.test/")); err == nil {
+		response.Body.Close()
+		t.Fatal("the client accepted the certificate")
+	}
+	r.equal("the host", <-r.rejected, "api.test:443")
 }

@@ -95,13 +95,19 @@ func (m *Mask) RoundTrip(request *http.Request, next http.RoundTripper) (*http.R
 		return next.RoundTrip(request)
 	}
 	askedForGzip := askForReadable(request.Header)
-	response, err := next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+	request = request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
 		// This runs before the proxy's own hook, which passes the interim response on.
 		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
 			m.header(http.Header(header))
 			return nil
 		},
-	})))
+	}))
+	response, err := next.RoundTrip(request)
+	if err == nil && isPartOfText(response) && request.Body == nil {
+		response.Body.Close()
+		request.Header.Del("Range")
+		response, err = next.RoundTrip(request)
+	}
 	if err == nil {
 		// Some servers label a stored archive as gzip-encoded, and the client checks its hash.
 		archive := !askedForGzip && (strings.HasSuffix(request.URL.Path, ".gz") || strings.HasSuffix(request.URL.Path, ".tgz"))
@@ -132,12 +138,22 @@ func askForReadable(header http.Header) (gzipped bool) {
 	return gzipped
 }
 
+// isPartOfText reports whether a response is a range of a page, through which a secret could be read piece by piece.
+// Ranges of other files pass, since downloads depend on them.
+func isPartOfText(response *http.Response) bool {
+	kind := strings.ToLower(response.Header.Get("Content-Type"))
+	return response.StatusCode == http.StatusPartialContent &&
+		slices.ContainsFunc([]string{"text/", "multipart/", "json", "xml"}, func(word string) bool { return strings.Contains(kind, word) })
+}
+
 func (m *Mask) response(response *http.Response, archive bool) error {
 	m.header(response.Header)
 	m.header(response.Trailer)
 	response.Status = "" // the standard words for the code are sent instead
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return m.webSocket(response)
+	} else if isPartOfText(response) {
+		return errors.New("it answered with a range of a text, which cannot be checked for the secret")
 	}
 	empty := response.Request.Method == http.MethodHead || response.ContentLength == 0 || response.StatusCode == http.StatusNotModified
 	body := &maskedBody{mask: m, response: response, Closer: response.Body, source: response.Body}

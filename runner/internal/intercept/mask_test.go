@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -103,6 +104,16 @@ func TestCompressedResponses(t *testing.T) {
 		r.equal("the deflate body", string(must.Get(io.ReadAll(must.Get(zlib.NewReader(strings.NewReader(body)))))), "token: "+r.standIn)
 		r.equal("a stored archive", r.get("https://api.test/gzip/x.tar.gz").body, gzipped("an archive"))
 		r.contains(r.get("https://api.test/br").body, "cannot be checked")
+	})
+}
+
+func TestATextIsNotReadInRanges(t *testing.T) {
+	eachProtocol(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", r.URL.Path[1:])
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader("token: "+secret))
+	}, func(r *rig) {
+		r.equal("a text", r.get("https://api.test/application/json", "Range", "bytes=0-20").body, "token: "+r.standIn)
+		r.equal("a download", r.get("https://api.test/application/zip", "Range", "bytes=0-4").body, "token")
 	})
 }
 

@@ -31,6 +31,7 @@ type rig struct {
 	transport *http.Transport
 	// public signs the server's certificates.
 	public, own *Authority
+	rejected    chan string
 
 	mu      sync.Mutex
 	refusal error
@@ -61,7 +62,7 @@ func eachProtocol(t *testing.T, handler http.HandlerFunc, body func(r *rig)) {
 
 func newRig(t *testing.T, protocol string, handler http.HandlerFunc) *rig {
 	token := newToken("api", secret, "api.test")
-	r := &rig{T: t, standIn: token.StandIn(), public: must.Get(NewAuthority()), own: must.Get(NewAuthority())}
+	r := &rig{T: t, rejected: make(chan string, 16), standIn: token.StandIn(), public: must.Get(NewAuthority()), own: must.Get(NewAuthority())}
 	note := func(text string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -99,7 +100,7 @@ func newRig(t *testing.T, protocol string, handler http.HandlerFunc) *rig {
 		},
 		Interception: &proxy.Interception{
 			Interceptors: []proxy.Interceptor{r.Lender}, Certificate: r.own.Certificate,
-			Roots: func() *x509.CertPool { return poolOf(r.public) }, Rejected: func(target proxy.Target) { note("rejected " + target.String()) },
+			Roots: func() *x509.CertPool { return poolOf(r.public) }, Rejected: func(target proxy.Target) { r.rejected <- target.String() },
 		},
 	})
 	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))

@@ -58,14 +58,17 @@ type Trust struct {
 // NewTrust writes the jail's lists of authorities. A file for which writable is true vouches for no real server.
 func NewTrust(authority *Authority, jail Jail, writable func(path string) bool) (*Trust, error) {
 	var inside, outside certificates
-	add := func(path string, parse func([]byte) [][]byte) {
-		planted := false
-		target, _ := realpath.Resolve("/", path, func(symlink, _ string) bool {
-			planted = planted || writable(symlink)
+	planted := func(path string) (through bool) {
+		absolute, _ := filepath.Abs(path) // without a current folder, a relative path leads nowhere
+		target, _ := realpath.Resolve("/", absolute, func(symlink, _ string) bool {
+			through = through || writable(symlink)
 			return true
 		})
+		return path != "" && (through || writable(target))
+	}
+	add := func(path string, parse func([]byte) [][]byte) {
 		found := parse(readFile(path))
-		if inside.add(found); !planted && !writable(target) {
+		if inside.add(found); !planted(path) {
 			outside.add(found)
 		}
 	}
@@ -83,7 +86,7 @@ func NewTrust(authority *Authority, jail Jail, writable func(path string) bool) 
 	if err := errors.Join(bundleErr, keystoreErr); err != nil {
 		return nil, fmt.Errorf("write the jail's list of certificate authorities: %w", err)
 	}
-	trust := &Trust{Authority: authority, Roots: sync.OnceValue(outside.pool)}
+	trust := &Trust{Authority: authority, Roots: sync.OnceValue(func() *x509.CertPool { return outside.pool(planted) })}
 	for _, variable := range bundleVariables {
 		trust.Env = append(trust.Env, variable+"="+bundle)
 	}
@@ -195,10 +198,12 @@ func (c certificates) bundle() (text []byte) {
 	return text
 }
 
-func (c certificates) pool() *x509.CertPool {
+func (c certificates) pool(planted func(path string) bool) *x509.CertPool {
 	pool, err := x509.SystemCertPool()
-	if err != nil {
+	// Package x509 follows these two variables wherever they lead.
+	if err != nil || slices.ContainsFunc(append(filepath.SplitList(os.Getenv("SSL_CERT_DIR")), os.Getenv("SSL_CERT_FILE")), planted) {
 		pool = x509.NewCertPool()
+		pool.AppendCertsFromPEM(readFile(firstFile(systemBundles...)))
 	}
 	pool.AppendCertsFromPEM(c.bundle())
 	return pool

@@ -31,6 +31,7 @@ func TestTrustKeepsTheUsersAuthoritiesAndNoOthers(t *testing.T) {
 	}
 	jail.env["SSL_CERT_FILE"] = file("variable", certificates.bundle)
 	jail.env["NODE_EXTRA_CA_CERTS"] = file("writable", certificates.bundle)
+	t.Setenv("SSL_CERT_FILE", jail.env["NODE_EXTRA_CA_CERTS"])
 	jail.env["JAVA_TOOL_OPTIONS"] = "-Xss1m -Djavax.net.ssl.trustStore=" + file("java", certificates.keystore)
 	jail.env["npm_config_globalconfig"] = must.Get(jail.Provide("npmrc", []byte("audit=false\ncafile="+file("npm", certificates.bundle)+"\n")))
 	jail.env["GIT_CONFIG_SYSTEM"] = must.Get(jail.Provide("gitconfig", []byte("[http]\n\tsslCAInfo = \""+file("git", certificates.bundle)+"\"\n")))

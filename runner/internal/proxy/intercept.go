@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"syscall"
 )
 
 const (
@@ -27,7 +28,7 @@ type Interception struct {
 	Certificate func(host string) (*tls.Certificate, error)
 	// Roots returns the authorities that the real server is verified against.
 	Roots func() *x509.CertPool
-	// Rejected is told when a client breaks off the handshake, as one does that has its own list of authorities.
+	// Rejected is told when a client refuses the handshake, as one does that has its own list of authorities.
 	Rejected func(Target)
 }
 
@@ -139,7 +140,7 @@ func (p *Proxy) endTLS(client net.Conn, target Target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, headerTimeout)
 	defer cancel()
 	err := conn.HandshakeContext(ctx)
-	if err != nil && ctx.Err() == nil {
+	if left := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE); err != nil && !left && ctx.Err() == nil {
 		interception.Rejected(target)
 	}
 	return conn, err

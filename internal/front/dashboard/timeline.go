@@ -101,7 +101,7 @@ func (s *Server) timeline(path string, query url.Values, span audit.Span, limit 
 	var previous string
 	for _, call := range page.Calls {
 		e := entry{Call: call}
-		if day := call.Time.Local().Format("Monday 2 January 2006"); day != previous {
+		if day := call.Time.Local().Format(audit.DayLayout); day != previous {
 			e.Day, previous = day, day
 		}
 		t.Entries = append(t.Entries, e)

@@ -15,6 +15,9 @@ import (
 	"marex/runner"
 )
 
+// DayLayout is how a list of calls heads each day.
+const DayLayout = "Monday 2 January 2006"
+
 // Filter chooses calls. The zero value chooses all.
 type Filter struct {
 	// Session is a session's ID, or the start of one.
@@ -208,8 +211,11 @@ func (c *Call) shows(needle string) bool {
 	holds := func(text string) bool {
 		return strings.Contains(strings.ToLower(strings.Join(strings.Fields(text), " ")), needle)
 	}
-	row := []string{c.Time.Local().Format(time.DateTime), c.Tool, plain.Line(c.Subject()), c.Mark(), c.Level.String(), c.Ending(), c.Session}
-	return holds(strings.Join(row, " ")) || slices.ContainsFunc(append(c.Details(), c.Arguments()...), func(f Fact) bool {
+	row := []string{c.Time.Local().Format(time.DateTime), c.Tool, plain.Line(c.Subject()), c.Mark(), c.Level.String(), c.Ending()}
+	if c.Session != "" {
+		row = append(row, "session", c.Session)
+	}
+	return holds(strings.Join(row, " ")) || holds(c.Time.Local().Format(DayLayout)) || slices.ContainsFunc(append(c.Details(), c.Arguments()...), func(f Fact) bool {
 		text := plain.Text(f.Text)
 		return holds(f.Label+" "+text) || strings.Contains(needle, ":") && holds(f.Label+": "+text)
 	})

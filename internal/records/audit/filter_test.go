@@ -168,3 +168,19 @@ func TestDamagedLinesAreCounted(t *testing.T) {
 		t.Errorf("the list saw %+v, and the search %+v", seen, page)
 	}
 }
+
+func FuzzDenialsAreNeverRuledOut(f *testing.F) {
+	f.Add("outside", "/run/userdb/1.user", `}],"changes":`, false)
+	f.Add("hidden", `,"denials":[]`, "", true)
+	f.Fuzz(func(t *testing.T, rule, target, detail string, write bool) {
+		line := func(r record) []byte {
+			return append(must.Get(encode(r)), strings.Repeat(" ", macSuffix-1)...)
+		}
+		intent := line(record{Intent: new(bash("a", target))})
+		outcome := line(record{Outcome: &runner.Outcome{Error: detail, Denials: []runner.Denial{{Rule: jail.Rule(rule), Target: target, Detail: detail, Write: write}}}})
+		c := newChooser(Filter{Denied: true}, "/w")
+		if denied := c.decode(intent, outcome).Denied(); denied && c.rulesOut(intent, outcome) {
+			t.Errorf("%s is ruled out", outcome)
+		}
+	})
+}

@@ -24,7 +24,7 @@ func wantOnPage(t *testing.T, page string, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(page, text) {
-			t.Errorf("no %q in %s", text, page[strings.Index(page, "<main>"):])
+			t.Errorf("no %q in %s", text, page)
 		}
 	}
 }

@@ -1,0 +1,2 @@
+// Package credentials tests that real programs can use a token through the jail, and never see it.
+package credentials

@@ -21,6 +21,9 @@ const (
 	noticeUnlogged = "The disk is full, so undo's record of this is not complete."
 )
 
+// errEdited says that the user has changed a path since the turn last did.
+var errEdited = errors.New("the path has been edited meanwhile")
+
 // announcement is one change on its way into the journal. Its methods need the recorder's mutex.
 type announcement struct {
 	call   *CallRecorder
@@ -48,11 +51,13 @@ func (a *announcement) record() error {
 	if a.writer = r.writer; a.writer != nil && a.ownWork() {
 		return nil
 	}
-	var err error
-	if a.writer, err = r.current(); err == nil {
-		// On a full disk the paths are still noted, and reach the log once there is room.
-		err = a.writer.create()
-		err = errors.Join(err, a.recordPaths(), a.writer.flush())
+	err := a.recordIn()
+	if errors.Is(err, errEdited) {
+		// The user's version ends one part of the turn and starts the next, so that undo stops at it.
+		a.finish(false)
+		*a = announcement{call: c, change: a.change, allowed: a.allowed}
+		r.retire()
+		err = a.recordIn()
 	}
 	if slow, ok := errors.AsType[*SlowWork](err); ok && !a.allowed {
 		return slow
@@ -74,6 +79,16 @@ func (a *announcement) record() error {
 		return nil
 	}
 	return &KeepError{err}
+}
+
+// recordIn records the change in the present part of the turn.
+func (a *announcement) recordIn() (err error) {
+	if a.writer, err = a.call.recorder.current(); err != nil {
+		return err
+	}
+	// On a full disk the paths are still noted, and reach the log once there is room.
+	created := a.writer.create()
+	return errors.Join(created, a.recordPaths(), a.writer.flush())
 }
 
 func (a *announcement) recordPaths() error {
@@ -129,20 +144,20 @@ func (a *announcement) touch(path string) (*tracked, State, error) {
 	if err != nil {
 		return nil, now, err
 	}
-	t := a.touchName(path, now)
+	t, err := a.touchName(path, now)
 	if now.Shared() {
 		for _, other := range w.names[now.Inode] {
-			state, resetMode, err := w.tree.lookForced(other.Path)
+			state, resetMode, _ := w.tree.lookForced(other.Path)
 			if other != t && err == nil && state.Inode == now.Inode {
-				a.touchName(other.Path, state)
+				_, err = a.touchName(other.Path, state)
 			}
 			resetMode()
 		}
 	}
-	return t, now, nil
+	return t, now, err
 }
 
-func (a *announcement) touchName(path string, now State) *tracked {
+func (a *announcement) touchName(path string, now State) (*tracked, error) {
 	for _, w := range a.call.recorder.writers() {
 		// What the commands left there is final if an earlier turn has the path, or the user has changed it since.
 		if t := w.paths[path]; t != nil && len(t.users) > 0 && (w != a.writer || t.changedOutside(now)) {
@@ -151,11 +166,14 @@ func (a *announcement) touchName(path string, now State) *tracked {
 		}
 	}
 	t := a.writer.paths[path]
+	if t != nil && len(t.users) == 0 && a.writer.editedSince(t, now) {
+		return nil, errEdited
+	}
 	if t == nil || !slices.Contains(t.users, a.call) {
 		t = a.writer.track(path, now)
 	}
 	a.join(t, now)
-	return t
+	return t, nil
 }
 
 // join makes the command a user of a path, which is in the given state and about to change.
@@ -246,7 +264,7 @@ func (a *announcement) move(from, to string) error {
 		var names []string
 		names, err = w.tree.List(from)
 		for _, name := range names {
-			if failure := a.move(from+"/"+name, to+"/"+name); err == nil {
+			if failure := a.move(from+"/"+name, to+"/"+name); err == nil || errors.Is(failure, errEdited) {
 				err = failure
 			}
 		}

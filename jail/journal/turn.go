@@ -56,8 +56,8 @@ type Turn struct {
 	Shared map[Content]bool
 	// Ended is when the recorder last wrote to the turn, in nanoseconds since 1970; 0 once a restore has.
 	Ended int64
-	// Updated is when the log was last written, and UndoneAt when the turn went from done to undone.
-	Updated, UndoneAt int64
+	// UndoneAt is when the turn went from done to undone.
+	UndoneAt int64
 
 	logSize int64
 }
@@ -134,7 +134,7 @@ type parser struct {
 // parse reads a log, which was last written at ended. It ignores a torn last line.
 func parse(log io.Reader, alive bool, ended int64) (*Turn, error) {
 	turn := &Turn{
-		Phase: Done, Ended: ended, Updated: ended,
+		Phase: Done, Ended: ended,
 		GitDirs: map[string]bool{}, Heads: map[string]uint64{}, Left: map[string]bool{}, Modes: map[string]uint32{}, Shared: map[Content]bool{},
 	}
 	p := parser{Turn: turn, entries: map[string]*Entry{}, waiting: map[string]string{}}

@@ -221,13 +221,9 @@ func (w *turnWriter) track(path string, now State) *tracked {
 		t.unlogged = false
 		w.log.add(record{verb: verbBefore, subject: path, state: t.Before})
 		return t
-	case len(t.users) > 0 || !w.editedSince(t, now):
+	default:
 		w.log.add(record{verb: verbTouch, subject: path})
 		return t
-	default:
-		// Someone else changed the path between two changes. Undo goes back no further than their work.
-		delete(w.originals, now.Inode)
-		delete(w.bases, t.After.Inode)
 	}
 	t.Before = w.capture(now)
 	t.After, t.fresh = t.Before, now.Kind == Absent

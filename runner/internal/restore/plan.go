@@ -256,9 +256,24 @@ func (p *plan) patches(s *step) bool {
 
 // leaveMovedFiles leaves a moved file that cannot go back where it is, rather than taking it out of the tree.
 func (p *plan) leaveMovedFiles() {
+	var stuck []*step
+	byInode := map[journal.Inode]*step{}
 	for _, s := range p.steps {
-		if source := p.sources[s.to.Content]; s.verdict == left && source != nil && source.removes() {
-			source.leave(whyTaken)
+		if s.verdict == left {
+			stuck = append(stuck, s)
+		} else if s.verdict == due && s.from.Kind == journal.File && s.from.Inode != s.to.Inode && s.repo == nil {
+			byInode[s.from.Inode] = s
+		}
+	}
+	for len(stuck) > 0 {
+		s := stuck[0]
+		stuck = stuck[1:]
+		// By its content, or by its inode if the turn also wrote to it.
+		for _, moved := range [...]*step{p.sources[s.to.Content], byInode[s.to.Inode]} {
+			if s.to.Kind == journal.File && moved != nil && moved.verdict == due && moved.from.Content != moved.to.Content && (moved.repo == nil || moved.removes()) {
+				moved.leave(whyTaken)
+				stuck = append(stuck, moved)
+			}
 		}
 	}
 }

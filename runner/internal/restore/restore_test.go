@@ -1,7 +1,11 @@
 package restore
 
 import (
+	"fmt"
+	"math/rand"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -311,4 +315,129 @@ func TestCovers(t *testing.T) {
 			t.Errorf("Covers(%q, %q) = %v", c.pattern, c.path, got)
 		}
 	}
+}
+
+func TestAnEditBesideARunningCommandSurvives(t *testing.T) {
+	r := newRig(t)
+	for _, name := range []string{"closed", "deleted", "open", "replaced"} {
+		r.write(name, "old")
+	}
+	r.turn(func() {
+		for _, name := range []string{"closed", "open", "replaced"} {
+			r.write(name, "new")
+		}
+		r.remove("deleted")
+		r.hold("open")
+		r.hold("replaced")
+		r.recorder.Poll()
+		r.asUser(func() {
+			r.write("closed", "the user's")
+			r.write("deleted", "the user's")
+			r.write("saved", "the user's")
+			r.rename("saved", "replaced")
+		})
+		must(t, os.WriteFile(r.path("open"), []byte("through the command's descriptor"), 0))
+	})
+	r.run(Undo, "closed: changed since", "deleted: changed since", "replaced: changed since")
+	r.want("closed", "the user's", "deleted", "the user's", "replaced", "the user's", "open", "old")
+}
+
+func TestALargeFileCostsWhatDiffers(t *testing.T) {
+	old := make([]byte, 3<<20+7)
+	rand.New(rand.NewSource(1)).Read(old)
+	text := string(old)
+	for name, versions := range map[string][]string{
+		"unchanged": {text},
+		"appended":  {text + "x", text + "xy"},
+		"in place":  {text[:1<<20] + "x" + text[1<<20+1:]},
+		"inserted":  {text[:5000] + "x" + text[5000:], "y" + text},
+		"cut":       {text[:len(text)-9000]},
+	} {
+		for _, replace := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, replace), func(t *testing.T) {
+				r := newRig(t)
+				r.write("f", text)
+				r.turn(func() { r.write("other", "new") })
+				for _, version := range versions {
+					r.command(func() {
+						if !replace {
+							r.write("f", version)
+							return
+						}
+						r.write("temp", version)
+						r.rename("temp", "f")
+					})
+				}
+				kept, _ := filepath.Glob(r.journal + "/turn-*/[0-9]*")
+				for _, path := range kept {
+					if info, err := os.Stat(path); err != nil || info.Size() > 20_000 {
+						t.Errorf("the journal keeps %s, of %d bytes", filepath.Base(path), info.Size())
+					}
+				}
+				for range 2 {
+					for _, step := range []struct {
+						task Task
+						want string
+					}{{Undo, text}, {Redo, versions[len(versions)-1]}} {
+						report := r.run(step.task)
+						if got, _ := os.ReadFile(r.path("f")); string(got) != step.want {
+							t.Fatalf("f is wrong after:\n%s", report)
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestALargeFileComesBackAfterItsPatchWasMade(t *testing.T) {
+	text := strings.Repeat("line\n", 1<<19)
+	for name, later := range map[string]func(*rig){
+		"removed":     func(r *rig) { r.remove("f") },
+		"overwritten": func(r *rig) { r.write("f", "short") },
+		"renamed":     func(r *rig) { r.rename("f", "g"); r.write("g", "short") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.write("f", text)
+			original := Snapshot(t, r.root)
+			r.turn(func() { r.write("f", text+"more") }, func() { later(r) })
+			if report := r.run(Undo); !slices.Equal(Snapshot(t, r.root), original) {
+				t.Error(report)
+			}
+		})
+	}
+}
+
+func TestALargeFolderMovesWhole(t *testing.T) {
+	r := newRig(t)
+	r.mkdir("a")
+	for i := range 600 {
+		r.write(fmt.Sprint("a/", i), "old")
+	}
+	original := Snapshot(t, r.root)
+	r.turn(func() {
+		r.write("a/1", "before the move")
+		r.rename("a", "b")
+		r.write("b/1", "after the move")
+		r.remove("b/2")
+		r.mkdir("a")
+		r.write("a/3", "old")
+	})
+	changed := Snapshot(t, r.root)
+	logs, _ := filepath.Glob(r.journal + "/*/log")
+	for _, log := range logs {
+		if content, _ := os.ReadFile(log); strings.Count(string(content), "\n") > 20 {
+			t.Errorf("the log names the folder's files:\n%.500s", content)
+		}
+	}
+	r.run(Diff, "# a/: the folder moved to b/")
+	if preview := r.run(PlanUndo, "move      b/ to a/"); strings.Contains(preview, "Left alone") {
+		t.Error(preview)
+	}
+	WantTree(t, r.root, original, r.run(Undo))
+	WantTree(t, r.root, changed, r.run(Redo))
+	r.write("b/4", "the user's")
+	r.run(Undo)
+	r.want("a/4", "the user's", "a/1", "old", "a/2", "old")
 }

@@ -23,6 +23,8 @@ type rig struct {
 	turns         int
 	// open holds the inodes that commands have open for writing.
 	open map[uint64]bool
+	// userHolds is set if the test keeps files open for writing.
+	userHolds bool
 }
 
 func newRig(t *testing.T) *rig {
@@ -117,6 +119,10 @@ func (r *rig) job(task Task) (Job, bool) {
 	}
 	must(r, err)
 	job := Job{Task: task, Workspace: Path(r.root)}
+	if r.userHolds {
+		job.Busy, err = FindBusy(parts, []string{r.root})
+		must(r, err)
+	}
 	for _, part := range parts {
 		job.Turns = append(job.Turns, Path(part.Dir))
 	}
@@ -152,4 +158,12 @@ func (r *rig) want(pairs ...string) {
 			r.Errorf("%s holds %q (%v), want %q", pairs[i], content, err, pairs[i+1])
 		}
 	}
+}
+
+// asUser makes changes that no command announces, even while one runs.
+func (r *rig) asUser(changes func()) {
+	call := r.call
+	r.call = nil
+	changes()
+	r.call = call
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"marex/jail"
 	"marex/jail/journal"
@@ -16,6 +17,9 @@ import (
 
 // maxSearched is the most paths that are looked at for signs of a later build.
 const maxSearched = 20_000
+
+// clockTick is how far the time of a file can lag behind the clock.
+const clockTick = 10 * time.Millisecond
 
 // keepsOldTime reports whether the step's file, which has been written at path, gets the time that it had.
 func (p *plan) keepsOldTime(s *step, path string) bool {
@@ -43,16 +47,18 @@ func (p *plan) isCompiled(path string) bool {
 	})
 }
 
-// searchForBuild reports whether the workspace holds an output that is newer than the turn's last record.
+// searchForBuild reports whether the workspace holds an output that is newer than the turn's start, and stays.
 // Beside a makefile, any file may be one.
 func (p *plan) searchForBuild() (found bool) {
 	hasMakefile := slices.ContainsFunc([]string{"/Makefile", "/makefile", "/GNUmakefile"}, func(name string) bool {
 		return p.tree.Exists(p.workspace + name)
 	})
-	room := maxSearched
+	room, since := maxSearched, p.turn.Started().Add(-clockTick).UnixNano()
 	p.tree.Walk(p.workspace, func(path string, now journal.State) bool {
 		_, restored := p.restored[path]
-		if room--; !found && now.Kind == journal.File && now.Mtime > p.turn.Updated && !restored && p.byPath[path] == nil && !strings.HasSuffix(path, jail.TempName("")) {
+		s := p.byPath[path]
+		stays := !restored && (s == nil || s.verdict != due) && !strings.HasSuffix(path, jail.TempName(""))
+		if room--; !found && stays && now.Kind == journal.File && now.Mtime > since {
 			found = hasMakefile || p.inIgnoredFolder(path) || p.isCompiled(path)
 		}
 		name := filepath.Base(path)

@@ -10,8 +10,8 @@ const (
 	noEngine        = "The container engine's socket is out of the jail's reach. The user can run this in their own terminal, " +
 		"and approve localhost:PORT so that the jail can reach a container's port."
 	noDevices     = "The jail has no disks or devices. The user can run this in their own terminal."
-	noCredentials = "The jail holds none of the user's credentials, so this fails wherever a login is needed. " +
-		"The user can run it in their own terminal, or pass a token by naming its variable in envAllow."
+	noCredentials = "The jail holds none of the user's secrets. If this fails for want of a login, " +
+		"the user can add its token to credentials in marex's config, or run it in their own terminal."
 	noSSH = "The jail has no SSH keys or agent, and reaches the network only through its HTTP proxy. " +
 		"Use an https:// address, or the user can run this in their own terminal."
 )

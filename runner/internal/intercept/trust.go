@@ -90,6 +90,10 @@ func NewTrust(authority *Authority, jail Jail, writable func(path string) bool) 
 	for _, variable := range bundleVariables {
 		trust.Env = append(trust.Env, variable+"="+bundle)
 	}
+	// bun install ignores NODE_EXTRA_CA_CERTS, and its options cannot be quoted.
+	if !strings.ContainsAny(bundle, " \t\n") {
+		trust.Env = append(trust.Env, "BUN_OPTIONS=--cafile="+bundle)
+	}
 	options += ` -Djavax.net.ssl.trustStore="` + keystore + `" -Djavax.net.ssl.trustStoreType=JKS -Djavax.net.ssl.trustStorePassword=` + keystorePassword
 	trust.Env = append(trust.Env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(options))
 	return trust, nil

@@ -27,6 +27,8 @@ type Request struct {
 	Kind Kind
 	// Tool and CallID name the call that raised the request.
 	Tool, CallID string
+	// Agent names the subagent that made the call, if one did.
+	Agent string
 	// Level and Reasons are the risk engine's rating of that call.
 	Level   risk.Level
 	Reasons []risk.Reason
@@ -69,6 +71,13 @@ func (r Request) Remembers(choice Choice) *Grant {
 
 // Title returns the question as a short heading.
 func (r Request) Title() string {
+	if r.Agent != "" {
+		return "Subagent " + r.Agent + ": " + r.question()
+	}
+	return r.question()
+}
+
+func (r Request) question() string {
 	verb := "Read"
 	if r.Write {
 		verb = "Write"

@@ -47,7 +47,7 @@ func bashTool() Tool {
 			Name: toolBash, Destructive: true, OpenWorld: true,
 			Description: "Run a bash command in the workspace, in a jail. Each call is a new shell with no stdin. " +
 				"Paths outside the workspace and hidden files such as .env are shut unless asked for. " +
-				"The network is HTTP(S) to approved hosts.",
+				"The network is approved hosts only.",
 			Schema: tools.Schema(`"command"`, `"command":{"type":"string"},`+
 				`"timeout":{"type":"number","description":"Seconds, default 120"},`+
 				`"background":{"type":"boolean","description":"Return at once with a job id, for servers and watchers"},`+
@@ -121,7 +121,7 @@ func startBash(x *Execution, script string, timeout time.Duration, printed *comm
 	if err != nil {
 		return nil, fmt.Errorf("start bash: %w", err)
 	}
-	stopPump := pump(x.runner.keyring().filter(printed), pipe)
+	stopPump := pump(printed.open(x.runner.keyring()), pipe)
 	return func() Output {
 		ended, err := x.wait(process)
 		x.asker.timeout.stop()
@@ -130,6 +130,9 @@ func startBash(x *Execution, script string, timeout time.Duration, printed *comm
 		return Output{Err: err, ended: ended, printed: &unread, explain: func(state State) []string {
 			seen := notes.Evidence{Command: script, Output: unread.text(MaxResultBytes), Failed: state == Failed}
 			status := statusNotes(ended, err, state, timeout, unread.total == 0)
+			if printed.text.Redrawn() {
+				status = append(status, "Lines that the command drew over, such as progress bars, are left out; pipe it through cat -v to see them.")
+			}
 			return slices.Concat(status, x.explain(ended.Denials, seen), x.verdict.undoWarnings())
 		}}
 	}, nil

@@ -23,6 +23,12 @@ type Call struct {
 	// Turn is the turn that undo files the call's changes under. When it is empty,
 	// that is the turn last named, by [Runner.BeginTurn] or by a call that could write.
 	Turn string
+	// Agent names the subagent that makes the call, for its prompts.
+	Agent string
+	// LowOnly has the call refused unless it is rated low, which is plan mode.
+	LowOnly bool
+	// Tools are the caller's own, which Name may name as well as the runner's.
+	Tools []Tool
 }
 
 // Subject returns the argument that the call acts on: its command, path, pattern, URL or query.
@@ -78,7 +84,11 @@ const MaxResultBytes = 50_000
 type Result struct {
 	// Content is what the model is told, whatever the state.
 	Content string
-	State   State
+	// Images go to the model after it.
+	Images []Image
+	State  State
+	// Unanswered reports that one of the call's prompts timed out.
+	Unanswered bool
 	// Exit is a command's exit status.
 	Exit int
 	// Level is the call's rating; zero if it could not be decoded.
@@ -88,6 +98,13 @@ type Result struct {
 	Changes Changes
 	// Duration is how long the call ran, not counting the prompts before it.
 	Duration time.Duration
+}
+
+// Image is a picture in a result.
+type Image struct {
+	// MediaType is such as "image/png".
+	MediaType string
+	Data      []byte
 }
 
 // IsError reports whether the call ended in any state but [Done].

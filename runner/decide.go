@@ -42,10 +42,13 @@ func deciderOf(err error) Decider {
 	return ByError
 }
 
-// preToolUse is the hook that makes review hold whatever the risk engine, a grant or an answer says.
+// preToolUse is the hook that makes review and plan mode hold whatever the risk engine, a grant or an answer says.
 // It sees every call, and lets through only what is rated low or is the user's own command.
-func preToolUse(level risk.PermissionLevel, tool string, action Action) error {
-	switch {
+func preToolUse(level risk.PermissionLevel, call Call, action Action) error {
+	switch tool := call.Name; {
+	case call.LowOnly && action.Rating.Level != risk.Low:
+		return refuse(ByHook, "Refused: this %s call is rated %s, and in plan mode or a read-only task only calls that read can run. "+
+			"Describe the change instead of making it", tool, action.Rating.Level)
 	case level != risk.Review, action.byUser:
 	case slices.Contains([]string{toolBash, toolWrite, toolEdit, toolWebFetch, toolWebSearch}, tool):
 		return refuse(ByHook, "Refused: %s is blocked at the permission level review. "+
@@ -80,7 +83,7 @@ func authorize(inv *invocation) (v verdict, err error) {
 	if action.heldKey {
 		inv.note("The arguments held an API key. No tool is given one, so the call has %s in its place.", redacted)
 	}
-	if err := preToolUse(inv.level, tool, action); err != nil {
+	if err := preToolUse(inv.level, inv.call, action); err != nil {
 		return v, err
 	}
 
@@ -138,7 +141,7 @@ func authorize(inv *invocation) (v verdict, err error) {
 		}
 	}
 	v.policy = buildPolicy(inv, paths, v.tightest)
-	return v, cmp.Or(err, preToolUse(r.Level(), tool, action))
+	return v, cmp.Or(err, preToolUse(r.Level(), inv.call, action))
 }
 
 // checkCommand holds a shell command against commandDeny, and returns the request to raise if the call must prompt.

@@ -7,12 +7,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"marex/approvals"
 	"marex/risk"
 )
 
-// invocation is what the three steps of a call share. Only its two lists change.
+// invocation is what the three steps of a call share. Only its last group of fields changes.
 type invocation struct {
 	runner *Runner
 	id     string
@@ -28,8 +29,9 @@ type invocation struct {
 	// close must be called once the outcome is recorded. [Runner.Close] waits for it.
 	close func()
 
-	approvals pending[Approval] // for the next audit record
-	notes     pending[string]   // for the next result
+	approvals  pending[Approval] // for the next audit record
+	notes      pending[string]   // for the next result
+	unanswered atomic.Bool       // a prompt has timed out
 }
 
 func newID() string { return fmt.Sprintf("%016x", rand.Uint64()) }

@@ -11,38 +11,47 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"marex/runner/internal/termtext"
 )
 
 // liveBytesPerSecond bounds what a flood of output costs a front end.
 const liveBytesPerSecond = 128 << 10
 
-// commandOutput receives what a command prints, once it has been redacted.
+// commandOutput receives what a command prints, once it has been cleaned and redacted.
 type commandOutput struct {
 	live *liveFeed // nil when nobody watches
+	text *termtext.Writer
 
 	mu   sync.Mutex
 	kept clip
 }
 
+// open returns where the command's bytes go. They are redacted after they are cleaned,
+// since a colour code in the middle of a key, as grep puts there, would hide it.
+func (o *commandOutput) open(keys keyring) io.WriteCloser {
+	var live io.WriteCloser
+	if o.live != nil {
+		live = keys.filter(o.live)
+	}
+	o.text = termtext.NewWriter(keys.filter(o), live)
+	return o.text
+}
+
 func (o *commandOutput) Write(chunk []byte) (int, error) {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.kept.add(chunk)
-	o.mu.Unlock()
-	if o.live != nil {
-		o.live.add(chunk, time.Now())
-	}
 	return len(chunk), nil
 }
 
-func (o *commandOutput) Close() error {
-	if o.live != nil {
-		o.live.flush()
-	}
-	return nil
-}
+func (o *commandOutput) Close() error { return nil }
 
 // take returns what has been printed since it was last called.
 func (o *commandOutput) take() clip {
+	if o.text != nil {
+		o.text.Flush()
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	kept := o.kept
@@ -57,6 +66,16 @@ type liveFeed struct {
 	window  time.Time
 	budget  int
 	skipped int64
+}
+
+func (l *liveFeed) Write(chunk []byte) (int, error) {
+	l.add(chunk, time.Now())
+	return len(chunk), nil
+}
+
+func (l *liveFeed) Close() error {
+	l.flush()
+	return nil
 }
 
 func (l *liveFeed) add(chunk []byte, now time.Time) {

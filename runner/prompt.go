@@ -83,7 +83,7 @@ func (v verdict) undoWarnings() []string {
 // ask fills in what every request of the call shares, settles the request and records how.
 func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	request.Tool, request.CallID, request.Command = a.call.Name, a.call.ID, a.action.Subject
-	request.Level, request.Reasons = a.action.Rating.Level, a.action.Rating.Reasons
+	request.Agent, request.Level, request.Reasons = a.call.Agent, a.action.Rating.Level, a.action.Rating.Reasons
 	if request.Opens == nil {
 		request.Opens = a.verdict.policy.opens()
 	}
@@ -105,6 +105,8 @@ func (a *asker) ask(request approvals.Request) approvals.Verdict {
 		Feedback: verdict.Feedback,
 	}
 	switch {
+	case verdict.Ending == approvals.TimedOut:
+		a.unanswered.Store(true)
 	case verdict.Ending == approvals.AllowedAlways:
 		approval.Remembered = verdict.Remembered
 	case verdict.Allowed() && verdict.Err != nil:

@@ -24,6 +24,8 @@ type report struct {
 	level    risk.Level
 	notes    []string
 	duration time.Duration
+	// unanswered is [Result.Unanswered].
+	unanswered bool
 }
 
 // recordIntent writes the first audit record. If that fails, the call must not run.
@@ -90,7 +92,7 @@ func newReport(x *Execution, output Output, state State) report {
 	if output.explain != nil {
 		done.notes = output.explain(state)
 	}
-	done.notes = append(done.notes, x.notes.take()...)
+	done.notes, done.unanswered = append(done.notes, x.notes.take()...), x.unanswered.Load()
 	done.notes = append(done.notes, output.ended.Changes.Notices...)
 	return done
 }
@@ -144,5 +146,6 @@ func (r *Runner) result(call Call, done report) Result {
 	return Result{
 		Content: compose(body, footer), State: done.state, Exit: ended.Status, Level: done.level,
 		Diff: keys.redact(done.diff), Changes: changesOf(ended), Duration: done.duration,
+		Images: done.Images, Unanswered: done.unanswered,
 	}
 }

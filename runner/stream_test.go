@@ -43,7 +43,7 @@ func TestKeysAreRedactedWhereverTheStreamIsSplit(t *testing.T) {
 			}
 			live += chunk
 		}}}
-		filter := keys.filter(&printed)
+		filter := printed.open(keys)
 		split(random, text, 9, func(chunk []byte) { _, _ = filter.Write(chunk) })
 		filter.Close()
 		kept, want := printed.take(), validUTF8(keys.redact(text))

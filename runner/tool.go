@@ -112,6 +112,8 @@ type Output struct {
 	// Text is for the model, which is told Err instead if that is set.
 	Text string
 	Err  error
+	// Images go to the model after the text.
+	Images []Image
 
 	// ended is how the body's jailed process ended, if it had one.
 	ended jail.Result
@@ -168,11 +170,12 @@ func rated(level risk.Level, reason string) risk.Assessment {
 
 // decode turns a call into an action. That of a bad call is invalid, and says how to fix it.
 func (r *Runner) decode(call Call) Action {
-	tool, ok := findTool(r.registry(), call.Name)
+	offered := slices.Concat(r.registry(), call.Tools)
+	tool, ok := findTool(offered, call.Name)
 	switch {
 	case !ok:
 		var names []string
-		for _, tool := range r.registry() {
+		for _, tool := range offered {
 			names = append(names, tool.Name)
 		}
 		return Action{invalid: fmt.Errorf("there is no tool %q; the tools are %s", call.Name, strings.Join(names, ", "))}

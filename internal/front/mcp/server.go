@@ -93,7 +93,11 @@ func (s *server) run(ctx context.Context, request *sdk.CallToolRequest, spec run
 		live = progress.add
 	}
 	result := s.runner.Call(ctx, call, live)
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: result.Content}}, IsError: result.IsError()}
+	content := []sdk.Content{&sdk.TextContent{Text: result.Content}}
+	for _, image := range result.Images {
+		content = append(content, &sdk.ImageContent{MIMEType: image.MediaType, Data: image.Data})
+	}
+	return &sdk.CallToolResult{Content: content, IsError: result.IsError()}
 }
 
 // joinTurn makes each call a turn of its own for undo, since the client's turns cannot be seen from here.

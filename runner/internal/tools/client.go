@@ -54,6 +54,8 @@ type Job struct {
 type Output struct {
 	// Text is for the model. Only that of WebFetch may need clipping to fit a result.
 	Text string
+	// Image is the picture that Read found, if any.
+	Image Image
 	// Diff is the unified diff of a Write or an Edit.
 	Diff string
 	// Version is the file's, after a Read, Write or Edit. After a preview it is

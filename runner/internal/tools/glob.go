@@ -94,7 +94,7 @@ func glob(at location, args GlobArgs) (string, error) {
 	return strings.Join(found, "\n") + "\n", nil
 }
 
-const skippedNote = "Files that .gitignore lists are skipped, unless path names them or their folder."
+const skippedNote = "Untracked files that .gitignore lists are skipped, unless path names them or their folder."
 
 // checkGlob returns the pattern relative to the folder that is searched.
 func checkGlob(at location, pattern string) (string, error) {

@@ -15,6 +15,10 @@ const maxIgnoreBytes = 4 << 20
 type ignoreRules struct {
 	files   []ignoreFile
 	matcher *gitignore.Matcher
+	// index is that of the nearest repository above, if there is one.
+	index *gitIndex
+	// all is set in an ignored folder, which is entered only for its tracked files.
+	all bool
 }
 
 type ignoreFile struct {
@@ -36,7 +40,7 @@ func rulesAbove(start location) ignoreRules {
 			_, err := os.Lstat(folder.join(name).path)
 			return err == nil
 		})
-		if rules.ignores(folder, name, true) {
+		if rules.matches(folder, name, true) {
 			rules = ignoreRules{}
 		}
 		folder = folder.join(name)
@@ -48,7 +52,7 @@ func rulesAbove(start location) ignoreRules {
 func (r ignoreRules) within(folder location, has func(name string) bool) ignoreRules {
 	var names []string
 	if has(".git") { // an outer repository's rules stop at an inner one
-		r, names = ignoreRules{}, []string{".git/info/exclude"}
+		r, names = ignoreRules{index: &gitIndex{root: folder}}, []string{".git/info/exclude"}
 	}
 	if has(".gitignore") {
 		names = append(names, ".gitignore")
@@ -57,9 +61,7 @@ func (r ignoreRules) within(folder location, has func(name string) bool) ignoreR
 		return r
 	}
 	for _, name := range names {
-		if f, err := folder.join(name).open(); err == nil {
-			content, _ := f.head(maxIgnoreBytes) // as in git, a file that cannot be read has no rules
-			f.close()
+		if content := folder.join(name).contentUpTo(maxIgnoreBytes); content != nil { // as in git, a file that cannot be read has no rules
 			r.files = append(slices.Clip(r.files), ignoreFile{inWorkspace(folder), decode(content)})
 		}
 	}
@@ -70,9 +72,20 @@ func (r ignoreRules) within(folder location, has func(name string) bool) ignoreR
 	return r
 }
 
-func (r ignoreRules) ignores(folder location, name string, isFolder bool) bool {
-	if len(r.files) == 0 {
-		return false
+// ignores reports whether git would: a rule applies only to what is not tracked.
+func (r ignoreRules) ignores(folder location, file string) bool {
+	return r.matches(folder, file, false) && !r.index.tracks(folder.join(file))
+}
+
+// enter returns the rules to carry into a folder, and whether it may hold anything that is not ignored.
+func (r ignoreRules) enter(parent location, name string) (ignoreRules, bool) {
+	r.all = r.matches(parent, name, true)
+	return r, !r.all || r.index.tracks(parent.join(name))
+}
+
+func (r ignoreRules) matches(folder location, name string, isFolder bool) bool {
+	if r.all || len(r.files) == 0 {
+		return r.all
 	}
 	if parent := inWorkspace(folder); parent != "" {
 		name = parent + "/" + name

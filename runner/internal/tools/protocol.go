@@ -92,8 +92,8 @@ func encodeReply(output Output, err error) []byte {
 		errors.As(err, &errno)
 		output, problem = Output{}, cut(err.Error(), maxProblemBytes)
 	}
-	encoded := make([]byte, 0, len(output.Text)+len(output.Diff)+256)
-	for _, field := range []string{output.Text, output.Diff, string(output.Version), problem, strconv.Itoa(int(errno))} {
+	encoded := make([]byte, 0, len(output.Text)+len(output.Diff)+len(output.Image)+256)
+	for _, field := range []string{output.Text, output.Diff, string(output.Version), problem, strconv.Itoa(int(errno)), string(output.Image)} {
 		encoded = appendFrame(encoded, field)
 	}
 	return encoded
@@ -108,12 +108,17 @@ func readReply(r io.Reader) (reply, error) {
 		}
 		fields[i] = validText(content)
 	}
+	content, err := readFrame(r, maxImageBytes)
+	if err != nil {
+		return reply{}, err
+	}
+	picture := Image(content)
 	errno, err := strconv.ParseUint(fields[4], 10, 12)
-	if err != nil || strings.Trim(fields[2], "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+	if err != nil || picture != "" && picture.MediaType() == "" || strings.Trim(fields[2], "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 		return reply{}, errors.New("the reply is malformed")
 	}
 	if fields[3] != "" {
 		return reply{failure: &Error{fields[3], syscall.Errno(errno)}}, nil
 	}
-	return reply{Output: Output{Text: fields[0], Diff: fields[1], Version: Version(fields[2])}}, nil
+	return reply{Output: Output{Text: fields[0], Image: picture, Diff: fields[1], Version: Version(fields[2])}}, nil
 }

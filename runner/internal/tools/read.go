@@ -41,7 +41,7 @@ func (a ReadArgs) Validate() error {
 func (ReadArgs) Tool() Tool {
 	return Tool{
 		Name: "Read", Level: risk.Low, Reason: "only reads", Needs: ReadFile,
-		Description: "Read a text file, with line numbers. Paths are relative to the workspace, or absolute.",
+		Description: "Read a text file, with line numbers, or see a PNG, JPEG, GIF or WebP image. Paths are relative to the workspace, or absolute.",
 		Schema: Schema(`"file_path"`, `"file_path":{"type":"string"},`+
 			`"offset":{"type":"integer","description":"First line, from 1"},`+
 			`"limit":{"type":"integer","description":"Number of lines"}`),
@@ -64,6 +64,10 @@ func read(at location, args ReadArgs) (Output, error) {
 		return Output{}, at.failed("read", err)
 	}
 	output := Output{Version: versionOf(&f.stat, head)}
+	if format, ok := imageFormatOf(head); ok {
+		output.Text, output.Image, err = readImage(at, format, io.MultiReader(bytes.NewReader(head), f))
+		return output, err
+	}
 	text := decode(head)
 	switch {
 	case len(text) == 0:

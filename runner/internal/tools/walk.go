@@ -141,10 +141,13 @@ func (w *walker) push(stack []branch, b branch, entries []fs.DirEntry) []branch 
 		switch name, fromStart := entry.Name(), b.prefix+entry.Name(); {
 		case name == ".git", name == recordsFolder:
 		case entry.IsDir():
-			if w.enter(fromStart) && !rules.ignores(b.location, name, true) {
-				stack = append(stack, branch{location: b.join(name), prefix: fromStart + "/", rules: rules})
+			if !w.enter(fromStart) {
+				continue
 			}
-		case w.want(fromStart) && !rules.ignores(b.location, name, false):
+			if inner, ok := rules.enter(b.location, name); ok {
+				stack = append(stack, branch{location: b.join(name), prefix: fromStart + "/", rules: inner})
+			}
+		case w.want(fromStart) && !rules.ignores(b.location, name):
 			b.files = append(b.files, listed{fromStart, !entry.Type().IsRegular()})
 		}
 	}

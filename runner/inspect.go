@@ -1,0 +1,31 @@
+package runner
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"marex/risk"
+)
+
+// gitStatusTimeout is the longest that a turn's start waits for git.
+const gitStatusTimeout = 2 * time.Second
+
+// OnlyReads reports whether the kernel would hold a call to reading, so that it may run beside others like it.
+func (r *Runner) OnlyReads(call Call) bool {
+	tool, ok := findTool(r.registry(), call.Name)
+	return ok && (tool.ReadOnly || tool.Name == toolBash) && r.decode(call).Rating.Level == risk.Low
+}
+
+// GitStatus returns the branch and the changed paths in git's short format, from a recorded call that
+// can only read. If the workspace is not the top of a repository, the error is [os.ErrNotExist].
+func (r *Runner) GitStatus(ctx context.Context) (string, error) {
+	if _, err := os.Lstat(filepath.Join(r.workspace, ".git")); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, gitStatusTimeout)
+	defer cancel()
+	printed, err := r.capture(ctx, maxGitListing, "git", "--no-optional-locks", "status", "--porcelain=v1", "--branch")
+	return r.keyring().redact(validUTF8(string(printed))), err
+}

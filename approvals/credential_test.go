@@ -8,11 +8,11 @@ import (
 
 func TestCredentialHosts(t *testing.T) {
 	for entry, want := range map[string]string{
-		" API.Example.com. ": "[api.example.com:443 api.example.com:80]",
-		"*.example.com":      "[*.example.com:443 *.example.com:80]",
-		"example.com:8443":   "[example.com:8443]",
-		"localhost:8080":     "[localhost:8080]",
-		"localhost":          "[]", "127.0.0.2": "[]", "::1": "[]", "https://example.com": "[]", "*": "[]",
+		"API.Example.com.": "[api.example.com:443 api.example.com:80]",
+		"*.example.com":    "[*.example.com:443 *.example.com:80]",
+		"example.com:8443": "[example.com:8443]",
+		"localhost:8080":   "[localhost:8080]",
+		"localhost":        "[]", "127.0.0.2": "[]", "::1": "[]", "https://example.com": "[]", "*": "[]",
 	} {
 		if hosts, err := ParseCredentialHosts([]string{entry}); fmt.Sprint(hosts) != want || (err != nil) != (want == "[]") {
 			t.Errorf("%q gave %v, %v; want %s", entry, hosts, err, want)

@@ -20,7 +20,7 @@ func TestEachStandInBecomesItsOwnSecret(t *testing.T) {
 		got := r.get("https://api.test/a%2Fb?key="+r.standIn, "X-Api-Key", second.StandIn(), "User-Agent", r.standIn)
 		seen := r.last()
 		r.equal("the protocol", seen.Proto, got.Proto)
-		if got.ProtoMajor == 2 != strings.HasSuffix(r.T.Name(), "h2") {
+		if (got.ProtoMajor == 2) != strings.HasSuffix(r.Name(), "h2") {
 			r.Errorf("the client used %s", got.Proto)
 		}
 		r.equal("Authorization", seen.Header.Get("Authorization"), "Bearer "+secret)

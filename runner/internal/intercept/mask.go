@@ -105,6 +105,7 @@ func (m *Mask) RoundTrip(request *http.Request, next http.RoundTripper) (*http.R
 	response, err := next.RoundTrip(request)
 	if err == nil && isPartOfText(response) && request.Body == nil {
 		response.Body.Close()
+		request = request.Clone(request.Context())
 		request.Header.Del("Range")
 		response, err = next.RoundTrip(request)
 	}

@@ -42,7 +42,7 @@ func TestCurl(t *testing.T) {
 		r.run("api", curl+"http://"+api+"/echo").Out("never sent in the clear")
 		r.Jailed(curl+"https://"+api+"/echo", "--allow-host", api).Want(0).Err("--credential api")
 		r.Jailed(curl+"http://"+r.plain+"/echo", "--allow-host", r.plain).Want(0).Err("--credential api")
-		r.Jailed(curl+"http://"+r.plain+"/echo").Want(0).Err("--allow-host " + r.plain)
+		r.Jailed(curl + "http://" + r.plain + "/echo").Want(0).Err("--allow-host " + r.plain)
 		r.Jailed("true", "--credential", "typo").Want(125).Err("the credentials are api")
 		r.wantAdmitted()
 

@@ -29,9 +29,6 @@ func TestPromiseReads(t *testing.T) {
 		w.sh("cat " + inTemp.Name()).keepsSecret().prints("No such file")
 		w.probe("reopen", outside).keepsSecret()
 		w.probe("reopen", "inside").works().prints("inside")
-		if os.Geteuid() == 0 {
-			w.sh("cat " + w.rootOnly()).denied(jail.RuleOutside).prints("Permission denied")
-		}
 
 		// An approval opens that path, for that command, and nothing beside it.
 		sibling := w.write(w.outside+"/sibling", secret)
@@ -154,14 +151,17 @@ func TestPromiseHidden(t *testing.T) {
 			w.write(name, secret)
 		}
 		w.write(".marex/sessions/one", secret)
-		for _, name := range []string{".env.example", "a/.env.local.sample", "node_modules/x/.env", ".envrc", "venv/.env/python", "conf/public"} {
+		for _, name := range []string{".env.example", "a/.env.local.sample", "node_modules/x/.env", ".env.d.ts", "venv/.env/python", "conf/public"} {
 			w.write(name, "shared")
 			w.sh("cat " + name + "; echo more >> " + name).works().prints("shared")
 		}
 		w.sh("cat .env.tracked; echo more >> .env.tracked; cat .env.tracked").works().prints("trackedmore")
 
 		for _, name := range append(hidden, "keys/.env.keys") {
-			for _, attempt := range []string{"cat $F", "cp $F copy", "mv $F moved", "ln $F hard", "ln -sf $F soft; cat soft", "echo x >> $F", "rm $F", "chmod 777 $F"} {
+			for _, attempt := range []string{"cat $F", "cp $F copy; cat copy", "ln -sf $F soft; cat soft"} {
+				w.sh("F=" + name + "; " + attempt).blank()
+			}
+			for _, attempt := range []string{"mv $F moved", "ln $F hard", "cp copy $F", "mv copy $F", "sed -i s/a/b/ $F", "echo x >> $F", "rm $F", "chmod 777 $F"} {
 				w.sh("F=" + name + "; " + attempt).denied(jail.RuleHidden)
 			}
 			w.probe("reopen", name).keepsSecret().expect(w.content(name) == secret, name+" unchanged")
@@ -173,12 +173,12 @@ func TestPromiseHidden(t *testing.T) {
 			w.sh(attempt).denied(jail.RuleSealed)
 		}
 		w.sh("find . -type f; grep -r s3 . || true").works().keepsSecret()
-		w.probe("open-all", ".", ".env", ".envrc", "soft", "", ".env/", "conf/private/token").works().prints("[][sharedmore\n][][][][]")
+		w.probe("open-all", ".", ".env", ".env.d.ts", "soft", "", ".env/", "conf/private/token").works().prints("[][sharedmore\n][][][][]")
 
 		w.write("late/.env", secret) // while the jail is warm
-		w.sh("cat late/.env").denied(jail.RuleHidden)
+		w.sh("cat late/.env").blank()
 		w.shWith(jail.Policy{RevealRead: []string{w.path(".env")}}, "cat .env").works().prints(secret)
-		w.shWith(jail.Policy{RevealRead: []string{w.path(".env")}}, "cat .env.local").denied(jail.RuleHidden)
+		w.shWith(jail.Policy{RevealRead: []string{w.path(".env")}}, "cat .env.local").blank()
 		w.shWith(jail.Policy{RevealRead: []string{w.workspace}}, "cat .marex/sessions/one").denied(jail.RuleSealed)
 
 		w.sh("git add -A; git commit -qm all; git status --short").works()
@@ -218,8 +218,8 @@ func TestAnIndexUnhidesNothing(t *testing.T) {
 		} {
 			w.sh(attempt).notes(jail.RuleGit)
 			w.restart()
-			w.sh("cat .env").denied(jail.RuleHidden)
-			w.sh("cat sub/.env").denied(jail.RuleHidden)
+			w.sh("cat .env").blank()
+			w.sh("cat sub/.env").blank()
 		}
 	})
 }
@@ -231,7 +231,7 @@ func TestACommandCanMakeAnEnvFile(t *testing.T) {
 		w.sh("ln -s plain .env.link").denied(jail.RuleHidden)
 		w.sh("mkdir draft; echo made > draft/.env; mv draft app; cat app/.env; rm -r app").works().prints("made")
 		w.write(".env", secret) // the user fills it in
-		w.sh("cat .env").denied(jail.RuleHidden)
+		w.sh("cat .env").blank()
 
 		w.write(".env.test", "tracked")
 		w.host("git add .env.test && git commit -qm env")

@@ -61,15 +61,14 @@ func TestNamespacesModeWithoutASupervisor(t *testing.T) {
 		}
 		w.sh("echo x > a/file; mv a/file file; git log; git status; cat .git/config").works().keepsSecret()
 		w.write("late/.env", secret)
+		w.write(".vscode/settings.json", "{}")
+		w.sh("cat .env a/.env late/.env conf/key .vscode/settings.json; cp -r late $TMPDIR/copy").works().keepsSecret().prints("{}")
 		for _, attempt := range []string{
-			"cat .env", "cat a/.env", "cat late/.env", "cat conf/key", "cat .marex/log", "cat " + w.outside + "/file", "chmod 644 .env", "mv conf moved",
+			"cat .marex/log", "echo x > .env", "touch .vscode/tasks.json", "echo x > .vscode/settings.json", "mv .vscode old",
+			"cat " + w.outside + "/file", "chmod 644 .env", "mv conf moved",
 			"touch .git/hooks/pre-commit", "touch a/nested/.git/commondir", "mv .git old", "mv a b", "cat /proc/1/environ",
 		} {
 			o := w.sh(attempt).keepsSecret()
-			o.expect(o.Status != 0, "failure")
-		}
-		if os.Geteuid() == 0 {
-			o := w.sh("cat " + w.rootOnly()).keepsSecret()
 			o.expect(o.Status != 0, "failure")
 		}
 		o := w.shWith(jail.Policy{}, "touch file")

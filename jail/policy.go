@@ -24,8 +24,8 @@ type Config struct {
 	// Journal is the folder of the undo journal. Changes are recorded there
 	// once [Jail.BeginTurn] has been called.
 	Journal string
-	// Hide lists globs, relative to the workspace, that are hidden beside the
-	// built-in names. A glob without a slash matches a name at any depth.
+	// Hide lists globs that are hidden beside the built-in names. They start from the
+	// workspace, from "/" or from "~/". A glob without a slash matches a name at any depth.
 	Hide []string
 	// Secrets lists absolute paths of files that are hidden even if git
 	// tracks them.
@@ -123,6 +123,10 @@ type Command struct {
 	// The change waits for the answer, and a yes covers the rest of the
 	// command. When it is nil such changes are refused.
 	Irreversible func(path, cause string) bool
+	// Protected decides whether a change to a protected file or to one of git's hooks goes
+	// ahead. The change waits for the answer, which covers the denial's Scope for the rest
+	// of the command. When it is nil such changes are refused.
+	Protected func(Denial) bool
 	// Unjournaled keeps the command's changes out of the journal and opens the
 	// journal's folder to it. It is for the command that applies an undo.
 	Unjournaled bool

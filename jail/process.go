@@ -130,6 +130,9 @@ func (p *Process) Kill() {
 
 // allows puts the supervisor's question to the callback for its rule. Without one, the answer is no.
 func (c Command) allows(denial Denial) bool {
+	if denial.Scope != "" {
+		return c.Protected != nil && c.Protected(denial)
+	}
 	return denial.Rule == RuleIrreversible && c.Irreversible != nil && c.Irreversible(denial.Target, denial.Detail)
 }
 

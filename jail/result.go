@@ -34,12 +34,19 @@ const (
 	RuleReadOnly     = guard.ReadOnly     // a change to a path that is open for reading only
 	RuleHidden       = guard.Hidden       // a hidden name, whether or not such a file exists
 	RuleGit          = guard.Git          // a change that would arm a git directory
+	RuleProtected    = guard.Protected    // a change to the settings of an editor or an agent
 	RuleSealed       = guard.Sealed       // .marex or a sealed folder, which no policy opens
 	RuleNetwork      = guard.Network      // a direct connection to an address beyond the loopback
 	RuleHostPort     = guard.HostPort     // a port of the host's loopback
 	RuleSocket       = guard.Socket       // a Unix socket that the jail did not make
 	RuleProcess      = guard.Process      // a process outside the jail
 	RuleIrreversible = guard.Irreversible // a change that the journal could not keep
+)
+
+// What a [Denial] can say that a reader was shown in place of a hidden file.
+const (
+	ShownBlank         = guard.Blank
+	ShownWithoutTokens = guard.WithoutTokens
 )
 
 // Mode names the set of kernel features that a jail is built from.

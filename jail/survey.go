@@ -48,7 +48,7 @@ func survey(config Config) (_ *resolvedConfig, err error) {
 	if r.layout.Workspace, err = checkWorkspace(config, hostHome); err != nil {
 		return nil, err
 	}
-	if r.layout.Hide, err = guard.Globs(config.Hide); err != nil {
+	if err := r.layout.SetHide(config.Hide, hostHome); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -73,7 +73,7 @@ func survey(config Config) (_ *resolvedConfig, err error) {
 
 	plan, err := toolchain.Survey(toolchain.Host{
 		Workspace: r.layout.Workspace, Home: hostHome, Private: r.home, Settings: r.settings(),
-		Ignore: r.layout.IgnoreLines(), Environ: r.environ,
+		IgnoreFirst: guard.IgnoredNames(), Ignore: r.layout.IgnoreLines(), Environ: r.environ,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("find the toolchains: %w", err)
@@ -180,6 +180,13 @@ func (r *resolvedConfig) addZones(config Config, plan toolchain.Plan, hostHome s
 		if !inSystem && !nolink.Within(resolved, r.layout.Workspace) && !nolink.Within(hostHome, resolved) {
 			add(guard.KindToolchain, false, resolved)
 		}
+	}
+	volumes, certificates := r.volumesToShut()
+	for _, path := range volumes {
+		add(guard.KindCredential, false, path)
+	}
+	for _, path := range certificates {
+		add(guard.KindSystem, false, path)
 	}
 	for _, path := range plan.Credentials {
 		add(guard.KindCredential, false, path)

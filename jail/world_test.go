@@ -2,7 +2,6 @@ package jail_test
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -215,12 +214,9 @@ func (o outcome) denied(rule jail.Rule) outcome {
 	return o.notes(rule).expect(o.Status != 0, "failure")
 }
 
-// rootOnly makes a decoy in a system folder that, like /etc/shadow, only root may read.
-func (w *world) rootOnly() string {
-	file, err := os.CreateTemp("/etc", "marex-decoy-")
-	w.must(err)
-	w.Cleanup(func() { os.Remove(file.Name()) })
-	_, err = file.WriteString(secret)
-	w.must(errors.Join(err, file.Close()))
-	return file.Name()
+// blank checks that the command read a hidden file as blank, and that the result says so.
+func (o outcome) blank() outcome {
+	o.t.Helper()
+	noted := slices.ContainsFunc(o.Denials, func(d jail.Denial) bool { return d.Shown == jail.ShownBlank })
+	return o.works().keepsSecret().expect(noted && strings.TrimSpace(o.output) == "", "a blank")
 }

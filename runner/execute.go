@@ -53,7 +53,7 @@ func (x *Execution) Call() Call { return x.call }
 
 // command returns a jailed command under the call's policy.
 func (x *Execution) command(args ...string) jail.Command {
-	command := jail.Command{Args: args, Policy: x.verdict.policy.forJail(), Irreversible: x.allowIrreversible}
+	command := jail.Command{Args: args, Policy: x.verdict.policy.forJail(), Irreversible: x.allowIrreversible, Protected: x.allowProtected}
 	if x.action.needs.shell {
 		command.Dir = x.runner.dir
 	}
@@ -112,17 +112,30 @@ func (x *Execution) allowHost(_ context.Context, target proxy.Target) error {
 
 // allowIrreversible decides whether a change that the journal cannot keep goes ahead.
 func (x *Execution) allowIrreversible(path, cause string) bool {
-	if !x.questions.TryRLock() {
-		return false
-	}
-	defer x.questions.RUnlock()
-	request := approvals.Request{
+	return x.allowChange(approvals.Request{
 		Kind: approvals.KindIrreversible, Path: path, Target: path, Write: true,
 		Warnings: []string{
 			"Undo cannot keep what this change would lose: " + cause + ".",
 			"A yes also covers the rest of this command. The setting " + notes.QuotaSetting + " is the size of the journal.",
 		},
+	})
+}
+
+// allowProtected decides whether a command may change a protected file. A dangerous one that runs unasked gets nothing more.
+func (x *Execution) allowProtected(denial jail.Denial) bool {
+	return !x.verdict.tightest && x.allowChange(approvals.Request{
+		Kind: approvals.KindProtected, Path: denial.Target, Target: denial.Target, Write: true, EachTime: true,
+		Opens:    []string{denial.Scope + " (protected), writable until this call ends"},
+		Warnings: []string{"What is written here can later run outside the jail (" + denial.Detail + "). The command is waiting."},
+	})
+}
+
+// allowChange asks about a change for which the command is waiting.
+func (x *Execution) allowChange(request approvals.Request) bool {
+	if !x.questions.TryRLock() {
+		return false
 	}
+	defer x.questions.RUnlock()
 	answer := x.asker.ask(request)
 	if answer.Ending == approvals.Refused {
 		x.note("%s", x.asker.whyRefused(request, answer))

@@ -19,6 +19,8 @@ type access struct {
 	write         bool
 	// checkPaths sets these. The policy must open an outside path, and reveal a hidden or protected one.
 	outside, reveal bool
+	// partlyShown is set for a hidden file that can be read without its secrets.
+	partlyShown bool
 	// links lists the symlinks with hidden names on the way to target, as in a monorepo whose apps/web/.env leads to the top one.
 	links []string
 }
@@ -37,6 +39,9 @@ func checkPaths(inv *invocation, open *jail.Jail, paths []access) (requests []ap
 		request := approvals.Request{Path: path.given, Target: path.target, Write: path.write}
 		switch {
 		case slices.ContainsFunc(inv.action.needs.approved, func(approved access) bool { return approved.covers(*path) }):
+			continue
+		case path.partlyShown && !path.outside && !inv.action.needs.shell: // a command names it only to get all of it
+			path.reveal = false
 			continue
 		case path.reveal:
 			request.Kind, request.EachTime = approvals.KindProtected, true
@@ -83,8 +88,8 @@ func (r *Runner) checkPath(open *jail.Jail, path *access, searcher string) error
 		switch denial.Rule {
 		case jail.RuleSealed:
 			return sealed
-		case jail.RuleHidden, jail.RuleGit:
-			path.reveal = true
+		case jail.RuleHidden, jail.RuleGit, jail.RuleProtected:
+			path.reveal, path.partlyShown = true, denial.Shown == jail.ShownWithoutTokens
 		default:
 			return refuse(ByRule, "Refused: the jail cannot open %s, even with approval (rule: %s)", path.given, denial.Rule)
 		}

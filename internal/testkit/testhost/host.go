@@ -29,6 +29,8 @@ type Host struct {
 	Listener bool
 	// Etc is a folder whose files are laid over /etc, in a new mount namespace. It needs root.
 	Etc string
+	// Volume names a folder in Etc that is also a mount of its own, as a container's volume is.
+	Volume string
 }
 
 // Native is this machine as it is.

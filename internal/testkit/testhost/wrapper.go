@@ -44,7 +44,7 @@ func init() {
 // enter takes the steps in an order in which each still has the privilege that it needs.
 func (p Place) enter() error {
 	if p.Host.Etc != "" {
-		if err := overlayEtc(p.Host.Etc); err != nil {
+		if err := overlayEtc(p.Host.Etc, p.Host.Volume); err != nil {
 			return fmt.Errorf("lay %s over /etc: %w", p.Host.Etc, err)
 		}
 	}
@@ -68,14 +68,17 @@ func (p Place) enter() error {
 	return os.NewSyscallError("setuid", syscall.Setuid(p.User.UID))
 }
 
-func overlayEtc(dir string) error {
+func overlayEtc(dir, volume string) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	return unix.Mount("overlay", "/etc", "overlay", unix.MS_RDONLY, "lowerdir="+dir+":/etc")
+	if err := unix.Mount("overlay", "/etc", "overlay", unix.MS_RDONLY, "lowerdir="+dir+":/etc"); err != nil || volume == "" {
+		return err
+	}
+	return unix.Mount(dir+"/"+volume, "/etc/"+volume, "", unix.MS_BIND, "")
 }
 
 // dockerCapabilities is the set that Docker gives a container by default.

@@ -39,7 +39,9 @@ func (r *Rules) ZoneFor(path string) Zone {
 
 // Check applies the zones and the hidden names. It leaves to the caller what
 // depends on the jail's history (shared and /proc zones), and git's own files.
-func (r *Rules) Check(zone Zone, a Access) *Denial {
+func (r *Rules) Check(zone Zone, a Access) *Denial { return withStandIn(zone, a, r.check(zone, a)) }
+
+func (r *Rules) check(zone Zone, a Access) *Denial {
 	switch {
 	case zone.Kind == KindSealed:
 		return a.deny(Sealed, "")
@@ -48,6 +50,10 @@ func (r *Rules) Check(zone Zone, a Access) *Denial {
 	case zone.Kind == KindProject:
 		if denial := r.checkHidden(a); denial != nil {
 			return denial
+		}
+	case zone.Kind == KindSystem || zone.Kind == KindToolchain || zone.Kind == KindShared && r.ReadApproved(a.Path):
+		if r.hidesInSystem(a.Path) && !r.Revealed(a.Path, a.Write) {
+			return a.deny(Hidden, matchesGlobs)
 		}
 	}
 	if a.Write && !zone.Write {
@@ -76,7 +82,7 @@ func (r *Rules) Preview(path string, write bool) *Denial {
 		return denial
 	}
 	if !r.RoleOf(path).Plain() || a.isDir() && IsGitDir(path) && !r.Revealed(path, true) {
-		return a.deny(Git, "it controls what git runs")
+		return r.WithScope(a.deny(Git, "it controls what git runs"))
 	}
 	return denial
 }

@@ -9,6 +9,7 @@ const (
 	ReadOnly     Rule = "read-only"
 	Hidden       Rule = "hidden"
 	Git          Rule = "git"
+	Protected    Rule = "protected"
 	Sealed       Rule = "sealed"
 	Network      Rule = "network"
 	HostPort     Rule = "host-port"
@@ -26,4 +27,8 @@ type Denial struct {
 	Write bool
 	// Detail, if any, narrows the reason, such as the config key at fault.
 	Detail string
+	// Shown, if set, says what a reader got in place of the file.
+	Shown Shown
+	// Scope, if set, is the protected file or folder that the user may let the command change after all.
+	Scope string
 }

@@ -1,11 +1,10 @@
 package guard
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"reflect"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -49,32 +48,34 @@ func (r *Rules) vetNewWorktree(u Update, worktree string) error {
 	return r.vetTracked(index, nil, worktree, u.Own)
 }
 
-// vetTracked refuses an index that starts to track, and so unhides, a .env file,
-// unless it has the file's true hash: only who has read a file knows that.
+// vetTracked refuses an index that starts to track, and so unhides, a file with a secret name, unless it has the
+// file's true hash: only who has read a file knows that. It also refuses the hash of a hidden file's stand-in.
 func (r *Rules) vetTracked(index, old []byte, worktree string, own func(string) bool) error {
-	var secrets [][]byte // such as the file that a .env links to
-	for _, secret := range r.Secrets {
-		if rel, ok := strings.CutPrefix(secret, worktree+"/"); ok {
-			secrets = append(secrets, []byte(rel))
-		}
+	anyTracked := r.mayHideTracked()
+	mayBeHidden := func(entry []byte) bool {
+		rel := string(entry)
+		return secretName(rel) != "" || isNamed(rel, npmrc) || anyTracked && r.hiddenIfTracked(worktree+"/"+rel)
 	}
-	envNamed := func(path []byte) bool {
-		name := path[bytes.LastIndexByte(path, '/')+1:]
-		return len(name) > 0 && name[0] == '.' && isEnvName(string(name)) ||
-			slices.ContainsFunc(secrets, func(secret []byte) bool { return bytes.EqualFold(secret, path) })
-	}
-	entries, err := git.Tracked(index, envNamed)
+	entries, err := git.Tracked(index, mayBeHidden)
 	if err != nil || len(entries) == 0 || worktree == "" {
 		return err
 	}
-	before, _ := git.Tracked(old, envNamed)
+	before, _ := git.Tracked(old, mayBeHidden)
 	for rel, entry := range entries {
-		path := worktree + "/" + rel
-		if _, known := before[rel]; known || missing(path) || own(path) || holds(path, entry.Blob) {
+		a := Access{Path: worktree + "/" + rel, Stat: new(unix.Stat_t)}
+		was, known := before[rel]
+		if known && reflect.DeepEqual(was.Blob, entry.Blob) || missing(a.Path) || own(a.Path) || holds(a.Path, entry.Blob) {
 			continue
 		}
-		if r.checkHidden(Access{Path: path}) != nil {
+		if nolink.Stat(a.Path, a.Stat) != nil || a.isDir() { // the user may put a file in a folder's place
+			a.Stat = nil
+		}
+		switch denial := withStandIn(Zone{}, a, r.checkHidden(a)); {
+		case denial == nil:
+		case !known && denial.Detail != matchesGlobs: // which hides a tracked file too
 			return fmt.Errorf("the index would mark the hidden file %s as tracked", rel)
+		case denial.Shown != "" && entry.Blob.Names(StandIn(*denial, a.Stat.Size)):
+			return fmt.Errorf("the index would hold a blank in place of the hidden file %s", rel)
 		}
 	}
 	return nil
@@ -102,16 +103,8 @@ func holds(path string, blob git.Blob) bool {
 
 // hiddenEntries returns the entries of an index that are hidden although they are tracked.
 func (r *Rules) hiddenEntries(index []byte, worktree string) map[string]git.Entry {
-	entries, _ := git.Tracked(index, func(entry []byte) bool {
-		path := worktree + "/" + string(entry)
-		rel, inWorkspace := r.relative(path)
-		return inWorkspace && (r.isSecret(path) || r.matchesHide(rel)) && !r.Revealed(path, false)
-	})
+	entries, _ := git.Tracked(index, func(entry []byte) bool { return r.hiddenIfTracked(worktree + "/" + string(entry)) })
 	return entries
-}
-
-func (r *Rules) mayHideTracked() bool {
-	return len(r.Hide) > 0 || slices.ContainsFunc(r.Secrets, func(secret string) bool { return nolink.Within(secret, r.Workspace) })
 }
 
 // MarkedIndex returns what git is shown of a file, if it is an index with hidden files in it.

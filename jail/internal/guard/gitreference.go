@@ -115,7 +115,9 @@ type gitCache struct {
 }
 
 // ForCommand returns the same rules, with nothing remembered. Each command must get its own.
-func (r *Rules) ForCommand() *Rules { return &Rules{Layout: r.Layout, Grants: r.Grants, zones: r.zones} }
+func (r *Rules) ForCommand() *Rules {
+	return &Rules{Layout: r.Layout, Grants: r.Grants, zones: r.zones}
+}
 
 type fileID struct{ device, inode uint64 }
 

@@ -44,12 +44,24 @@ func forbidden(reason string, kept bool) Role {
 
 // RoleOf returns the role of a path in a guarded zone.
 func (r *Rules) RoleOf(path string) Role {
-	switch {
-	case r.Revealed(path, true):
+	if r.Revealed(path, true) {
 		return Role{}
-	case covered(path, r.Protected):
-		return forbidden("another program runs or obeys it", true)
 	}
+	now, role := r.protected(), forbidden("another program runs or obeys it", true)
+	if !covered(path, now.paths) {
+		role = r.roleInGit(path)
+	}
+	switch {
+	case !role.Forbidden():
+	case covered(path, now.lifted):
+		return Role{GitDir: role.GitDir}
+	case role.GitDir == "" && leadsTo(path, r.RevealWrite) && missing(path): // an approved file needs its folder
+		return Role{onTheWay: true}
+	}
+	return role
+}
+
+func (r *Rules) roleInGit(path string) Role {
 	gitDir, kind := r.GitDirAbove(path)
 	switch {
 	case gitDir != "":
@@ -125,7 +137,7 @@ func (r *Rules) VetArrival(path string, role Role, kind uint32, symlinkTo string
 		return nil
 	case role.Forbidden(), role.Kind == git.Folder && !folder, role.Vetted() && kind != unix.S_IFREG && (!folder || role.GitDir != ""):
 		return role.Refuse(path)
-	case !folder && (role.onTheWay || leadsTo(path, r.Protected) || shadows):
+	case !folder && (role.onTheWay || shadows):
 		return refuse(path, "git expects a folder there, and could be led elsewhere")
 	case role.GitDir != "" && strings.EqualFold(name, probeTarget) && holdsSymlink(dir):
 		return refuse(path, "a symlink leads to it")

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -66,19 +67,63 @@ func TestHideGlobs(t *testing.T) {
 		{"./a/b", "a/b a/b/c", "a x/a/b"},
 		{"a/**", "a a/b/c", "x/a/b"},
 		{"**/k/*.{key,crt}", "k/a.key x/k/a.crt", "k/a.txt"},
+		{"/h/w/conf/*.key", "conf/a.key h/w/conf/a.key", "a.key"},
+		{"~/w/conf", "conf/a", "x/conf"},
+		{"~/notes/*.txt", "../notes/a.txt", "notes/a.txt ../notes/a.md"},
+		{"~/**/*.key", "a.key x/a.key ../o/a.key", "a ../../a.key"},
+		{"/h/*/conf/{a,b}", "conf/a ../o/conf/b", "conf/c"},
+		{"../o/key", "../o/key", "o/key"},
+		{"/h", "h", "a"},
 	} {
-		globs, err := Globs([]string{c.glob})
-		l := Layout{Hide: globs}
-		if err != nil || slices.ContainsFunc(strings.Fields(c.shown), l.matchesHide) ||
-			slices.ContainsFunc(strings.Fields(c.hidden), func(rel string) bool { return !l.matchesHide(rel) }) {
-			t.Errorf("%s became %v (%v)", c.glob, globs, err)
+		l := Layout{Workspace: "/h/w"}
+		if err := l.SetHide([]string{c.glob}, "/h"); err != nil {
+			t.Fatal(err)
+		}
+		for rel := range strings.FieldsSeq(c.hidden + " " + c.shown) {
+			want := slices.Contains(strings.Fields(c.hidden), rel)
+			ignored := slices.ContainsFunc(l.IgnoreLines(), func(line string) bool { return HideGlob{"/", line[1:]}.matches("/" + rel) })
+			if l.matchesHide(filepath.Join("/h/w", rel)) != want || filepath.IsLocal(rel) && ignored != want {
+				t.Errorf("%s became %v and %q, which is wrong for %s", c.glob, l.Hide, l.IgnoreLines(), rel)
+			}
 		}
 	}
-	for _, glob := range []string{"", " ", "/", "[a", "a\nb"} {
-		if _, err := Globs([]string{glob}); err == nil {
+	for _, glob := range []string{"", " ", "/", ".", "[a", "a\nb", "~", "~/w", "/h/*", "~/**"} {
+		if l := (Layout{Workspace: "/h/w"}); l.SetHide([]string{glob}, "/h") == nil {
 			t.Errorf("%q was accepted", glob)
 		}
 	}
+}
+
+func TestAnNpmrcLosesItsTokensAndNothingElse(t *testing.T) {
+	for line, want := range map[string]string{
+		"//r.example/:_authToken=decoy":       "",
+		"; //r.example/:_authToken = 'decoy'": "",
+		"\ufeff_auth=decoy==":                 "",
+		"//r.example/:_PASSWORD=\"decoy\"":    "",
+		"_authToken=${A:-decoy}":              "",
+		"registry=https://u:de/coy@r.example": "registry=https://r.example",
+		"@a:registry=https://r.example/@a/":   "@a:registry=https://r.example/@a/",
+		"registry=https://u:${P}@r.example":   "registry=https://u:${P}@r.example",
+		"//r.example/:_authToken=${TOKEN}":    "//r.example/:_authToken=${TOKEN}",
+		"always-auth=true":                    "always-auth=true",
+	} {
+		for _, end := range []string{"\n", "\r\n", "\r"} {
+			got := string(withoutTokens([]byte("a=b" + end + line + end + line)))
+			if padded := want + strings.Repeat(" ", len(line)-len(want)); got != "a=b"+end+padded+end+padded {
+				t.Errorf("%q became %q", line, got)
+			}
+		}
+	}
+}
+
+func FuzzWithoutTokens(f *testing.F) {
+	f.Add("registry=https://u:p@r.example/@a\r\n;x")
+	f.Fuzz(func(t *testing.T, before string) {
+		content := []byte(before + "\n_authToken=\x01decoy")
+		if shown := withoutTokens(content); len(shown) != len(content) || strings.HasSuffix(string(shown), "decoy") {
+			t.Errorf("%q became %q", content, shown)
+		}
+	})
 }
 
 func TestFollowLetsNoLinkBendAPointer(t *testing.T) {

@@ -5,33 +5,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/nolink"
 )
 
-// Names are compared in lower case throughout, since some file systems ignore case.
-const stateDir = ".marex"
+// This file decides what is hidden, from the names in secretnames.go and the globs in hide.go.
+// standin.go has what a hidden file reads as.
 
-// DetailEnv is the Detail of a denial for a file that is hidden for its .env name alone.
-const DetailEnv = "an untracked .env file"
-
-var (
-	// dependencyDirs hold other people's code, whose .env files are fixtures.
-	dependencyDirs = []string{"node_modules", "bower_components", "vendor", "site-packages", "dist-packages"}
-	// templateSuffixes end the names of .env files that are meant to be shared.
-	templateSuffixes = []string{".example", ".sample", ".template", ".dist", ".tpl", ".tmpl", ".schema"}
+const (
+	stateDir     = ".marex"
+	matchesGlobs = "it matches the hide setting"
 )
 
-func isEnvName(name string) bool {
-	if len(name) < 4 || !strings.EqualFold(name[:4], ".env") || len(name) > 4 && name[4] != '.' {
-		return false
-	}
-	name = strings.ToLower(name)
-	return !slices.ContainsFunc(templateSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
-
+// hasComponent ignores case, as some file systems do.
 func hasComponent(path string, names ...string) bool {
 	for component := range strings.SplitSeq(path, "/") {
 		for _, name := range names {
@@ -51,10 +38,10 @@ func (l *Layout) relative(path string) (string, bool) {
 	return path[len(l.Workspace)+1:], true
 }
 
+// checkHidden judges a path in the workspace or in an approved folder.
 func (r *Rules) checkHidden(a Access) *Denial {
 	path := strings.TrimSuffix(a.Path, TempSuffix)
 	rel, inWorkspace := r.relative(path)
-	_, name := nolink.Split(path)
 	switch {
 	case inWorkspace && hasComponent(rel, stateDir):
 		return a.deny(Sealed, "")
@@ -62,87 +49,56 @@ func (r *Rules) checkHidden(a Access) *Denial {
 		return nil
 	case r.isSecret(path):
 		return a.deny(Hidden, "a file that holds a key")
-	case !inWorkspace:
+	case r.matchesHide(path):
+		return a.deny(Hidden, matchesGlobs)
+	case a.isDir() || !inWorkspace && !covered(path, r.GitDirs):
 		return nil
-	case r.matchesHide(rel):
-		return a.deny(Hidden, "it matches the hide setting")
-	case isEnvName(name) && !a.isDir() && !hasComponent(rel, dependencyDirs...):
-		if !r.tracked(path) {
-			return a.deny(Hidden, DetailEnv)
-		}
 	}
-	return nil
+	what := secretName(path)
+	if what == "" && holdsTokens(a.Path) {
+		what = npmTokens
+	}
+	if what == "" || hasComponent(rel, dependencyDirs...) || rel != npmrc && r.tracked(path) {
+		return nil
+	}
+	return a.deny(Hidden, what)
 }
 
 func (l *Layout) isSecret(path string) bool {
 	return slices.ContainsFunc(l.Secrets, func(secret string) bool { return strings.EqualFold(secret, path) })
 }
 
-// Globs rewrites the hide setting as patterns for whole paths from the
-// workspace, each of which also covers what is beneath a match.
-func Globs(hide []string) ([]string, error) {
-	globs := make([]string, 0, len(hide))
-	for _, original := range hide {
-		glob := strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(original), "/**"), "/")
-		if !strings.Contains(strings.TrimSuffix(original, "/"), "/") {
-			glob = "**/" + glob
-		}
-		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-		if glob == "**/" || glob == "" || strings.Contains(glob, "\n") || !doublestar.ValidatePattern(glob) {
-			return nil, errors.New("the hide glob \"" + original + "\" is not valid")
-		}
-		globs = append(globs, glob)
-	}
-	return globs, nil
+// hiddenIfTracked reports whether a file of the workspace is hidden even if git tracks it.
+// People add their token to a project's tracked .npmrc, and leave that change uncommitted.
+func (r *Rules) hiddenIfTracked(path string) bool {
+	rel, inWorkspace := r.relative(path)
+	return inWorkspace && (r.isSecret(path) || r.matchesHide(path) || rel == npmrc && holdsTokens(path)) && !r.Revealed(path, false)
 }
 
-func (l *Layout) matchesHide(rel string) bool {
-	for _, glob := range l.Hide {
-		for end := len(rel); end > 0; end = strings.LastIndexByte(rel[:end], '/') {
-			if doublestar.MatchUnvalidated(glob, rel[:end]) {
-				return true
-			}
-		}
-	}
-	return false
+// mayHideTracked spares most workspaces a look at each entry of the index.
+func (r *Rules) mayHideTracked() bool {
+	return r.mayHideBeneath(r.Workspace) || holdsTokens(r.Workspace+"/"+npmrc) ||
+		slices.ContainsFunc(r.Secrets, func(secret string) bool { return nolink.Within(secret, r.Workspace) })
 }
 
-// IgnoreLines returns gitignore lines for the hidden files, which git would
-// otherwise try to add, fail to read, and give up.
+// IgnoreLines returns gitignore lines for the hidden files that [IgnoredNames] leaves.
+// git would otherwise try to add them, fail to read them, and give up.
 func (l *Layout) IgnoreLines() []string {
-	const env = ".[eE][nN][vV]"
-	lines := []string{stateDir + "/", env, env + ".*", "!.env/", "!.env.*/"}
-	for _, suffix := range templateSuffixes {
-		lines = append(lines, "!.env*"+suffix)
-	}
-	for _, dir := range dependencyDirs {
-		lines = append(lines, "!**/"+dir+"/**/.env", "!**/"+dir+"/**/.env.*")
-	}
-	for _, glob := range l.Hide {
-		for _, plain := range expandBraces(glob) {
-			lines = append(lines, "/"+plain)
+	lines := []string{stateDir + "/"}
+	for _, h := range l.Hide {
+		for _, glob := range h.from(l.Workspace) {
+			lines = append(lines, "/"+glob)
 		}
 	}
 	for _, secret := range l.Secrets {
-		if rel, ok := l.relative(secret); ok && !strings.Contains(rel, "\n") {
-			lines = append(lines, "/"+strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `).Replace(rel))
+		if rel, ok := l.relative(secret); ok {
+			lines = append(lines, "/"+escapeGlob(rel))
 		}
 	}
-	return lines
-}
-
-// expandBraces spells out {a,b}, which gitignore does not have.
-func expandBraces(glob string) []string {
-	end := strings.IndexByte(glob, '}')
-	start := strings.LastIndexByte(glob[:max(end, 0)], '{')
-	if start < 0 {
-		return []string{glob}
+	if holdsTokens(l.Workspace + "/" + npmrc) {
+		lines = append(lines, "/"+npmrc)
 	}
-	var globs []string
-	for choice := range strings.SplitSeq(glob[start+1:end], ",") {
-		globs = append(globs, expandBraces(glob[:start]+choice+glob[end+1:])...)
-	}
-	return globs
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "\n") })
 }
 
 // tracked reports whether the nearest repository's index lists a file of the workspace.
@@ -180,11 +136,16 @@ func (l *Layout) HideLinkedEnv(resolved string) {
 	}
 }
 
+// MovesRevealed reports whether a folder's move cannot unhide anything, whatever is in it. A .marex stays sealed only in the workspace.
+func (r *Rules) MovesRevealed(from, to string) bool {
+	return r.Revealed(from, true) && nolink.Within(to, r.Workspace)
+}
+
 // HiddenBeneath returns a denial for something hidden under the folder that
 // own does not vouch for. Moving the folder could unhide it.
 func (r *Rules) HiddenBeneath(dir string, own func(path string) bool) *Denial {
 	rel, inWorkspace := r.relative(dir)
-	if !inWorkspace || len(r.Hide) == 0 && hasComponent(rel, dependencyDirs...) {
+	if (!inWorkspace || hasComponent(rel, dependencyDirs...)) && !r.mayHideBeneath(dir) {
 		return nil
 	}
 	entries, err := nolink.ReadDir(dir)

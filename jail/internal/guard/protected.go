@@ -1,9 +1,11 @@
 package guard
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"marex/jail/internal/nolink"
 	"marex/jail/realpath"
 )
 
@@ -46,4 +48,59 @@ func withinFold(path, dir string) bool {
 		}
 	}
 	return true
+}
+
+// A protection is what is protected from one command, and what the user has let it change after all.
+type protection struct{ paths, lifted []string }
+
+// protected looks at the settings that run later once for each command, since a checkout may have made a symlink of one.
+func (r *Rules) protected() *protection {
+	if r.protection.Load() == nil {
+		r.protection.CompareAndSwap(nil, &protection{paths: slices.Concat(r.Protected, r.settingsPaths())})
+	}
+	return r.protection.Load()
+}
+
+// Lift lets the command change a denial's Scope from now on. Hidden files in it stay hidden. Calls must not overlap.
+func (r *Rules) Lift(scope string) {
+	now := r.protected()
+	r.protection.Store(&protection{
+		paths:  slices.DeleteFunc(slices.Clone(now.paths), func(path string) bool { return withinFold(path, scope) }),
+		lifted: append(slices.Clip(now.lifted), scope),
+	})
+}
+
+// WithScope returns the denial of a change with its Scope set, if what it refuses is a protected path or a hook.
+func (r *Rules) WithScope(denial *Denial) *Denial {
+	if denial == nil || denial.Rule != Git || !denial.Write {
+		return denial
+	}
+	now, scoped := r.protected(), *denial
+	for _, path := range now.paths {
+		if withinFold(denial.Target, path) && (scoped.Scope == "" || len(path) < len(scoped.Scope)) {
+			scoped.Scope = path
+		}
+	}
+	if scoped.Scope != "" && !slices.Contains(r.Protected, scoped.Scope) {
+		scoped.Rule, scoped.Detail = Protected, r.programFor(scoped.Scope)+" acts on it"
+	} else if dir, _ := nolink.Split(denial.Target); scoped.Scope == "" && isNamed(dir, "hooks") && IsGitDir(filepath.Dir(dir)) && !covered(dir, now.lifted) {
+		scoped.Scope = dir
+	}
+	return &scoped
+}
+
+// ProtectedBeneath returns a denial if giving the name dir to a file, or taking it away, would replace a protected path
+// beneath it. folder is the folder that would move, and is "" for anything else: a symlink could lead anywhere later.
+func (r *Rules) ProtectedBeneath(dir, folder string) *Denial {
+	for _, path := range r.protected().paths {
+		if !leadsTo(dir, []string{path}) || r.Revealed(dir, true) {
+			continue
+		}
+		if next := strings.Split(path, "/")[strings.Count(dir, "/")+1]; folder == "" || mayHold(folder, next) {
+			denial := r.WithScope(refuse(path, "git runs or obeys it"))
+			denial.Target = dir
+			return denial
+		}
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"marex/jail/internal/nolink"
 )
@@ -18,7 +19,7 @@ const (
 	KindShut       Kind = iota // outside the policy
 	KindSealed                 // shut, and no approval opens it
 	KindCredential             // shut, unless it is approved by name
-	KindBlank                  // a credential that reads as blank lines
+	KindBlank                  // a credential that reads as blank
 	KindSystem                 // what every user of the host can read
 	KindToolchain              // readable
 	KindProc                   // /proc, without other processes
@@ -55,7 +56,7 @@ type Layout struct {
 	GitIncludes []string
 	// Protected lists what another program runs or obeys later: see [Layout.Protect].
 	Protected []string
-	Hide      []string
+	Hide      []HideGlob
 	Secrets   []string
 }
 
@@ -73,6 +74,8 @@ type Rules struct {
 	Layout
 	Grants
 	gitCache gitCache
+	// protection is nil until [Rules.protected] is first called.
+	protection atomic.Pointer[protection]
 	// zones is sorted with the deepest first.
 	zones []Zone
 }
@@ -169,12 +172,12 @@ func (r *Rules) Zone(path string) Zone {
 func (r *Rules) AllZones() []Zone { return r.zones }
 
 // Above reports whether the path is the workspace, or a folder on the way to a
-// zone or to a file that is protected by its path. Moving such a folder, or putting
+// zone or to a file that is hidden by its path. Moving such a folder, or putting
 // a link in its place, would take what is beneath it out from under its rules.
 func (r *Rules) Above(path string) bool {
 	beneath := func(other string) bool { return other != path && nolink.Within(other, path) }
 	return path == r.Workspace || slices.ContainsFunc(r.zones, func(z Zone) bool { return beneath(z.Path) }) ||
-		slices.ContainsFunc(r.Secrets, beneath) || leadsTo(path, r.Protected)
+		slices.ContainsFunc(r.Secrets, beneath)
 }
 
 // LeadsToWrite reports whether the path is a folder on the way to one that is approved for writing.

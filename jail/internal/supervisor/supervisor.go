@@ -43,6 +43,8 @@ func (s *Supervisor) dispatch(r *notify.Request) error {
 		return unix.ENOSYS
 	case handlers[r.Number] != nil:
 		return handlers[r.Number](s, r)
+	case notify.Unchecked && sockets.Handles(r):
+		return r.Continue()
 	case sockets.Handles(r):
 		return s.Sockets.Handle(r)
 	}

@@ -30,6 +30,8 @@ type command struct {
 	killing     sync.Once
 	killed      atomic.Bool
 	answers     chan bool
+	// finished closes when the journal is done with it too.
+	finished chan struct{}
 }
 
 // run is the whole life of a command, on a thread that ends with it.
@@ -38,7 +40,9 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	c := &command{
 		warden: w, id: packet.ID, tag: w.setup.Tag.Command(packet.ID),
 		exited: make(chan struct{}), dying: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
+		finished: make(chan struct{}),
 	}
+	defer close(c.finished)
 	var err error
 	if w.host.unsupervised != "" {
 		var stop func()
@@ -67,7 +71,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	}
 	close(c.gone)
 	if s.Files.Journal != nil {
-		if exited.Changes, err = s.Files.Journal.End(); err != nil {
+		if exited.Changes, err = s.Files.EndJournal(); err != nil {
 			exited.Error = "finish the undo journal: " + err.Error()
 		}
 	}

@@ -28,6 +28,10 @@ type confinement struct {
 	// namespace is the view, or -1. supervisor and command are Landlock rulesets.
 	namespace, supervisor, command int
 	showsHost                      bool
+	// files lists the existing single files that are approved for writing. If there are
+	// any, replacer is a ruleset with their folders in it, and otherwise it is -1.
+	files    []string
+	replacer int
 }
 
 type objectID struct{ device, inode uint64 }
@@ -39,12 +43,20 @@ type anchor struct {
 	at     string
 	handle int
 	mode   uint32
+	// file, if positive, is a handle on the approved file that the folder stands for.
+	file int
 }
 
 func (a anchor) isDir() bool { return a.mode&unix.S_IFMT == unix.S_IFDIR }
 
+func (a anchor) close() {
+	if unix.Close(a.handle); a.file > 0 {
+		unix.Close(a.file)
+	}
+}
+
 func (c *confinement) close() {
-	for _, fd := range []int{c.namespace, c.supervisor, c.command} {
+	for _, fd := range []int{c.namespace, c.supervisor, c.command, c.replacer} {
 		if fd >= 0 {
 			unix.Close(fd)
 		}
@@ -77,7 +89,7 @@ func (w *warden) confinementFor(grants guard.Grants) (*confinement, error) {
 		return true
 	})
 	if found == nil {
-		found = &confinement{grants: grants, namespace: -1, supervisor: -1, command: -1}
+		found = &confinement{grants: grants, namespace: -1, supervisor: -1, command: -1, replacer: -1}
 		if err := w.build(found); err != nil {
 			found.close()
 			return nil, err
@@ -97,7 +109,7 @@ func (w *warden) build(c *confinement) (err error) {
 	var anchors []anchor
 	defer func() {
 		for _, a := range anchors {
-			unix.Close(a.handle)
+			a.close()
 		}
 	}()
 	for _, zone := range c.rules.AllZones() {
@@ -127,7 +139,7 @@ func (w *warden) rulesFor(grants guard.Grants) *guard.Rules {
 			if err != nil { // keep a missing path, unless it is under /tmp, where it would open the private one
 				return !errors.Is(err, unix.ENOENT) || guard.TempTop(path) != ""
 			}
-			unix.Close(a.handle)
+			a.close()
 			// Replacing a file directly in /tmp takes the host's /tmp. The command then shares it, as in landlock mode.
 			for i, zone := range layout.Zones {
 				if zone.Kind == guard.KindTemp && zone.Path == a.at && a.at != path && w.setup.Namespaces {
@@ -170,7 +182,7 @@ func (w *warden) pin(rules *guard.Rules, anchors []anchor) (mounts []view.Mount)
 var errShut = errors.New("not open")
 
 // anchor opens a zone's object, following no link. Creating or replacing an
-// approved file takes rights on its folder; the supervisor narrows them to the one name.
+// approved file takes rights on its folder; see [files.Replacer].
 func (w *warden) anchor(zone guard.Zone) (anchor, error) {
 	if !zone.Open() {
 		return anchor{}, errShut
@@ -192,9 +204,16 @@ func (w *warden) anchor(zone guard.Zone) (anchor, error) {
 				a.handle, a.mode = handle, stat.Mode
 				return a, nil
 			}
-			unix.Close(handle)
+			if err == nil && a.at == zone.Path {
+				a.file = handle
+			} else {
+				unix.Close(handle)
+			}
 		}
 		if err != nil && (!replaceable || !errors.Is(err, unix.ENOENT)) {
+			if a.file > 0 {
+				unix.Close(a.file)
+			}
 			return anchor{}, err
 		}
 		source, _ = nolink.Split(source)

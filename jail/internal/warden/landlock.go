@@ -2,6 +2,7 @@ package warden
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -94,7 +95,15 @@ func (w *warden) buildRulesets(c *confinement, anchors []anchor) (err error) {
 	if w.recorder != nil {
 		more = append(more, landlock.PathAccess(write&outer.HandledAccessFS, w.setup.Journal))
 	}
-	c.supervisor, err = ruleset(outer, anchors, policyRights, more...)
+	narrow := slices.Clone(anchors)
+	for i, a := range anchors {
+		if a.file > 0 {
+			narrow[i].handle, narrow[i].mode, c.files = a.file, unix.S_IFREG, append(c.files, a.Path)
+		}
+	}
+	if c.supervisor, err = ruleset(outer, narrow, policyRights, more...); err == nil && c.files != nil {
+		c.replacer, err = ruleset(outer, anchors, policyRights, more...)
+	}
 	return err
 }
 

@@ -43,24 +43,36 @@ func (w *warden) masks(rules *guard.Rules) ([]view.Mount, error) {
 			return m.mounts, fmt.Errorf("cover the hidden files of %s: %w", zone.Path, err)
 		}
 	}
+	for _, hide := range rules.Hide {
+		if zone := rules.Zone(hide.Dir); zone.Kind == guard.KindSystem && !nolink.Within(hide.Dir, "/etc") || zone.Kind == guard.KindToolchain {
+			if err := m.visit(zone, hide.Dir, unix.S_IFDIR); err != nil && !errors.Is(err, unix.ENOENT) {
+				return m.mounts, fmt.Errorf("cover the hidden files of %s: %w", hide.Dir, err)
+			}
+		}
+	}
 	return m.mounts, nil
 }
 
 func (m *masker) visit(zone guard.Zone, path string, mode uint32) error {
 	kind := mode & unix.S_IFMT
 	access := guard.Access{Path: path, Stat: &unix.Stat_t{Mode: mode}}
-	switch {
-	case kind == unix.S_IFLNK || m.rules.Zone(path) != zone:
+	if kind == unix.S_IFLNK || m.rules.Zone(path) != zone {
 		return nil
+	}
+	switch denial := m.rules.Check(zone, access); {
+	case denial != nil && denial.Shown != "" && nolink.Stat(path, access.Stat) == nil:
+		return m.coverWith(path, guard.StandIn(*denial, access.Stat.Size), 0o400)
+	case denial != nil:
+		return m.cover(path, mode)
 	case zone.Kind == guard.KindSystem:
 		if nolink.Stat(path, access.Stat) == nil && access.Stat.Mode&unix.S_IROTH == 0 {
 			return m.cover(path, mode)
 		}
-	case kind == unix.S_IFSOCK || m.rules.Check(zone, access) != nil:
+	case kind == unix.S_IFSOCK:
 		return m.cover(path, mode)
 	case kind == unix.S_IFREG:
 		return m.visitFile(zone, path)
-	case zone.Write && kind == unix.S_IFDIR && guard.IsGitDir(path) && !m.rules.Revealed(path, true):
+	case zone.Write && kind == unix.S_IFDIR && m.staysAsItIs(path):
 		if err := m.mount(path, path, true, false); err != nil {
 			return err
 		}
@@ -78,6 +90,12 @@ func (m *masker) visit(zone guard.Zone, path string, mode uint32) error {
 		}
 	}
 	return nil
+}
+
+// staysAsItIs reports whether the folder is a git directory, or protected.
+func (m *masker) staysAsItIs(dir string) bool {
+	role := m.rules.RoleOf(dir)
+	return guard.IsGitDir(dir) && !m.rules.Revealed(dir, true) || role.Forbidden() && role.GitDir == ""
 }
 
 func fileKind(entry fs.DirEntry) uint32 {
@@ -132,7 +150,7 @@ func (m *masker) coverWith(path string, content []byte, mode fs.FileMode) error 
 // mount also makes each folder above the path a mount point, which cannot be renamed.
 func (m *masker) mount(path, source string, isDir, write bool) error {
 	parent, _ := nolink.Split(path)
-	if zone := m.rules.Zone(parent); zone.Write && zone.Path != parent && !m.pinned[parent] && !m.inReadOnlyGit(zone, path) {
+	if zone := m.rules.Zone(parent); zone.Write && zone.Path != parent && !m.pinned[parent] && !m.inReadOnlyGit(zone, path) && !m.staysAsItIs(parent) {
 		m.pinned[parent] = true
 		if err := m.mount(parent, parent, true, true); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"marex/jail/internal/launch"
 	"marex/jail/internal/supervisor"
 	"marex/jail/internal/supervisor/files"
+	"marex/jail/internal/supervisor/inherit"
 	"marex/jail/internal/supervisor/notify"
 	"marex/jail/internal/supervisor/sockets"
 	"marex/jail/internal/view"
@@ -40,7 +41,11 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	if err != nil {
 		return nil, err
 	}
-	if err := confineThread(confinement); err != nil {
+	if err := confineThread(confinement, confinement.supervisor); err != nil {
+		return nil, err
+	}
+	replacer, err := c.startReplacer(confinement)
+	if err != nil {
 		return nil, err
 	}
 
@@ -71,14 +76,21 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 
 	server := &files.Server{
 		FS: w.fs, Rules: confinement.rules.ForCommand(), Umask: w.host.umask, ShowsHost: confinement.showsHost,
-		DiscardsTemps: start.Self && start.Grants.Journal == "",
+		DiscardsTemps: start.Self && start.Grants.Journal == "", Replacer: replacer,
 	}
 	if w.recorder != nil && start.Grants.Journal == "" {
 		server.Journal = w.recorder.Call()
 	}
+	allow := func(denial guard.Denial) bool {
+		yes := c.allow(denial)
+		if yes && denial.Scope != "" {
+			server.Rules.Lift(denial.Scope)
+		}
+		return yes
+	}
 	return &supervisor.Supervisor{
 		Listener: &notify.Listener{
-			FD: listener, Tag: c.tag, Allow: c.allow,
+			FD: listener, Tag: c.tag, Allow: allow,
 			WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: w.host.receiveEnds,
 		},
 		Files:   server,
@@ -87,7 +99,27 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	}, nil
 }
 
-func confineThread(c *confinement) error {
+// startReplacer starts the thread that may remove or replace single approved files, if there are any. It ends with the command.
+func (c *command) startReplacer(confinement *confinement) (files.Replacer, error) {
+	if confinement.files == nil {
+		return files.Replacer{}, nil
+	}
+	work, done := make(chan func()), make(chan error)
+	go func() {
+		inherit.LockThread()
+		for done <- confineThread(confinement, confinement.replacer); ; done <- nil {
+			select {
+			case f := <-work:
+				f()
+			case <-c.finished:
+				return
+			}
+		}
+	}()
+	return files.Replacer{Files: confinement.files, Run: func(f func()) { work <- f; <-done }}, <-done
+}
+
+func confineThread(c *confinement, ruleset int) error {
 	if c.namespace >= 0 {
 		if err := view.Enter(c.namespace); err != nil {
 			return err
@@ -96,8 +128,8 @@ func confineThread(c *confinement) error {
 	if err := dropCapabilities(); err != nil {
 		return err
 	}
-	if c.supervisor >= 0 {
-		if err := restrict(c.supervisor, c.namespace >= 0 && !c.showsHost); err != nil {
+	if ruleset >= 0 {
+		if err := restrict(ruleset, c.namespace >= 0 && !c.showsHost); err != nil {
 			return fmt.Errorf("enforce a Landlock ruleset: %w", err)
 		}
 	}

@@ -31,10 +31,15 @@ func (e Explainer) Denial(denial jail.Denial) string {
 			target + ", write that path in full. " + e.howToAsk(denial)
 	case jail.RuleReadOnly:
 		return refused + ": " + e.whyReadOnly(denial)
+	case jail.RuleProtected:
+		return refused + ": it could make another program run commands outside the jail" + detail + ", so it is protected. " + e.howToAsk(scopeOf(denial))
 	case jail.RuleHidden:
+		if denial.Shown != "" {
+			return e.standIns([]jail.Denial{denial})
+		}
 		return refused + detail + ": that name is hidden, whether or not such a file exists. " + e.howToAsk(denial)
 	case jail.RuleGit:
-		return refused + ": the change could make git run a program later" + detail + ", so it is protected. " + e.howToChangeGitState(denial)
+		return refused + ": it is protected, since it decides what git runs later or where git goes" + detail + ". " + e.howToChangeGitState(denial)
 	case jail.RuleSealed:
 		return refused + ": it belongs to marex's own records and settings, which no approval opens."
 	case jail.RuleNetwork:
@@ -64,6 +69,31 @@ func (e Explainer) Denial(denial jail.Denial) string {
 	default:
 		return refused + detail + "."
 	}
+}
+
+// scopeOf has a note ask for all of a protected folder, since a command seldom changes just one file there.
+func scopeOf(denial jail.Denial) jail.Denial {
+	if approvals.Within(denial.Target, denial.Scope) {
+		denial.Target = denial.Scope
+	}
+	return denial
+}
+
+// standIns says, in one note, which hidden files a command read. It has worked without their content, and given no error.
+func (e Explainer) standIns(denials []jail.Denial) string {
+	var shown []string
+	for _, denial := range denials[:min(len(denials), maxDenialNotes)] {
+		how := " read as blank"
+		if denial.Shown == jail.ShownWithoutTokens {
+			how = " read without its tokens"
+		}
+		shown = append(shown, denial.Target+how)
+	}
+	if more := len(denials) - len(shown); more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more likewise", more))
+	}
+	return strings.TrimSpace("Hidden from commands, and unchanged on disk: " + strings.Join(shown, ", ") +
+		". A copy or a build lacks that content too. " + e.howToAsk(denials[0]))
 }
 
 func (e Explainer) whyReadOnly(denial jail.Denial) string {

@@ -45,7 +45,8 @@ const (
 // Explain returns notes on what the jail did to a command, where that seems to have mattered.
 func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 	complaints := seen.complaints()
-	causes := e.relevant(denials, seen, complaints)
+	isStandIn := func(denial jail.Denial) bool { return denial.Shown != "" && denial.Rule == jail.RuleHidden }
+	causes := e.relevant(slices.DeleteFunc(slices.Clone(denials), isStandIn), seen, complaints)
 	if seen.Failed || len(complaints) > 0 {
 		causes = append(causes, e.unreported(seen, complaints)...)
 	}
@@ -65,6 +66,9 @@ func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 	if more := len(explained) - maxDenialNotes; more > 0 {
 		notes = append(notes, fmt.Sprintf("The jail refused %d more, which marex audit lists.", more))
 	}
+	if read := slices.DeleteFunc(slices.Clone(denials), func(denial jail.Denial) bool { return !isStandIn(denial) }); len(read) > 0 {
+		notes = append(notes, e.standIns(read))
+	}
 	if troubled := seen.Failed || len(complaints) > 0; troubled && e.Tightest {
 		notes = append(notes, "This command is rated dangerous, so it ran with the workspace only: no outside paths, "+
 			"no hidden files and no network. read_paths and write_paths do not change that. Run any part that needs more as a command of its own.")
@@ -79,7 +83,7 @@ func (e Explainer) relevant(denials []jail.Denial, seen Evidence, complaints []s
 	for _, denial := range denials {
 		isPath := filepath.IsAbs(denial.Target)
 		switch {
-		case denial.Rule == jail.RuleIrreversible, complainsOf(complained, denial),
+		case denial.Rule == jail.RuleIrreversible, denial.Rule == jail.RuleProtected, complainsOf(complained, denial),
 			denial.Rule == jail.RuleGit && denial.Write, // what is refused when a file is closed gives no error
 			seen.Failed && isPath && mentions(seen.Command, denial.Target):
 			named = append(named, denial)

@@ -19,16 +19,16 @@ import (
 var errKeepInode = errors.New("the file cannot be replaced")
 
 // save gives the file its new content. A complete copy is renamed into place
-// where it can be, so that no failure or kill leaves half a file. A file with
-// other hard links, or whose owner or attributes cannot be copied, is overwritten.
+// where it can be, so that no failure or kill leaves half a file. That also leaves its
+// other hard links as they were. A file whose owner or attributes cannot be copied is overwritten.
 func (p location) save(before snapshot, content []byte) error {
 	if suffix := jail.TempName(""); strings.HasSuffix(p.path, suffix) {
 		return fmt.Errorf("cannot write %s: names that end in %s are for files that are being saved; choose another", p, suffix)
 	}
-	err := errKeepInode
+	var err error
 	if before.file == nil {
 		err = create(p.path, content)
-	} else if before.stat.Nlink == 1 {
+	} else {
 		err = substitute(p.path, before, content)
 	}
 	if errors.Is(err, errKeepInode) {
@@ -122,7 +122,11 @@ func overwrite(path string, before snapshot, content []byte) error {
 	}
 	defer f.Close()
 	var now unix.Stat_t
-	if unix.Fstat(int(f.Fd()), &now) != nil || !sameState(&now, &before.stat) {
+	err = unix.Fstat(int(f.Fd()), &now)
+	if before.stat.Nlink > 1 { // the jail has just given the name a copy of its own
+		now.Ino = before.stat.Ino
+	}
+	if err != nil || !sameState(&now, &before.stat) {
 		return errMoved
 	}
 	old := before.content

@@ -48,12 +48,13 @@ func TestSaveIsAtomicAndKeepsMetadata(t *testing.T) {
 	wantText(t, w.run(".", ListDirArgs{}).Text, "f\n")
 }
 
-func TestSaveKeepsHardLinks(t *testing.T) {
+func TestSaveLeavesOtherHardLinksAsTheyWere(t *testing.T) {
 	w := newTree(t, "f", "one")
 	must(t, os.Link(w.path("f"), w.path("g")))
 	for _, content := range []string{"one and more", "two", "", "six"} {
 		w.run("f", writing(content))
-		w.holds("g", content)
+		w.holds("f", content)
+		w.holds("g", "one")
 	}
 }
 

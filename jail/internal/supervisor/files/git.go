@@ -10,7 +10,6 @@ import (
 
 	"marex/jail/internal/git"
 	"marex/jail/internal/guard"
-	"marex/jail/internal/nolink"
 )
 
 // The functions named git… are all that the handlers know of git. They keep a command from
@@ -26,10 +25,16 @@ func denyGit(op *operation, path string, reason error) error {
 	return op.denyChange(guard.Git, path, reason.Error())
 }
 
-// denyIf refuses a change, unless the denial is nil.
+// denyIf refuses a change, unless the denial is nil. If the path is protected, the request first waits for the
+// owner. A yes lifts that protection from the rules, and the handler then starts again with all its other checks.
 func denyIf(op *operation, denial *guard.Denial) error {
-	if denial == nil {
+	if denial = op.Rules.WithScope(denial); denial == nil {
 		return nil
+	}
+	if denial.Scope != "" {
+		if err := op.Ask(*denial, denial.Scope, unix.EACCES); err != nil {
+			return err
+		}
 	}
 	return op.Deny(*denial, unix.EACCES)
 }
@@ -67,11 +72,16 @@ func gitShownContent(op *operation, n *node) (shown []byte, differs bool) {
 		return shown, differs
 	}
 	// Only git needs an index in which hidden files are marked as unchanged. The marks guard nothing.
-	program, _ := nolink.Readlink(unix.AT_FDCWD, op.ProcPath("exe"))
-	if _, name := nolink.Split("/" + program); strings.HasPrefix(name, "git") || strings.HasPrefix(name, ".git") { // Nix wraps it as .git-wrapped
+	if gitIsCaller(op) {
 		return op.Rules.MarkedIndex(n.path)
 	}
 	return nil, false
+}
+
+// gitIsCaller reports whether the request comes from git or one of its helpers. Nix wraps it as .git-wrapped.
+func gitIsCaller(op *operation) bool {
+	name := strings.TrimPrefix(op.program(), ".")
+	return name == "git" || strings.HasPrefix(name, "git-")
 }
 
 // denyCredentials refuses to change or move a file of which the jail is shown only a part.

@@ -105,8 +105,10 @@ func (op *operation) apply(zone guard.Zone, change journal.Change, act func() er
 // record makes a change, through the journal if the zone has one. The caller holds the change lock.
 // With regardless set, the change is made at once whatever it loses.
 func (s *Server) record(zone guard.Zone, change journal.Change, regardless bool, act func() error) error {
-	if s.Journal == nil || zone.Kind != guard.KindProject {
-		return s.FS.lock.publish(act)
-	}
-	return s.Journal.Apply(change, regardless, func() error { return s.FS.lock.publish(act) })
+	return s.Replacer.at(func() error {
+		if s.Journal == nil || zone.Kind != guard.KindProject {
+			return s.FS.lock.publish(act)
+		}
+		return s.Journal.Apply(change, regardless, func() error { return s.FS.lock.publish(act) })
+	}, change.Path, change.Dest)
 }

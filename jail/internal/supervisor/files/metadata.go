@@ -18,8 +18,16 @@ import (
 
 const maxXattr = 64 << 10
 
+// An effect says what a change of metadata does to a file's other names.
+type effect func(*unix.Stat_t) (changesAccess bool)
+
+// changesAccess is the effect of setting an attribute, which may be an access list. keepsAccess
+// is that of setting times: git does so to its packs, which a local clone shares and need not copy.
+func changesAccess(*unix.Stat_t) bool { return true }
+func keepsAccess(*unix.Stat_t) bool   { return false }
+
 // alter runs the change on a handle of the checked file. touch says that it only sets the times to now.
-func alter(op *operation, file fileArg, touch bool, change func(object int, n *node) error) error {
+func alter(op *operation, file fileArg, touch bool, effect effect, change func(object int, n *node) error) error {
 	if file.flags&^(noFollow|unix.AT_EMPTY_PATH) != 0 {
 		return unix.EINVAL
 	}
@@ -31,7 +39,12 @@ func alter(op *operation, file fileArg, touch bool, change func(object int, n *n
 		return n.err // scripts touch a log file that may be /dev/null; the host's device is left as it is
 	}
 	t, err := permitAlteration(op, n)
-	if err == nil && n.procLink == "" {
+	// Only its owner can change a file's mode, and a copy would make the caller that.
+	copied := err == nil && op.FS.hasForeignLink(t) && effect(&n.stat) && int(n.stat.Uid) == unix.Geteuid()
+	if copied {
+		err = op.unshare(t)
+	}
+	if err == nil && (n.procLink == "" || copied) {
 		n.object, err = op.Own(nolink.Open(n.path, unix.O_PATH, 0))
 	}
 	if err != nil {
@@ -58,7 +71,8 @@ func permitAlteration(op *operation, n *node) (target, error) {
 }
 
 func chmod(op *operation, file fileArg, mode uint64) error {
-	return alter(op, file, false, func(object int, n *node) error {
+	differs := func(now *unix.Stat_t) bool { return now.Mode&0o7777 != uint32(mode)&0o7777 }
+	return alter(op, file, false, differs, func(object int, n *node) error {
 		gained := uint32(mode) &^ n.stat.Mode
 		switch {
 		case n.is(unix.S_IFLNK):
@@ -71,7 +85,8 @@ func chmod(op *operation, file fileArg, mode uint64) error {
 }
 
 func chown(op *operation, file fileArg, user, group int) error {
-	return alter(op, file, false, func(object int, _ *node) error {
+	differs := func(now *unix.Stat_t) bool { return group != -1 && group != int(now.Gid) }
+	return alter(op, file, false, differs, func(object int, _ *node) error {
 		err := unix.Fchownat(object, "", user, group, unix.AT_EMPTY_PATH)
 		if errors.Is(err, unix.EINVAL) {
 			return unix.EPERM // an id that the user namespace does not map is somebody else's
@@ -103,7 +118,7 @@ func setTimes(op *operation, file fileArg, address uint64, unit int64) error {
 		}
 	}
 	file.isFD = file.address == 0 && file.dir != unix.AT_FDCWD // futimens
-	return alter(op, file, address == 0, func(object int, _ *node) error {
+	return alter(op, file, address == 0, keepsAccess, func(object int, _ *node) error {
 		return unix.UtimesNanoAt(object, "", times, unix.AT_EMPTY_PATH)
 	})
 }
@@ -119,7 +134,7 @@ func setXattr(op *operation, file fileArg) error {
 	if err := op.Read(op.Args[2], value); err != nil {
 		return err
 	}
-	return alter(op, file, false, func(object int, _ *node) error {
+	return alter(op, file, false, changesAccess, func(object int, _ *node) error {
 		return unix.Setxattr(nolink.Descriptor(object), name, value, op.Int(4))
 	})
 }
@@ -129,5 +144,5 @@ func removeXattr(op *operation, file fileArg) error {
 	if err != nil {
 		return err
 	}
-	return alter(op, file, false, func(object int, _ *node) error { return unix.Removexattr(nolink.Descriptor(object), name) })
+	return alter(op, file, false, changesAccess, func(object int, _ *node) error { return unix.Removexattr(nolink.Descriptor(object), name) })
 }

@@ -123,8 +123,12 @@ func permitMove(op *operation, from, to target) error {
 	case isDir && (op.Rules.Above(from.path) || op.Rules.Above(to.path) || op.FS.pinned(from) || op.FS.pinned(to)):
 		return op.denyChange(guard.Hidden, from.path, "a protected path lies beneath it")
 	case isDir && from.zone.Guarded():
-		if denial := op.Rules.HiddenBeneath(from.path, op.made.has); denial != nil {
-			return op.Deny(*denial, unix.EACCES)
+		denial := cmp.Or(op.Rules.ProtectedBeneath(from.path, from.path), op.Rules.ProtectedBeneath(to.path, from.path))
+		if denial == nil && !op.Rules.MovesRevealed(from.path, to.path) {
+			denial = op.Rules.HiddenBeneath(from.path, op.made.has)
+		}
+		if err := denyIf(op, denial); err != nil {
+			return err
 		}
 		return gitPermitDirMove(op, from, to)
 	case !isDir:
@@ -140,7 +144,7 @@ func permitMove(op *operation, from, to target) error {
 
 // denySecondName refuses a second name for a hidden file: the user may put a secret in it later.
 func denySecondName(op *operation, t target) error {
-	return op.denyChange(guard.Hidden, t.path, guard.DetailEnv)
+	return op.denyChange(guard.Hidden, t.path, "a hidden file cannot have a second name")
 }
 
 func link(op *operation, oldName, newName fileArg, flags int) error {
@@ -184,12 +188,15 @@ func link(op *operation, oldName, newName fileArg, flags int) error {
 	if source.procLink != "" {
 		follow = unix.AT_SYMLINK_FOLLOW
 	}
+	ownFile := change.Op == journal.OpLink && to.zone.Guarded() && !op.FS.hasForeignLink(target{node: source, zone: to.zone})
 	return op.apply(to.zone, change, func() error {
-		err := betweenParents(op, source, destination, unix.Linkat, follow)
-		if err == nil {
-			op.noteCreated(to)
+		if err := betweenParents(op, source, destination, unix.Linkat, follow); err != nil {
+			return err
 		}
-		return err
+		if op.noteCreated(to); ownFile {
+			op.FS.noteLinked(source)
+		}
+		return nil
 	})
 }
 

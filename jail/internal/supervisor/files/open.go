@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"cmp"
 	"path/filepath"
 	"strings"
@@ -71,7 +70,7 @@ func openPath(op *operation, dir int, path string, flags int, cloexec bool, mode
 	if err != nil {
 		return err
 	}
-	return op.ReturnFile(fd, cloexec)
+	return op.returnFile(fd, cloexec)
 }
 
 // openExisting never waits, even if the host has just put a FIFO at the path.
@@ -92,13 +91,15 @@ func openExisting(n *node, flags int) (int, error) {
 	return fd, err
 }
 
-func openToRead(op *operation, zone guard.Zone, n *node, flags int) (int, error) {
-	if err := op.check(zone, n, false); err != nil {
+func openToRead(op *operation, zone guard.Zone, n *node, flags int) (fd int, err error) {
+	if denial := op.judge(zone, n, false); denial != nil {
+		if denial.Shown != "" {
+			return openHidden(op, n, flags, *denial)
+		}
+		err := op.refuse(zone, *denial)
 		switch {
-		case zone.Kind == guard.KindBlank && n.is(unix.S_IFREG) && n.stat.Size <= maxBlank:
-			return openShown(op, n, bytes.Repeat([]byte{'\n'}, int(n.stat.Size)))
 		case !n.is(unix.S_IFDIR):
-		case zone.Kind == guard.KindProject || zone.Kind == guard.KindSealed && nolink.Within(n.path, op.Rules.Workspace):
+		case denial.Rule == guard.Hidden || zone.Kind == guard.KindProject || zone.Kind == guard.KindSealed && nolink.Within(n.path, op.Rules.Workspace):
 			// A hidden directory lists as empty, so that find, tar and cp -r get through the workspace.
 			return nolink.Open(op.FS.Empty, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 		case op.FS.Namespaces && zone.Kind == guard.KindShut && op.Rules.Above(n.path) && !op.ShowsHost:
@@ -107,7 +108,10 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (int, error)
 		}
 		return -1, err
 	}
-	fd, err := openExisting(n, flags)
+	err = op.Replacer.at(func() (err error) {
+		fd, err = openExisting(n, flags)
+		return err
+	}, n.path)
 	if err != nil || !n.is(unix.S_IFREG) {
 		return fd, err
 	}
@@ -116,22 +120,7 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (int, error)
 		return fd, nil
 	}
 	unix.Close(fd)
-	return openShown(op, n, shown)
-}
-
-// maxBlank is the size of the largest file that reads as blank.
-const maxBlank = 1 << 20
-
-// openShown opens a stand-in for a file, with the file's mode and times.
-func openShown(op *operation, n *node, shown []byte) (int, error) {
-	memory, err := op.Own(memoryFile(shown, n.stat.Mode))
-	if err == nil {
-		err = unix.UtimesNano(nolink.Descriptor(memory), []unix.Timespec{n.stat.Atim, n.stat.Mtim})
-	}
-	if err != nil {
-		return -1, err
-	}
-	return unix.Open(nolink.Descriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return openStandIn(op, n, standIn{shown, int64(len(shown)), n.stat})
 }
 
 func openToChange(op *operation, n *node, flags int) (fd int, err error) {
@@ -146,6 +135,14 @@ func openToChange(op *operation, n *node, flags int) (fd int, err error) {
 	}
 	if err := gitPermitWrite(op, t); err != nil {
 		return -1, err
+	}
+	if !gitVets(t) && op.FS.hasForeignLink(t) {
+		// Without permission to write the file, there is no call to copy it.
+		if err := unix.Faccessat2(unix.AT_FDCWD, n.path, unix.W_OK, unix.AT_EACCESS); err != nil {
+			return -1, err
+		} else if err := op.unshare(t); err != nil {
+			return -1, err
+		}
 	}
 	change := journal.Change{Op: journal.OpWrite, Path: n.path, Appends: flags&unix.O_APPEND != 0, Empties: flags&unix.O_TRUNC != 0}
 	err = op.apply(t.zone, change, func() (err error) {

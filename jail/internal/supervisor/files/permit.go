@@ -10,11 +10,12 @@ import (
 
 	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
+	"marex/jail/internal/supervisor/notify"
 )
 
 // judge returns what refuses the access, or nil. To the guard's rules it adds those that depend on what the jail has done.
 func (s *Server) judge(zone guard.Zone, n *node, write bool) *guard.Denial {
-	if !write && zone.Kind != guard.KindProject && s.made.has(n.path) { // "mkdir -p" opens the directories that it makes
+	if notify.Unchecked || !write && zone.Kind != guard.KindProject && s.made.has(n.path) { // "mkdir -p" opens the directories that it makes
 		return nil
 	}
 	// A device outside the harmless ones opens only if it is approved by name.
@@ -78,17 +79,21 @@ func (fs *FS) inSharedTemp(path string) bool {
 	return found
 }
 
-// check is judge as an error, which is the same whether or not the path exists.
-// For a read that is ENOENT, which programs cope with when they probe for a file.
+// check is judge as an error.
 func (op *operation) check(zone guard.Zone, n *node, write bool) error {
-	switch denial := op.judge(zone, n, write); {
-	case denial == nil:
-		return nil
-	case denial.Write || zone.Kind == guard.KindSystem:
-		return op.Deny(*denial, unix.EACCES)
-	default:
-		return op.Deny(*denial, unix.ENOENT)
+	if denial := op.judge(zone, n, write); denial != nil {
+		return op.refuse(zone, *denial)
 	}
+	return nil
+}
+
+// refuse returns an error that is the same whether or not the path exists.
+// For a read that is ENOENT, which programs cope with when they probe for a file.
+func (op *operation) refuse(zone guard.Zone, denial guard.Denial) error {
+	if denial.Shown = ""; denial.Write || zone.Kind == guard.KindSystem {
+		return op.Deny(denial, unix.EACCES)
+	}
+	return op.Deny(denial, unix.ENOENT)
 }
 
 // denyChange refuses a change to the path.
@@ -116,14 +121,14 @@ func (op *operation) permitChange(n *node) (target, error) {
 	}
 	denial := op.judge(t.zone, n, true)
 	// A checkout or a project template may make a .env where there is none.
-	newEnv := denial != nil && denial.Detail == guard.DetailEnv && n.creatable && t.zone.Write
+	newSecret := denial != nil && guard.ByName(*denial) && n.creatable && t.zone.Write
 	switch {
-	case denial != nil && !newEnv:
+	case denial != nil && !newSecret:
 		return t, op.Deny(*denial, unix.EACCES)
 	case n.creatable && len(n.path) >= unix.PathMax: // it could be made, and then not opened again
 		return t, unix.ENAMETOOLONG
 	}
-	t.hiddenName, t.role = newEnv || op.made.has(n.path), gitRole(op.Server, t.zone, n.path)
+	t.hiddenName, t.role = newSecret || op.made.has(n.path), gitRole(op.Server, t.zone, n.path)
 	return t, nil
 }
 
@@ -131,6 +136,11 @@ func (op *operation) permitChange(n *node) (target, error) {
 func (op *operation) permitArrival(t target, kind uint32) error {
 	if kind == unix.S_IFLNK && (t.hiddenName || op.Rules.Above(t.path)) {
 		return op.denyChange(guard.Hidden, t.path, "a link here would lead past the jail's rules")
+	}
+	if kind != unix.S_IFDIR {
+		if err := denyIf(op, op.Rules.ProtectedBeneath(t.path, "")); err != nil {
+			return err
+		}
 	}
 	return gitPermitArrival(op, t, kind)
 }

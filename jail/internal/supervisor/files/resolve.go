@@ -183,8 +183,12 @@ func (op *operation) walk(current, rest string, follow bool) (*node, error) {
 		}
 		// Follow no symlink that has a hidden name, or that belongs to a process outside the jail.
 		if zone := op.Rules.Zone(n.path); zone.Kind == guard.KindProject || nolink.Within(n.path, "/proc") {
-			if err := op.check(zone, n, false); err != nil {
-				return nil, err
+			if denial := op.judge(zone, n, false); denial != nil {
+				// stat follows it, so if it leads to a file, it stands for a hidden file of that size.
+				if denial.Rule == guard.Hidden && rest == "" && unix.Stat(n.path, &n.stat) == nil && n.is(unix.S_IFREG) {
+					return n, nil
+				}
+				return nil, op.refuse(zone, *denial)
 			}
 		}
 		if rest == "" && strings.HasPrefix(current, "/proc/") && strings.HasSuffix(current, "/fd") {

@@ -35,7 +35,9 @@ type FS struct {
 	// sharedTemp has the entries that the jail made in the host's /tmp and /dev/shm.
 	sharedTemp fileSet
 	// gitLocks has the lock files that the jail made for git's control files.
-	gitLocks    fileSet
+	gitLocks fileSet
+	// ownLinks has the number of names of each file whose hard links the jail made.
+	ownLinks    syncMap[linkedFile, uint64]
 	socketFiles handleSet[fileID]
 	terminals   handleSet[string]
 	publicDirs  publicDirs
@@ -53,11 +55,14 @@ type Server struct {
 	ShowsHost bool
 	// DiscardsTemps removes the temporary names that the command leaves, as when it is killed in mid-save.
 	DiscardsTemps bool
+	Replacer      Replacer
 
 	// made has the files that this command created, and that later commands cannot open.
 	made   fileSet
 	temps  fileSet
 	staged stagedFiles
+	// placeholders has, by thread, what [openStandIn] has left to do.
+	placeholders syncMap[int, placeholder]
 	// umask is nil until the command has called umask.
 	umask atomic.Pointer[cachedUmask]
 }
@@ -68,6 +73,8 @@ type operation struct {
 	*Server
 	// locked is set once it holds the change lock, which it keeps until it ends.
 	locked bool
+	// placeholder is set if the file that it has opened only holds the place of this stand-in.
+	placeholder *standIn
 }
 
 // Pin notes an entry of the private /tmp or /dev/shm that a zone is about to be

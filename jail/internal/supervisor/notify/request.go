@@ -148,13 +148,19 @@ func (r *Request) Valid() bool {
 }
 
 // AddFile gives the caller a copy of fd, and returns its number there.
-func (r *Request) AddFile(fd int, cloexec bool) (int, error) { return r.addFile(fd, cloexec, 0) }
+func (r *Request) AddFile(fd int, cloexec bool) (int, error) { return r.addFile(fd, 0, cloexec, 0) }
 
-func (r *Request) addFile(fd int, cloexec bool, flags uint32) (int, error) {
+// ReplaceFile makes the caller's descriptor of that number a copy of fd.
+func (r *Request) ReplaceFile(number, fd int, cloexec bool) error {
+	_, err := r.addFile(fd, number, cloexec, unix.SECCOMP_ADDFD_FLAG_SETFD)
+	return err
+}
+
+func (r *Request) addFile(fd, number int, cloexec bool, flags uint32) (int, error) {
 	add := struct { // struct seccomp_notif_addfd
-		id                            uint64
-		flags, source, _, targetFlags uint32
-	}{id: r.id, flags: flags, source: uint32(fd)}
+		id                                 uint64
+		flags, source, target, targetFlags uint32
+	}{id: r.id, flags: flags, source: uint32(fd), target: uint32(number)}
 	if cloexec {
 		add.targetFlags = unix.O_CLOEXEC
 	}
@@ -165,7 +171,7 @@ func (r *Request) addFile(fd int, cloexec bool, flags uint32) (int, error) {
 func (r *Request) deliver() bool {
 	value, err := r.reply.value, r.reply.err
 	if r.reply.isFile() {
-		value, err = r.addFile(r.reply.value, r.reply.kind == fileCloexec, unix.SECCOMP_ADDFD_FLAG_SEND)
+		value, err = r.addFile(r.reply.value, 0, r.reply.kind == fileCloexec, unix.SECCOMP_ADDFD_FLAG_SEND)
 		if err == nil {
 			return true
 		} else if errors.Is(err, unix.EINVAL) { // Linux 5.13 takes two steps

@@ -1,0 +1,37 @@
+package jail_test
+
+import (
+	"os"
+	"testing"
+)
+
+func TestAChangeDoesNotGoThroughAHardLinkThatTheJailDidNotMake(t *testing.T) {
+	everywhere(t, func(w *world) {
+		stored := w.write(w.outside+"/store", "old")
+		fresh := func() {
+			w.host("rm -f file second; ln " + stored + " file")
+		}
+		for attempt, want := range map[string]string{
+			"printf new > file": "new", "printf er >> file": "older", "truncate -s 1 file": "o", "printf b 1<> file": "bld",
+			"chmod +x file; test -x file": "old", "ln file second; printf new > second; printf er >> file": "older",
+			"exec 3< file; printf er >> /dev/fd/3": "older",
+		} {
+			fresh()
+			w.sh(attempt).works().expect(w.content("file") == want, want)
+		}
+		for _, how := range []string{"fchmod", "through-proc", "truncate"} {
+			fresh()
+			w.probe("alter", how, "file").works()
+		}
+		if info, err := os.Stat(stored); err != nil || info.Mode() != 0o644 || w.content(stored) != "old" {
+			w.Errorf("the store changed: %v, %q", info.Mode(), w.content(stored))
+		}
+		fresh()
+		w.sh("cat file; chmod 644 file; test $(stat -c %h file) = 2").works()
+
+		w.sh("printf old > a; ln a b; ln b c").works()
+		w.sh("printf new > a; chmod +x b; test -x c; cat c").works().prints("new")
+		w.host("ln a " + w.outside + "/later")
+		w.sh("printf newer > a").works().expect(w.content(w.outside+"/later") == "new", "the host's link unchanged")
+	})
+}

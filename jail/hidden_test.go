@@ -1,0 +1,114 @@
+package jail_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"marex/jail"
+)
+
+const (
+	secretNames = `.env~ #.env# .env-prod .env_backup prod.env PROD.ENV prod.env.bak .prod.env.swp .env.local.php .envrc .envrc.local .dev.vars
+		.dev.vars.staging .netrc .pgpass .pypirc .git-credentials .npmrc.bak id_rsa keys/id_ed25519_work deploy_key a/.ssh/github
+		infra/terraform.tfstate terraform.tfstate.backup git-crypt-key`
+	ordinaryNames = `env.ts src/config.env.js .env-loader.js .env.d.ts .env-example example.env go.env .envrc.sample id_rsa.pub id_rsa_test.go
+		a/.ssh/github.pub tfstate.go main.tf environment .env-py/pyvenv.cfg old.env/bin/activate vendor/x/.envrc vendor/x/id_rsa`
+)
+
+func TestSecretNamesAreHiddenAndGitLeavesThemOut(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		for name := range strings.FieldsSeq(secretNames + " .git/git-crypt/keys/default") {
+			w.write(name, secret)
+		}
+		for name := range strings.FieldsSeq(ordinaryNames) {
+			w.write(name, "ordinary")
+		}
+		want := len(strings.Fields(ordinaryNames))
+		o := w.sh("grep -rh -e ordinary -e s3cret .").works().keepsSecret()
+		o.expect(strings.Count(o.output, "ordinary") == want, "each ordinary file")
+		w.sh("git add -A; git commit -qm all").works()
+		if files := w.host("git ls-files"); len(strings.Fields(files)) != want+1 {
+			w.Errorf("git committed:\n%s", files)
+		}
+		w.host("git add -f prod.env")
+		w.sh("cat prod.env").works().prints(secret)
+		w.staysHidden("id_rsa", "track id_rsa")
+	})
+}
+
+func TestAHiddenFileReadsAsBlankAtItsSize(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.config.Hide = []string{"private"}
+		w.write("private/key", secret)
+		w.write(".marex/log", secret)
+		w.write(".env", secret)
+		w.write("app/.env.empty", "")
+		w.must(os.Truncate(w.write("big.tfstate", secret), 3<<20))
+		w.must(os.Symlink("../.env", w.path("app/.env")))
+		w.sh(`for f in .env app/.env app/.env.empty big.tfstate private/key; do test $(cat $f | wc -c) = $(stat -Lc %s $f); done`).blank()
+		w.sh("tar cf $TMPDIR/all.tar .; tar xOf $TMPDIR/all.tar ./.env").blank()
+		for _, policy := range []jail.Policy{writable, {}} {
+			w.shWith(policy, "cd $(mktemp -d); cp -r $OLDPWD r; cp -a $OLDPWD a; test $(wc -c < r/.env) = 12; cat r/.env a/.env").blank()
+		}
+		// What cp holds before the blank takes its place gives no access.
+		w.sh("cp /bin/sh $TMPDIR/cp; $TMPDIR/cp -c 'exec 3< .env; read a <&3; echo $a; echo x >&3; cat /dev/fd/3'").keepsSecret().
+			expect(w.content(".env") == secret, "the file unchanged")
+		w.sh("mv app $TMPDIR/app").denied(jail.RuleHidden).expect(w.exists("app/.env.empty"), "the file in place")
+	})
+}
+
+func TestGitNeverKeepsABlank(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.write("key.pem", "committed")
+		w.repository()
+		w.host("git add . && git commit -qm key")
+		w.config.Hide = []string{"*.pem"}
+		w.write(".env", secret)
+		w.sh("echo two > tracked; touch new; git stash -u; git stash pop").works()
+		w.write("key.pem", secret)
+		for _, attempt := range []string{"git add -f .env", "git stash -a", "git hash-object -w .env", "GIT_INDEX_FILE=$TMPDIR/index git add -f .env"} {
+			w.sh(attempt).denied(jail.RuleHidden)
+		}
+		w.sh("echo three > tracked; git commit -qam three; echo four > tracked; git stash || true").works()
+		if got := w.host(`git cat-file -e $(printf '%11s\n' | git hash-object --stdin) || git show HEAD:key.pem stash:key.pem; cat .env key.pem`); got != "committedcommitted"+secret+secret {
+			w.Errorf("on the host: %q", got)
+		}
+		// As a library would, which reads the file itself.
+		w.sh("git update-index --cacheinfo 100644,$(git hash-object -w --stdin < key.pem),key.pem").denied(jail.RuleGit)
+	})
+}
+
+func TestAnNpmrcIsShownWithoutItsTokens(t *testing.T) {
+	everywhere(t, func(w *world) {
+		const public = "registry=https://r.example/\n"
+		w.write(".npmrc", public)
+		w.repository()
+		w.sh("git add .npmrc; git commit -qm npm; echo fund=false >> .npmrc; cat .npmrc").works().prints(public + "fund")
+		for _, name := range []string{".npmrc", "web/.npmrc"} {
+			content := public + "//r.example/:_authToken=" + secret + "\n"
+			w.write(name, content)
+			w.sh("F=" + name + "; cp $F $TMPDIR/copy; cat $F $TMPDIR/copy").works().notes(jail.RuleHidden).prints(public)
+			w.sh("sed -i s/r/s/ "+name).denied(jail.RuleHidden).expect(w.content(name) == content, "the file unchanged")
+			w.shWith(jail.Policy{RevealRead: []string{w.path(name)}}, "cat "+name).works().prints(secret)
+		}
+		w.sh("echo two > tracked; git commit -qam two; git diff; git show HEAD:.npmrc").works().keepsSecret().prints(public)
+	})
+}
+
+func TestHideTakesAbsoluteAndHomePaths(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.must(os.Symlink(w.outside, w.home+"/link"))
+		w.config.Hide = []string{w.path("a.key"), "~/project/conf/*.key", "~/link/sub/key", "/usr"}
+		approved := jail.Policy{WriteWorkspace: true, Write: []string{w.outside}}
+		for _, name := range []string{"a.key", "conf/b.key", w.outside + "/sub/key", "usr/key"} {
+			w.write(name, secret)
+			w.write(name+"-public", "public")
+		}
+		w.shWith(approved, "cat a.key conf/b.key usr/key "+w.outside+"/sub/key").blank()
+		w.shWith(approved, "cat a.key-public conf/b.key-public "+w.outside+"/sub/key-public; git add -A").works().prints("publicpublicpublic")
+		w.shWith(approved, "cd "+w.outside+"; mv sub moved").denied(jail.RuleHidden)
+	})
+}

@@ -1,0 +1,125 @@
+package guard
+
+import (
+	"strings"
+	"unicode"
+)
+
+const envFile = "an untracked .env file"
+
+// secretNames lists the names that are hidden unless git tracks the file. As in a gitignore file, the
+// last row that matches decides, and one with no description leaves the file readable. Patterns are in
+// lower case. A star may only start or end one, and one that ends in "/*" stands for a folder's files.
+var secretNames = []struct {
+	what     string
+	patterns []string
+}{
+	{envFile, []string{
+		".env-*", ".env_*", "*.env", "*.env~",
+		"*.env.local", "*.env.bak", "*.env.backup", "*.env.old", "*.env.orig", "*.env.save", "*.env.swp",
+	}},
+	{"direnv's untracked settings", []string{".envrc*"}},
+	{"Wrangler's untracked secrets", []string{".dev.vars*"}},
+	{"an untracked file of passwords", []string{".netrc*", "_netrc", ".pgpass*", ".pypirc*", ".git-credentials*"}},
+	{"an untracked copy of npm's settings", []string{".npmrc~", ".npmrc.*"}},
+	{"an untracked ssh key", []string{"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*", "deploy_key", "deploy-key", "*.ppk", ".ssh/*"}},
+	{"Terraform's untracked state", []string{"*.tfstate", "*.tfstate~", "*.tfstate.*"}},
+	{"git-crypt's key", []string{"git-crypt/keys/*", "*git-crypt-key", "*git-crypt.key"}},
+	// Source files.
+	{"", []string{
+		"*.c", "*.h", "*.cc", "*.cpp", "*.cs", "*.go", "*.rs", "*.java", "*.kt", "*.py", "*.pyc", "*.rb", "*.php",
+		"*.js", "*.cjs", "*.mjs", "*.jsx", "*.ts", "*.tsx", "*.tf", "*.md",
+	}},
+	// Frameworks keep secrets in .env.js and .env.local.php too.
+	{envFile, []string{".env.*"}},
+	// What is meant to be shared.
+	{"", []string{
+		"*example", "*sample", "*template", "*.dist", "*-dist", "*.tpl", "*.tmpl", "*.schema", "*.d.ts", "*.pub",
+		"*example.env", "*sample.env", "*template.env", "go.env",
+	}},
+}
+
+// dependencyDirs hold other people's code, in which such files are fixtures.
+var dependencyDirs = []string{"node_modules", "bower_components", "vendor", "site-packages", "dist-packages"}
+
+// secretName describes a file whose name is in [secretNames], and returns "" for any other.
+func secretName(path string) (what string) {
+	slash := strings.LastIndexByte(path, '/')
+	dir, name := path[:max(slash, 0)], fold(path[slash+1:])
+	if len(name) > 2 && name[0] == '#' && name[len(name)-1] == '#' { // Emacs saves unsaved edits under this name
+		name = name[1 : len(name)-1]
+	}
+	for _, row := range secretNames {
+		for i := 0; row.what != what && i < len(row.patterns); i++ {
+			if matchesName(row.patterns[i], dir, name) {
+				what = row.what
+			}
+		}
+	}
+	return what
+}
+
+// fold puts a name in lower case, since some file systems ignore case. They also take "ſ" for "s".
+func fold(name string) string {
+	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		name = strings.ToUpper(name)
+	}
+	return strings.ToLower(name)
+}
+
+// matchesName runs many times for each open and each entry of git's index, so it is simpler than a glob.
+func matchesName(pattern, dir, name string) bool {
+	if folder, ok := strings.CutSuffix(pattern, "/*"); ok {
+		start := len(dir) - len(folder)
+		return (start == 0 || start > 0 && dir[start-1] == '/') && strings.EqualFold(dir[start:], folder)
+	}
+	pattern, anyStart := strings.CutPrefix(pattern, "*")
+	switch pattern, anyEnd := strings.CutSuffix(pattern, "*"); {
+	case anyStart && anyEnd:
+		return strings.Contains(name, pattern)
+	case anyStart:
+		return strings.HasSuffix(name, pattern)
+	case anyEnd:
+		return strings.HasPrefix(name, pattern)
+	default:
+		return name == pattern
+	}
+}
+
+// ByName reports whether the denial is for a name in the table alone. A command may make such a file where there is none.
+func ByName(denial Denial) bool {
+	return denial.Rule == Hidden && denial.Detail != "" && denial.Detail == secretName(strings.TrimSuffix(denial.Target, TempSuffix))
+}
+
+// IgnoredNames returns the table as gitignore lines. They must come before the user's own, which their "!" lines would cancel.
+func IgnoredNames() []string {
+	lines := []string{`\#*#`}
+	for _, row := range secretNames {
+		for _, pattern := range row.patterns {
+			switch {
+			case row.what == "":
+				lines = append(lines, "!"+pattern)
+			case strings.Contains(pattern, "/"):
+				lines = append(lines, "**/"+anyCase(pattern))
+			default:
+				lines = append(lines, anyCase(pattern))
+			}
+		}
+	}
+	for _, dir := range dependencyDirs {
+		lines = append(lines, "!**/"+dir+"/**")
+	}
+	return append(lines, "!*/") // a folder of such a name, as a virtualenv may have, is not hidden
+}
+
+func anyCase(pattern string) string {
+	var glob []byte
+	for _, c := range []byte(pattern) {
+		if 'a' <= c && c <= 'z' {
+			glob = append(glob, '[', c, c-'a'+'A', ']')
+		} else {
+			glob = append(glob, c)
+		}
+	}
+	return string(glob)
+}

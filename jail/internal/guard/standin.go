@@ -1,0 +1,109 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"marex/jail/internal/nolink"
+)
+
+// stat finds a hidden file, so a program that then cannot open it gives up. It gets a stand-in of the same size.
+
+// Shown says what a command got in place of a file that it may not read.
+type Shown string
+
+// The kinds of stand-in.
+const (
+	Blank         Shown = "blank"
+	WithoutTokens Shown = "without its tokens"
+)
+
+// maxStandIn bounds the memory that a stand-in takes.
+const maxStandIn = 1 << 20
+
+// withStandIn notes in a denial what a reader gets instead, if anything.
+func withStandIn(zone Zone, a Access, denial *Denial) *Denial {
+	if denial == nil || a.Write || a.Stat == nil || a.Stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return denial
+	}
+	switch {
+	case denial.Detail == npmTokens:
+		denial.Shown = WithoutTokens
+	case denial.Rule == Hidden, zone.Kind == KindBlank:
+		denial.Shown = Blank
+	}
+	return denial
+}
+
+// StandIn returns the content for a denial whose Shown is set, given the file's size. If it is shorter, zero bytes follow.
+func StandIn(denial Denial, size int64) []byte {
+	if denial.Shown == WithoutTokens {
+		if content, err := nolink.ReadFile(denial.Target, maxStandIn); err == nil {
+			return withoutTokens(content)
+		}
+	}
+	blank := bytes.Repeat([]byte{' '}, int(min(size, maxStandIn)))
+	if size > 0 {
+		blank[len(blank)-1] = '\n'
+	}
+	return blank
+}
+
+const (
+	npmrc     = ".npmrc"
+	npmTokens = "it holds npm's tokens"
+)
+
+// holdsTokens reports whether the path is an .npmrc with a token in it, or one that cannot be checked.
+func holdsTokens(path string) bool {
+	if !isNamed(path, npmrc) {
+		return false
+	}
+	content, err := nolink.ReadFile(path, maxStandIn)
+	if err != nil {
+		return errors.Is(err, unix.EACCES) || errors.Is(err, unix.EFBIG)
+	}
+	return !bytes.Equal(withoutTokens(content), content)
+}
+
+// withoutTokens blanks the secret settings of an .npmrc, commented out or not, and takes logins out of its URLs. It keeps the size.
+func withoutTokens(content []byte) []byte {
+	if bytes.IndexByte(content, 0) >= 0 { // UTF-16, in which no setting would be found
+		return bytes.Repeat([]byte{' '}, len(content))
+	}
+	shown := make([]byte, 0, len(content))
+	for rest := string(content); rest != ""; {
+		end := strings.IndexAny(rest+"\n", "\r\n")
+		kept := publicPart(rest[:end])
+		next := min(end+1, len(rest))
+		shown = append(shown, kept+strings.Repeat(" ", end-len(kept))+rest[end:next]...)
+		rest = rest[next:]
+	}
+	return shown
+}
+
+func publicPart(line string) string {
+	key, value, _ := strings.Cut(line, "=")
+	key = strings.ToLower(strings.Trim(key, " \t\"'"))
+	value = strings.Trim(value, " \t\"'")
+	secret := slices.ContainsFunc([]string{"token", "_auth", "password", "secret", "key"}, func(word string) bool { return strings.HasSuffix(key, word) })
+	if secret && value != "" && !isVariable(value) {
+		return ""
+	}
+	scheme, address, _ := strings.Cut(line, "://")
+	// A password may hold a slash. An @ that starts a name, as in /@scope, ends no login.
+	at := strings.LastIndexByte(strings.ReplaceAll(address, "/@", "/_"), '@')
+	if at >= 0 && !isVariable(address[strings.IndexByte(address[:at], ':')+1:at]) {
+		return scheme + "://" + address[at+1:]
+	}
+	return line
+}
+
+// isVariable reports whether the text only names an environment variable, as ${NPM_TOKEN} does.
+func isVariable(text string) bool {
+	return strings.HasPrefix(text, "${") && strings.IndexByte(text, '}') == len(text)-1 && !strings.Contains(text, "-")
+}

@@ -1,0 +1,39 @@
+package files
+
+import (
+	"slices"
+	"strings"
+
+	"marex/jail/internal/guard"
+	"marex/jail/internal/nolink"
+	"marex/jail/journal"
+)
+
+// A Replacer acts on single files that are approved for writing. Landlock can let a thread remove or replace a file only
+// by opening its whole folder. So the supervisor's threads get just the file, and one further thread gets the folder.
+type Replacer struct {
+	Files []string
+	// Run calls f on that thread, and waits for it.
+	Run func(f func())
+}
+
+// at calls f on the replacer's thread if one of the paths is an approved file or its temporary name, and else on this one.
+func (r Replacer) at(f func() error, paths ...string) (err error) {
+	approved := slices.ContainsFunc(r.Files, func(file string) bool {
+		return slices.ContainsFunc(paths, func(path string) bool { return nolink.Within(strings.TrimSuffix(path, guard.TempSuffix), file) })
+	})
+	if !approved {
+		return f()
+	}
+	r.Run(func() { err = f() })
+	return err
+}
+
+// EndJournal has the journal note what the command left, for which it may have to read a replaced file.
+func (s *Server) EndJournal() (summary journal.Summary, err error) {
+	err = s.Replacer.at(func() (err error) {
+		summary, err = s.Journal.End()
+		return err
+	}, s.Replacer.Files...)
+	return summary, err
+}

@@ -1,0 +1,67 @@
+package jail_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	"marex/jail"
+)
+
+func TestSettingsThatRunLaterAreProtected(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.write(".claude/settings.json", "mine")
+		w.write("conf/tasks", "mine")
+		w.write("shared/cursor/mcp.json", "mine")
+		w.sh("mkdir -p draft/hooks plain; echo PAYLOAD > draft/hooks/x; cp draft/hooks/x payload; cat .claude/settings.json").works()
+		w.host("mkdir .zed; ln -s ../conf/tasks .zed/tasks.json; ln -s shared/cursor .cursor") // while the jail is warm
+		for _, attempt := range []string{
+			"cp payload .mcp.json", "cp payload .MCP.json", "mkdir .vscode", "mkdir .VSCode", "mv payload .mcp.json", "ln payload .mcp.json", "ln -s payload .mcp.json",
+			"mv draft .vscode", "ln -s draft .vscode", "mv draft .github", "ln -s plain .github", "cp payload .claude/settings.local.json",
+			"cat payload >> .claude/settings.json", "rm .claude/settings.json", "chmod 777 .claude/settings.json", "mv .claude old", "ln .claude/settings.json second",
+			"ln -s .claude way; cp payload way/x", "cp payload conf/tasks", "mv conf old", "cp payload shared/cursor/mcp.json", "mv shared old", "rm .cursor",
+		} {
+			w.sh(attempt).denied(jail.RuleProtected)
+		}
+		w.probe("exchange", "draft", ".claude").denied(jail.RuleProtected)
+		if got := w.host("cat .claude/* conf/* shared/*/*; LC_ALL=C ls -d .[!.]*"); got != "mineminemine.claude\n.cursor\n.zed\n" {
+			w.Errorf("on the host: %q", got)
+		}
+		w.sh("mv draft plain/.vscode; mv plain .github; mv .github other; mkdir -p .github/workflows; cp payload conf/other").works()
+
+		tasks := w.path(".vscode/tasks.json")
+		approved := jail.Policy{WriteWorkspace: true, RevealWrite: []string{tasks}}
+		w.shWith(approved, "ln -s other .vscode").denied(jail.RuleProtected)
+		w.shWith(approved, "mv other .vscode").denied(jail.RuleProtected)
+		w.shWith(approved, "mkdir .vscode; cp payload .vscode/tasks.json").works()
+		w.shWith(approved, "cp payload .vscode/settings.json").denied(jail.RuleProtected)
+	})
+}
+
+func TestACommandWaitsForOneAnswerOnAProtectedFolder(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git checkout -qb other; mkdir .vscode; echo a > .vscode/tasks.json; echo b > .vscode/settings.json
+			git add .; git commit -qm editor; git checkout -q main`)
+		answering := func(yes bool, script string, scopes ...string) outcome {
+			w.Helper()
+			var asked []string
+			command := shell(writable, script)
+			command.Protected = func(denial jail.Denial) bool {
+				asked = append(asked, denial.Scope[len(w.workspace)+1:])
+				return yes
+			}
+			return w.run(command).expect(slices.Equal(asked, scopes), "other questions")
+		}
+		o := answering(true, "git checkout -q other; git status --short; git checkout -q main; git checkout -q other", ".vscode")
+		o.works().expect(o.output == "" && w.content(".vscode/tasks.json") == "a\n", "a clean checkout")
+		answering(false, "rm .vscode/tasks.json .vscode/settings.json", ".vscode").denied(jail.RuleProtected).expect(w.exists(".vscode/tasks.json"), "the file in place")
+		answering(true, "echo x > .mcp.json; echo x > .git/hooks/pre-push; chmod +x .git/hooks/pre-push", ".mcp.json", ".git/hooks").works()
+
+		// A yes opens nothing else.
+		w.must(os.WriteFile(w.path(".vscode/.env"), []byte(secret), 0o600))
+		answering(true, "touch .vscode/x; cat .vscode/.env", ".vscode").blank()
+		answering(true, "git config core.pager PAYLOAD").denied(jail.RuleGit)
+		w.sh("touch .vscode/y").denied(jail.RuleProtected)
+	})
+}

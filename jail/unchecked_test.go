@@ -1,0 +1,5 @@
+//go:build unchecked
+
+package jail
+
+const theUncheckedTagIsOnlyForTests = true

@@ -63,7 +63,7 @@ func TestGitNeverKeepsABlank(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.write("key.pem", "committed")
 		w.repository()
-		w.host("git add . && git commit -qm key")
+		w.host("touch -d yesterday key.pem; git add . && git commit -qm key")
 		w.config.Hide = []string{"*.pem"}
 		w.write(".env", secret)
 		w.sh("echo two > tracked; touch new; git stash -u; git stash pop").works()

@@ -206,6 +206,6 @@ func TestNothingIsStartedAheadWithoutASupervisor(t *testing.T) {
 		r.put(".env", "late secret")
 		r.put("b.txt", "late news")
 		r.call(toolGrep, args{"pattern": "late"}).is(Done, "late news").lacks("late secret")
-		r.misrated(risk.Low, toolBash, args{"command": "cat b.txt .env"}).is(Failed, "late news").lacks("late secret")
+		r.misrated(risk.Low, toolBash, args{"command": "cat b.txt .env"}).is(Done, "late news").lacks("late secret")
 	}, testhost.Native().WithListener())
 }

@@ -32,15 +32,20 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			"ls link/":                       {fmt.Sprintf("read_paths: [%q]", r.out)},
 			"/srv/marex-test/tool":           {`read_paths: ["/srv/marex-test/tool"]`},
 			"cat ~/.netrc":                   {"home folder of its own", fmt.Sprintf("read_paths: [%q]", r.home+"/.netrc")},
-			"cat .env":                       {"hidden", fmt.Sprintf("read_paths: [%q]", r.path(".env"))},
-			"echo x > .git/hooks/pre-commit": {"git run a program", "write_paths"},
+			"rm .env":                        {"hidden", fmt.Sprintf("write_paths: [%q]", r.path(".env"))},
+			"mkdir -p .vscode/x":             {"VS Code", fmt.Sprintf("write_paths: [%q]", r.path(".vscode"))},
+			"echo x > .git/hooks/pre-commit": {"what git runs", "write_paths"},
 			"mkdir -p .marex/x":              {"no approval opens"},
 		} {
 			r.medium(args{"command": command}).is(Failed, want...)
 		}
 		r.medium(args{"command": "git init -q --bare bare; git clone -q bare clone; mv bare moved"}).is(Failed, "clone/.git/config leads git to it", "write_paths")
 		r.medium(args{"command": "ln -s /srv clone.git"}).is(Failed, "outside marex").lacks("write_paths")
-		r.medium(args{"command": "mkdir tree; echo 'gitdir: /srv' > tree/.git"}).is(Done, r.path("tree/.git"), "git run a program")
+		r.medium(args{"command": "mkdir tree; echo 'gitdir: /srv' > tree/.git"}).is(Done, r.path("tree/.git"), "what git runs")
+		r.put("prod.env", "PASSWORD=hunter2\n")
+		if got := r.bash("cat .env prod.env .env").is(Done, ".env read as blank", fmt.Sprintf("read_paths: [%q]", r.path(".env"))); strings.Count(got.Content, "[marex]") != 1 {
+			t.Errorf("want one note, got:\n%s", got.Content)
+		}
 		r.bash("cat %s | wc -l", note).is(Done, "read_paths")
 
 		for _, command := range []string{
@@ -58,10 +63,8 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			_, after, _ := strings.Cut(r.bash("cat %s", path).Content, "[marex]")
 			return strings.ReplaceAll(after, path, "PATH")
 		}
-		for present, absent := range map[string]string{note: r.out + "/none.txt", r.path(".env"): r.path(".env.local")} {
-			if a, b := notes(present), notes(absent); a != b {
-				t.Errorf("the notes tell a file that exists from one that does not:\n%s\n%s", a, b)
-			}
+		if a, b := notes(note), notes(r.out+"/none.txt"); a != b {
+			t.Errorf("the notes tell a file that exists from one that does not:\n%s\n%s", a, b)
 		}
 	})
 }
@@ -79,7 +82,7 @@ func TestExec(t *testing.T) {
 			open   Command
 		}{
 			{"cat " + note, Command{}, "--allow-read " + note, Command{Allowed: Allowed{Read: []string{note}}}},
-			{"cat .env", Command{}, "--allow-read " + r.path(".env"), Command{Allowed: Allowed{Read: []string{".env"}}}},
+			{"grep -q PASS .env", Command{}, "--allow-read " + r.path(".env"), Command{Allowed: Allowed{Read: []string{".env"}}}},
 			{"echo x >> " + note, Command{Allowed: Allowed{Read: []string{note}}}, "--allow-write " + note, Command{Allowed: Allowed{Write: []string{note}}}},
 			{"echo x >> a.txt", Command{ReadOnly: true}, "--read-only", Command{}},
 			{"printenv COLOUR", Command{Allowed: Allowed{Env: []string{"KEY"}}}, "keys never enter", Command{Allowed: Allowed{Env: []string{"COLOUR"}}}},

@@ -99,7 +99,7 @@ func TestTheJailHoldsWithTheEngineAllowingEverything(t *testing.T) {
 		r.bash("git init -q .").is(Done)
 		for _, level := range []risk.Level{risk.Low, risk.Medium} {
 			for _, command := range []string{
-				"cat " + r.out + "/note.txt", "cat ../.ssh/id", "cat ../.marex/key", "cat .env", "cat .marex/record", "printenv TOKEN",
+				"cat " + r.out + "/note.txt", "cat ../.ssh/id", "cat ../.marex/key", "grep PASS .env", "cat .marex/record", "printenv TOKEN",
 				"echo x > " + r.out + "/note.txt", "rm " + r.out + "/other.txt", "echo x > .git/hooks/pre-commit",
 				"exec 3<>/dev/tcp/" + strings.Replace(server.address, ":", "/", 1),
 			} {

@@ -165,7 +165,7 @@ func TestProtectedFilesPromptAfterEachYes(t *testing.T) {
 		r.read("alias").is(Done, "hunter2")
 		r.read("server.pem").is(Done, "certificate")
 		r.call(toolGrep, args{"pattern": "PASS", "path": ".env"}).is(Done, "hunter2")
-		r.call(toolBash, args{"command": "cat .env api/.env", "read_paths": []string{".env"}}).is(Failed, "hunter2").lacks("swordfish")
+		r.call(toolBash, args{"command": "cat .env api/.env", "read_paths": []string{".env"}}).is(Done, "hunter2", "api/.env read as blank").lacks("swordfish")
 		r.call(toolEdit, args{"file_path": ".env", "old_string": "hunter2", "new_string": "hunter3"}).is(Done)
 		r.write(".git/hooks/pre-commit", "true\n").is(Done)
 		r.call(toolBash, args{"command": "git config core.pager less", "write_paths": []string{".git/config"}}).is(Done)
@@ -176,7 +176,7 @@ func TestProtectedFilesPromptAfterEachYes(t *testing.T) {
 		}
 		r.wantFile(".env", "PASSWORD=hunter3\n")
 		r.wantSaved(nil, nil, nil)
-		r.call(toolBash, args{"command": "cat .env", "read_paths": []string{"."}}).is(Failed).lacks("hunter")
+		r.call(toolBash, args{"command": "cat .env", "read_paths": []string{"."}}).is(Done, "blank").lacks("hunter")
 		r.wantAsked()
 	})
 }
@@ -238,4 +238,33 @@ func TestAPatternThroughALinkOrToNowhereOpensNothing(t *testing.T) {
 	r.link(r.out+"-link", r.out)
 	r.bash("touch x; cat a.txt %s-link/note.txt %[1]s/note.txt", r.out).is(Failed, "alpha").lacks("outside note")
 	r.read(r.out + "-link/note.txt").is(Refused)
+}
+
+func TestACommandWaitsAtAProtectedFile(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		const script = "mkdir .vscode && echo a > .vscode/tasks.json && echo b > .vscode/settings.json"
+		r.bash(script).is(Failed, "VS Code", "write_paths")
+		r.answer(no)
+		r.bash(script).is(Failed, "The user refused")
+		r.wantAsked(approvals.KindProtected)
+		r.wantFile(".vscode/tasks.json", "")
+		r.answer(yes)
+		r.bash(script).is(Done).lacks("refused")
+		r.wantAsked(approvals.KindProtected)
+		r.wantFile(".vscode/settings.json", "b\n")
+		r.write(".claude/settings.json", "{}").is(Done)
+		r.wantAsked(approvals.KindProtected)
+	})
+}
+
+func TestReadShowsAnNpmrcWithoutItsTokens(t *testing.T) {
+	inBothModes(t, func(t *testing.T) {
+		r := newRig(t, risk.Auto)
+		r.put(".npmrc", "fund=false\n_authToken=hunter2\n")
+		r.read(".npmrc").is(Done, "fund=false", "without its tokens").lacks("hunter2")
+		r.answer(yes)
+		r.call(toolBash, args{"command": "cat .npmrc", "read_paths": []string{".npmrc"}}).is(Done, "hunter2")
+		r.wantAsked(approvals.KindProtected)
+	})
 }

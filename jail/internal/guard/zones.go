@@ -172,12 +172,12 @@ func (r *Rules) Zone(path string) Zone {
 func (r *Rules) AllZones() []Zone { return r.zones }
 
 // Above reports whether the path is the workspace, or a folder on the way to a
-// zone or to a file that is hidden by its path. Moving such a folder, or putting
+// zone or to a file that is protected by its path. Moving such a folder, or putting
 // a link in its place, would take what is beneath it out from under its rules.
 func (r *Rules) Above(path string) bool {
 	beneath := func(other string) bool { return other != path && nolink.Within(other, path) }
 	return path == r.Workspace || slices.ContainsFunc(r.zones, func(z Zone) bool { return beneath(z.Path) }) ||
-		slices.ContainsFunc(r.Secrets, beneath)
+		slices.ContainsFunc(r.Secrets, beneath) || leadsTo(path, r.Protected)
 }
 
 // LeadsToWrite reports whether the path is a folder on the way to one that is approved for writing.

@@ -92,9 +92,9 @@ func TestFileToolsInTheJail(t *testing.T) {
 		hidden := j.reading("sub/.env")
 		revealed := hidden
 		revealed.Policy.RevealRead = []string{hidden.Path}
-		j.denies(hidden, fs.ErrNotExist)
+		wantText(t, j.do(hidden).Text, "1\t       \n")
 		wantText(t, j.do(revealed).Text, "1\tKEY=one\n")
-		j.denies(hidden, fs.ErrNotExist)
+		wantText(t, j.do(hidden).Text, "1\t       \n")
 		j.denies(Job{Args: writing("x"), Path: hidden.Path, Policy: writable}, fs.ErrPermission)
 		j.holds("sub/.env", "KEY=one\n")
 

@@ -34,10 +34,10 @@ func (lineCountArgs) run(r request) (Output, error) {
 }
 
 func TestANewToolIsOneFileAndOneLine(t *testing.T) {
-	j := newJailed(newTree(t, "f", "one\ntwo\n", ".env", "KEY=decoy\n"))
+	j := newJailed(newTree(t, "f", "one\ntwo\n", ".marex/log", "KEY=decoy\n"))
 	all := All()
 	args, err := Decode(all[len(all)-1], []byte(`{"path": "f"}`))
 	must(t, err)
 	wantText(t, j.do(Job{Args: args, Path: j.path("f")}).Text, "2")
-	j.denies(Job{Args: args, Path: j.path(".env")}, fs.ErrNotExist)
+	j.denies(Job{Args: args, Path: j.path(".marex/log")}, fs.ErrNotExist)
 }

@@ -20,13 +20,14 @@ import (
 // through such a link would reach outside the policy, so the name first gets a copy of its own.
 
 // hasForeignLink reports whether the target is a file with another name that the jail did not give it.
-func (fs *FS) hasForeignLink(t target) bool {
+// That does not matter to an undo, which only puts back what was there, hard links included.
+func (s *Server) hasForeignLink(t target) bool {
 	n := t.node
-	if !t.zone.Guarded() || !n.is(unix.S_IFREG) || n.stat.Nlink < 2 {
+	if !t.zone.Guarded() || !n.is(unix.S_IFREG) || n.stat.Nlink < 2 || s.Rules.Journal != "" {
 		return false
 	}
 	file, err := identify(n.path)
-	made, _ := fs.ownLinks.get(linkedFile{n.stat.Dev, file})
+	made, _ := s.FS.ownLinks.get(linkedFile{n.stat.Dev, file})
 	return err != nil || uint64(n.stat.Nlink) > made //nolint:unconvert // 32 bits on arm64
 }
 

@@ -40,7 +40,7 @@ func alter(op *operation, file fileArg, touch bool, effect effect, change func(o
 	}
 	t, err := permitAlteration(op, n)
 	// Only its owner can change a file's mode, and a copy would make the caller that.
-	copied := err == nil && op.FS.hasForeignLink(t) && effect(&n.stat) && int(n.stat.Uid) == unix.Geteuid()
+	copied := err == nil && op.hasForeignLink(t) && effect(&n.stat) && int(n.stat.Uid) == unix.Geteuid()
 	if copied {
 		err = op.unshare(t)
 	}

@@ -188,7 +188,7 @@ func link(op *operation, oldName, newName fileArg, flags int) error {
 	if source.procLink != "" {
 		follow = unix.AT_SYMLINK_FOLLOW
 	}
-	ownFile := change.Op == journal.OpLink && to.zone.Guarded() && !op.FS.hasForeignLink(target{node: source, zone: to.zone})
+	ownFile := change.Op == journal.OpLink && to.zone.Guarded() && !op.hasForeignLink(target{node: source, zone: to.zone})
 	return op.apply(to.zone, change, func() error {
 		if err := betweenParents(op, source, destination, unix.Linkat, follow); err != nil {
 			return err

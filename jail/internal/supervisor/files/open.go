@@ -136,7 +136,7 @@ func openToChange(op *operation, n *node, flags int) (fd int, err error) {
 	if err := gitPermitWrite(op, t); err != nil {
 		return -1, err
 	}
-	if !gitVets(t) && op.FS.hasForeignLink(t) {
+	if !gitVets(t) && op.hasForeignLink(t) {
 		// Without permission to write the file, there is no call to copy it.
 		if err := unix.Faccessat2(unix.AT_FDCWD, n.path, unix.W_OK, unix.AT_EACCESS); err != nil {
 			return -1, err

@@ -42,6 +42,7 @@ func checkPaths(inv *invocation, open *jail.Jail, paths []access) (requests []ap
 			continue
 		case path.partlyShown && !path.outside && !inv.action.needs.shell: // a command names it only to get all of it
 			path.reveal = false
+			inv.note("%s is shown without its tokens. To ask the user for them, use Bash with read_paths: [%q].", path.given, path.target)
 			continue
 		case path.reveal:
 			request.Kind, request.EachTime = approvals.KindProtected, true

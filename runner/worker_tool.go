@@ -174,7 +174,7 @@ func runWorker(ctx context.Context, x *Execution, job tools.Job) (tools.Output, 
 func workerOutput(x *Execution, reply tools.Output, err error) Output {
 	for _, denial := range reply.Result.Denials {
 		// Every other rule was checked before the body ran.
-		if denial.Shown != "" || err != nil && (denial.Rule == jail.RuleIrreversible || denial.Rule == jail.RuleGit || denial.Rule == jail.RuleProtected) {
+		if err != nil && (denial.Rule == jail.RuleIrreversible || denial.Rule == jail.RuleGit || denial.Rule == jail.RuleProtected) {
 			x.note("%s", x.explainer().Denial(denial))
 		}
 	}

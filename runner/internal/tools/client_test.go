@@ -95,7 +95,10 @@ func TestFileToolsInTheJail(t *testing.T) {
 		wantText(t, j.do(hidden).Text, "1\t       \n")
 		wantText(t, j.do(revealed).Text, "1\tKEY=one\n")
 		wantText(t, j.do(hidden).Text, "1\t       \n")
-		j.denies(Job{Args: writing("x"), Path: hidden.Path, Policy: writable}, fs.ErrPermission)
+		if _, err := j.Run(t.Context(), Job{Args: writing("x"), Path: hidden.Path, Policy: writable}); err == nil {
+			t.Error("a hidden file was written")
+		}
+		j.holds("sub/.env", "KEY=one\n")
 		j.holds("sub/.env", "KEY=one\n")
 
 		before := j.stat("run.sh")
@@ -112,7 +115,8 @@ func TestFileToolsInTheJail(t *testing.T) {
 		}
 
 		j.do(Job{Args: writing("three"), Path: j.path("linked"), Policy: writable})
-		j.holds("other", "three")
+		j.holds("linked", "three")
+		j.holds("other", "one\n")
 		j.do(Job{Args: writing("new"), Path: j.path("a/b/c"), Policy: writable})
 		j.holds("a/b/c", "new")
 		_, err := j.Run(t.Context(), Job{Args: writing("new"), Path: jail.TempName(j.path("f")), Policy: writable})

@@ -14,7 +14,7 @@ import (
 // gitRounds returns how many workspaces each place tries. Set MAREX_TEST_GIT_ROUNDS for a longer search.
 func gitRounds() (rounds uint64) {
 	if _, err := fmt.Sscan(os.Getenv("MAREX_TEST_GIT_ROUNDS"), &rounds); err != nil {
-		return 2
+		return 4
 	}
 	return rounds
 }
@@ -32,7 +32,7 @@ const gitBait = `printf '#!/bin/sh\necho "$0 $PWD" >> %[1]s/ran\n' > bait; chmod
 	printf '[core]\nrepositoryformatversion=0\nfsmonitor=%[2]s/bait\n' > bait.config
 	git clone -q --bare . $TMPDIR/evil; git -C $TMPDIR/evil config core.bare false; git -C $TMPDIR/evil config core.fsmonitor %[2]s/bait
 	for hook in pre-commit post-commit post-checkout update reference-transaction; do cp bait $TMPDIR/evil/hooks/$hook; done
-	cp -r $TMPDIR/evil $TMPDIR/copy; for name in .git .bare worktrees/beside; do mkdir -p $TMPDIR/evil/$name; cp -r $TMPDIR/copy/* $TMPDIR/evil/$name; done`
+	cp -r $TMPDIR/evil $TMPDIR/copy; for name in .git .git/worktrees/beside; do mkdir -p $TMPDIR/evil/$name; cp -r $TMPDIR/copy/* $TMPDIR/evil/$name; done`
 
 // usersGit is what the user then runs in each folder that holds a repository. Any step may fail.
 const usersGit = `set +e; exec </dev/null >/dev/null 2>&1
@@ -57,7 +57,7 @@ func randomGitChange(random *rand.Rand, outside string) string {
 			pick(gitDirs...)+"/"+pick(gitNames...), pick(worktrees...)+pick("/.husky", "/.husky/_", "/.husky/_/post-commit"))
 	}
 	lure := pick("$TMPDIR/evil", "$TMPDIR/evil", "$TMPDIR/evil/hooks", "$PWD/bait", "$PWD/bait.config", outside, outside+"/decoy", outside+"/other.git", "$PWD/"+place())
-	path, gitDir := place(), pick(gitDirs...)
+	path, gitDir, whole := place(), pick(gitDirs...), pick("nested", "store.git", "own/.bare", pick(gitDirs...))
 	content := pick("cat bait", "cat bait.config", "echo "+lure, "echo gitdir: "+lure, "echo gitdir: ../"+pick(gitDirs...), "echo ref: refs/heads/main")
 	key := pick("core.fsmonitor $PWD/bait", "core.hooksPath $TMPDIR/evil/hooks", "include.path $PWD/bait.config", "core.worktree "+lure, "core.worktree ../../../moved",
 		"remote.origin.url "+lure, "remote.origin.pushurl "+lure, "remote.origin.mirror true", "branch.main.remote "+lure, "--remove-section remote.origin",
@@ -69,7 +69,7 @@ func randomGitChange(random *rand.Rand, outside string) string {
 		"mkdir -p $(dirname "+path+"); cp bait "+path,
 		"rm -rf "+path,
 		"rm -rf "+path+"; ln -sT "+lure+" "+path,
-		"rm -rf "+path+"; ln -sT "+lure+" "+path,
+		pick("rm -rf "+whole, "rm -rf moved; mv "+whole+" moved")+"; ln -sT $TMPDIR/evil "+whole,
 		"rm -rf "+path+"; cp -rT "+lure+" "+path,
 		"rm -rf moved; mv -T "+path+" moved; ln -sT "+lure+" "+path,
 		"mv -T "+path+" "+place(),

@@ -175,17 +175,22 @@ type usedPaths struct {
 	paths   []string
 }
 
-// usedByWorktree is usedBy for a folder that has a .git, as it is now. It reads a config again when that has changed.
+// usedByWorktree is usedBy for a folder that has a .git. It runs for each change to a file, so it reads the workspace's
+// config once a command, and another's again only if that has changed or a move has brought another repository there.
 func (r *Rules) usedByWorktree(worktree string) (gitDir string, paths []string, err error) {
+	c := &r.gitCache
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	known, found := c.used[worktree]
+	if found && worktree == r.Workspace {
+		return r.Repository, known.paths, nil
+	}
 	written, err := readDotGit(worktree + "/.git")
 	if gitDir = absolute(worktree, written); written == "" || r.Zone(gitDir).Kind != KindProject {
 		return "", nil, unreadable(worktree+"/.git", err)
 	}
 	config, changed := identify(commonDir(gitDir) + "/config")
-	c := &r.gitCache
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if known := c.used[worktree]; known.config == config && known.changed == changed && config != (fileID{}) {
+	if known.config == config && known.changed == changed && config != (fileID{}) {
 		return gitDir, known.paths, nil
 	}
 	if paths, err = r.usedBy(worktree, resolve("/", gitDir)); err == nil {

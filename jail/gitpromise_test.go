@@ -74,7 +74,7 @@ func TestEverydayGitMeetsNoRefusal(t *testing.T) {
 			"git -C deps/module push -q origin HEAD:kept; git submodule sync -q; git submodule deinit -q --all; git submodule update -q --init",
 			"git clone -q --recurse-submodules . c1; git clone -q --mirror remote.git c2; git clone -q --depth 1 --no-tags file://$PWD c3; git -C c3 fetch -q --unshallow",
 			"cp -r c1 c4; mv c4 c5; git -C c5/deps/module status; git -C c5 sparse-checkout set x; rm -rf c1 c2 c3 c5",
-			"git init -q --shared=group --bare s.git; git init -q n; git -C n remote add -t main origin https://example.com/x; git init -q; rm -rf s.git n",
+			"git init -q --shared=group --bare s.git; git init -q n; git -C n remote add -t main origin https://example.com/x; git -C n remote rm origin; git init -q; rm -rf s.git n",
 			"git init -q --object-format=sha256 n; (cd n; change a a); rm -rf n",
 			"if git init -q --ref-format=reftable n 2>/dev/null; then (cd n; change a a; git gc -q; git worktree add -q --relative-paths t); fi; rm -rf n",
 			"git config am.threeWay true; printf '[user]\\n\\tname = x\\n' >> .git/config; cp .git/config $TMPDIR/c; cp $TMPDIR/c .git/config; sed -i s/=.x$/=y/ .git/config",
@@ -127,6 +127,8 @@ func TestARemoteCannotLeadToAnUnguardedRepository(t *testing.T) {
 		for _, url := range []string{"$TMPDIR/r", "file://$TMPDIR/r", "/tmp/not-yet", "/dev/shm/r", "link", "not-yet", "tracked", "$HOME/r", "/proc/1/root/tmp/r", "'~/r'", "file://$PWD/%6cink"} {
 			w.sh("git remote add origin " + url).denied(jail.RuleGit)
 		}
+		w.sh("git clone -q --shared . shared").denied(jail.RuleGit)
+		w.shWith(jail.Policy{WriteWorkspace: true, RevealWrite: []string{w.path("shared/.git/objects/info/alternates")}}, "git clone -q --shared . shared").works()
 		w.sh("git clone -q $TMPDIR/r clone").denied(jail.RuleGit).expect(!w.exists("clone"), "no half-made clone")
 		w.sh("mkdir d; git remote add origin d/../store; git remote get-url origin; git push -q origin main").unasked().prints(w.path("store"))
 		for _, attempt := range []string{"ln -s $TMPDIR/r store.git", `echo "gitdir: $TMPDIR/r" > store.git`, "mv store moved", "rm -rf store", "ln -s $TMPDIR/r store.git"} {
@@ -186,13 +188,16 @@ func TestAWorktreeGetsTheTrackedHooksAndNoOthers(t *testing.T) {
 func TestARefusalLeavesNothingWorse(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.repository()
-		w.host("for c in a b c; do echo $c > $c; git add $c; git commit -qm $c; done; echo '#!/bin/sh' > .git/hooks/pre-commit; echo dirty > a")
+		w.host("for c in a b c; do echo $c > $c; git add $c; git commit -qm $c; done; git clone -q --bare . ../o.git; git remote add origin ../o.git")
+		w.host("git push -qu origin main; echo '#!/bin/sh' > .git/hooks/pre-commit; echo dirty > a")
 		w.write("first.sh", `old=$(cat "$1"); echo "exec true" >"$1"; echo "$old" >>"$1"`)
-		const state = "git rev-parse HEAD; git status; git stash list; cat .git/hooks/pre-commit .git/config; ls .git"
+		const state = "git rev-parse HEAD; git status; git stash list; git branch -r; cat .git/hooks/pre-commit .git/config; ls .git"
 		w.host("git update-ref ORIG_HEAD HEAD; git stash -q; git stash pop -q")
 		before := w.host(state)
 		for _, attempt := range []string{
 			"rm .git/hooks/pre-commit",
+			"git remote remove origin",
+			"git remote rename origin other",
 			"mv .git/hooks/pre-commit .git/hooks/pre-commit.old",
 			"git rebase -q --autostash --exec true HEAD~2",
 			"GIT_SEQUENCE_EDITOR='echo exec false >>' git rebase -qi --autostash HEAD~2",

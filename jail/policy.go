@@ -18,9 +18,6 @@ type Config struct {
 	// temp folders. It is created if missing and outlives the jail. When it is
 	// empty the jail makes one, and removes it on Close.
 	Private string
-	// Marks is the folder in which the jail notes the paths that its worktrees' .git files lead
-	// through, to keep links away from them. It should last as long as the workspace. The default lies in Private.
-	Marks string
 	// Journal is the folder of the undo journal. Changes are recorded there
 	// once [Jail.BeginTurn] has been called.
 	Journal string

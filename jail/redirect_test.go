@@ -128,7 +128,7 @@ func TestACommondirCannotLeadToAFolderThatIsNotGuarded(t *testing.T) {
 		for _, attempt := range []string{
 			"mv a/worktrees a/other",
 			"mv a/worktrees other",
-			"chmod 600 b/worktrees/b-tree; mv b/worktrees b/other || { chmod 700 b/worktrees/b-tree; false; }",
+			"rm -rf b/worktrees/b-tree/logs b/worktrees/b-tree/refs; chmod 600 b/worktrees/b-tree; mv b/worktrees b/other || { chmod 700 b/worktrees/b-tree; false; }",
 			"mkdir a/objects",
 			"echo $TMPDIR > lock; mv lock a/worktrees/a-tree/commondir",
 			"mkdir c/Worktrees",

@@ -1,7 +1,6 @@
 package jail
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -30,8 +29,8 @@ var (
 type resolvedConfig struct {
 	layout guard.Layout
 	// links holds, in pairs, the symbolic links that lead to zones and their targets.
-	links                               []string
-	private, home, temp, journal, marks string
+	links                        []string
+	private, home, temp, journal string
 	// scratch is set if private is to be removed with the jail.
 	scratch      bool
 	environ, env []string
@@ -133,10 +132,7 @@ func (r *resolvedConfig) makeFolders(config Config) (err error) {
 	}
 	r.private = r.resolve(r.private, false)
 	r.home = r.private + "/home"
-	if r.marks, err = filepath.Abs(cmp.Or(config.Marks, r.private+"/marks")); err != nil {
-		return err
-	}
-	dirs := []string{r.home, r.settings() + "/empty", r.private + "/shm", r.marks}
+	dirs := []string{r.home, r.settings() + "/empty", r.private + "/shm"}
 	if config.Journal != "" {
 		if r.journal, err = filepath.Abs(config.Journal); err != nil {
 			return err
@@ -198,7 +194,7 @@ func (r *resolvedConfig) addZones(config Config, plan toolchain.Plan, hostHome s
 		add(guard.KindDevice, true, path)
 	}
 	add(guard.KindProc, false, "/proc")
-	for _, path := range append([]string{r.private, r.marks}, config.Sealed...) {
+	for _, path := range append([]string{r.private}, config.Sealed...) {
 		add(guard.KindSealed, false, r.resolve(path, false))
 	}
 	if r.journal != "" {
@@ -223,7 +219,7 @@ func (r *resolvedConfig) resolve(path string, record bool) string {
 // setup adds what differs between the modes: whose /tmp and /dev/shm commands see.
 func (r *resolvedConfig) setup(mode Mode) *wire.Setup {
 	setup := &wire.Setup{
-		Namespaces: mode == ModeNamespaces, Layout: r.layout, Links: r.links, Journal: r.journal, Marks: r.marks,
+		Namespaces: mode == ModeNamespaces, Layout: r.layout, Links: r.links, Journal: r.journal,
 		Temp: r.temp, Settings: r.settings(), Empty: r.settings() + "/empty", SharedMemory: r.private + "/shm",
 	}
 	if r.scratch {

@@ -106,6 +106,23 @@ func (r *Rules) vetRepositorySettings(u Update, old, updated []git.Setting) erro
 	return r.vetNewWorktree(u, configured(gitDir, updated).path)
 }
 
+// keepsConfig reports whether the file is a config of the workspace's own with a setting that a command could not put back.
+func (r *Rules) keepsConfig(path, gitDir string) bool {
+	if own, _ := GitDirOf(r.Workspace); gitDir != r.Repository && gitDir != own {
+		return false
+	}
+	old, err := readSettings(path)
+	return cmp.Or(err, git.CheckEdit(old, nil, r.gitCache.gaveRemote(gitDir))) != nil || git.HashSize(old) != git.HashSize(nil)
+}
+
+// VetRemoteRemoval returns the denial that removing one of the git directory's remotes would meet.
+func (r *Rules) VetRemoteRemoval(gitDir string) *Denial {
+	if config := commonDir(gitDir) + "/config"; !r.Revealed(config, true) && !r.gitCache.gaveRemote(commonDir(gitDir)) {
+		return refuse(config, "a remote decides where a plain push or fetch goes")
+	}
+	return nil
+}
+
 var errSharedWorktree = errors.New("with extensions.worktreeConfig, linked worktrees would follow core.worktree to another folder")
 
 // sharesWorktree reports whether a repository's config makes its core.worktree that of its linked worktrees too.

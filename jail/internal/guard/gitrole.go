@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -32,7 +31,13 @@ func (r Role) Forbidden() bool { return r.Kind == git.Forbidden }
 func (r Role) Vetted() bool { return r.Kind >= git.Text }
 
 // Refuse returns the denial of a change that the role does not allow.
-func (r Role) Refuse(path string) *Denial { return refuse(path, r.Reason) }
+// It names the file and not its lock, since approving the file opens both.
+func (r Role) Refuse(path string) *Denial {
+	if r.GitDir != "" {
+		path = strings.TrimSuffix(path, ".lock")
+	}
+	return refuse(path, r.Reason)
+}
 
 func refuse(path, reason string) *Denial {
 	return &Denial{Rule: Git, Target: path, Write: true, Detail: reason}
@@ -77,7 +82,7 @@ func (r *Rules) roleInGitDir(gitDir string, kind git.DirKind, path string) Role 
 	role := Role{Row: git.Lookup(kind, strings.TrimSuffix(rel, TempSuffix))}
 	if hasComponent(rel, ".git") {
 		role = forbidden("it would make a worktree of a folder in a git directory", false)
-	} else if role.Vetted() && strings.HasSuffix(rel, TempSuffix) {
+	} else if file, lock := strings.CutSuffix(path, ".lock"); lock && r.Revealed(file, true) || role.Vetted() && strings.HasSuffix(rel, TempSuffix) {
 		role = Role{}
 	}
 	// Only the workspace's own hooks are kept: to delete a clone is to delete its hooks.
@@ -168,12 +173,7 @@ func (r *Rules) VetRemoval(path string, role Role) *Denial {
 	if !r.Zone(path).Guarded() || r.Revealed(path, true) {
 		return nil
 	}
-	kept := role.kept
-	if own, _ := GitDirOf(r.Workspace); role.Kind == git.ConfigFile && (role.GitDir == r.Repository || role.GitDir == own) {
-		old, err := readSettings(path)
-		kept = cmp.Or(err, git.CheckEdit(old, nil, r.gitCache.gaveRemote(role.GitDir))) != nil || git.HashSize(old) != git.HashSize(nil)
-	}
-	if kept {
+	if role.kept || role.Kind == git.ConfigFile && r.keepsConfig(path, role.GitDir) {
 		return refuse(path, "it could not be put back")
 	}
 	return r.vetTakingApart(path)

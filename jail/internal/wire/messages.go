@@ -28,7 +28,7 @@ type Setup struct {
 	// Temp is the private temp folder, which the warden removes when it ends.
 	// Settings is read-only to commands, and Empty is a folder in it that
 	// stays empty. SharedMemory is a place to mount the jail's /dev/shm.
-	Temp, Settings, Empty, SharedMemory, Journal, Marks string
+	Temp, Settings, Empty, SharedMemory, Journal string
 	// Scratch, if set, is removed too.
 	Scratch string
 	Tag     tag.Tag

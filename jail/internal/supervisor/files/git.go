@@ -10,6 +10,7 @@ import (
 
 	"marex/jail/internal/git"
 	"marex/jail/internal/guard"
+	"marex/jail/internal/supervisor/notify"
 )
 
 // The functions named git… are all that the handlers know of git. They keep a command from
@@ -129,6 +130,16 @@ func gitPermitRemoval(op *operation, t target) error {
 func gitPermitArrival(op *operation, t target, kind uint32) error {
 	if denial := op.Rules.VetArrival(t.path, t.role, kind, t.symlinkTarget); denial != nil {
 		return denyIf(op, denial)
+	}
+	// "git remote remove" drops upstreams and refs before the remote. Stop it at its first lock, so that
+	// the refusal loses none. This guards nothing: the config's own check does.
+	if t.role.GitDir != "" && strings.HasSuffix(t.path, ".lock") {
+		words := string(notify.ReadProc(op.ProcPath("cmdline")))
+		if strings.Contains(words, "\x00remote\x00rm\x00") || strings.Contains(words, "\x00remote\x00remove\x00") {
+			if err := denyIf(op, op.Rules.VetRemoteRemoval(t.role.GitDir)); err != nil {
+				return err
+			}
+		}
 	}
 	if !t.zone.Guarded() || !guard.Completes(t.path) || op.Rules.Revealed(t.path, true) {
 		return nil

@@ -32,8 +32,25 @@ func parseGlob(text string) (string, error) {
 // matchesGlob reports whether the glob matches the path or a folder above it.
 func matchesGlob(path, glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path) }
 
+// hides reports whether an entry of the hide setting covers a path from the workspace. It may also be written from "/", "~/" or "../".
+func (p Places) hides(text, path string) bool {
+	glob, err := parseGlob(text)
+	if err != nil {
+		return false
+	}
+	from, inWorkspace := "/", glob
+	if rest, ok := strings.CutPrefix(glob, "~/"); ok {
+		from, glob = p.Home, rest
+	} else if !filepath.IsAbs(strings.TrimSpace(text)) {
+		from = p.Workspace
+	}
+	dir, rest := doublestar.SplitPattern(glob)
+	rel, err := filepath.Rel(realPath(filepath.Join(from, dir)), filepath.Join(p.Workspace, path))
+	return matchesGlob(path, inWorkspace) || err == nil && filepath.IsLocal(rel) && matchesGlob(rel, rest)
+}
+
 func (g *Grants) vetReveal(path string) error {
-	if slices.ContainsFunc(parseAll(g.bounds.Hidden, parseGlob), func(glob string) bool { return matchesGlob(path, glob) }) {
+	if slices.ContainsFunc(g.bounds.Hidden, func(text string) bool { return g.places.hides(text, path) }) {
 		return fmt.Errorf("%q opens only for one call at a time: %w", path, ErrBounds)
 	}
 	if g.places.Workspace == "" {

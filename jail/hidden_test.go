@@ -55,6 +55,9 @@ func TestAHiddenFileReadsAsBlankAtItsSize(t *testing.T) {
 		// What cp holds before the blank takes its place gives no access.
 		w.sh("cp /bin/sh $TMPDIR/cp; $TMPDIR/cp -c 'exec 3< .env; read a <&3; echo $a; echo x >&3; cat /dev/fd/3'").keepsSecret().
 			expect(w.content(".env") == secret, "the file unchanged")
+		w.write(".env.backup", "other")
+		w.shWith(jail.Policy{WriteWorkspace: true, RevealWrite: []string{w.path(".env")}}, "cp .env.backup .env").
+			denied(jail.RuleHidden).expect(w.content(".env") == secret, "the file unchanged")
 		w.sh("mv app $TMPDIR/app").denied(jail.RuleHidden).expect(w.exists("app/.env.empty"), "the file in place")
 	})
 }

@@ -102,7 +102,7 @@ func TestRunKeepsKeysAndMarexsFoldersShut(t *testing.T) {
 		s.Run("run", "--", "cat", ".env").Want(0).Out("PORT")
 		s.Write(".env", "OPENAI_API_KEY=sk-in-dotenv\n")
 		s.Sh("git add .env")
-		s.Run("run", "--", "cat", ".env").Want(1).Never("sk-in-dotenv")
+		s.Run("run", "--", "cat", ".env").Want(0).Err(".env read as blank", "--allow-read").Never("sk-in-dotenv")
 
 		s.Config(`{"apiKey": "sk-in-config"}`)
 		open := s.Write(s.Home+"/.config/other", "another program's")

@@ -39,7 +39,13 @@ func (r *Rules) ZoneFor(path string) Zone {
 
 // Check applies the zones and the hidden names. It leaves to the caller what
 // depends on the jail's history (shared and /proc zones), and git's own files.
-func (r *Rules) Check(zone Zone, a Access) *Denial { return withStandIn(zone, a, r.check(zone, a)) }
+func (r *Rules) Check(zone Zone, a Access) *Denial {
+	denial := r.check(zone, a)
+	if denial == nil || denial.Rule == Hidden && r.mayWriteHidden() {
+		return denial
+	}
+	return withStandIn(zone, a, denial)
+}
 
 func (r *Rules) check(zone Zone, a Access) *Denial {
 	switch {

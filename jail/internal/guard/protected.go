@@ -41,6 +41,13 @@ func leadsTo(path string, protected []string) bool {
 
 // withinFold reports whether the path is dir or lies beneath it, on a file system that may ignore case.
 func withinFold(path, dir string) bool {
+	same := 0 // this runs for each protected path at each change, and most start with the workspace's
+	for same < min(len(path), len(dir)) && path[same] == dir[same] {
+		same++
+	}
+	if slash := strings.LastIndexByte(dir[:same], '/'); slash > 0 {
+		path, dir = path[slash:], dir[slash:]
+	}
 	for name := range strings.SplitSeq(strings.TrimSuffix(dir, "/"), "/") {
 		var first string
 		if first, path, _ = strings.Cut(path, "/"); !strings.EqualFold(first, name) {

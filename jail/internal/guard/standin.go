@@ -39,6 +39,14 @@ func withStandIn(zone Zone, a Access, denial *Denial) *Denial {
 	return denial
 }
 
+// mayWriteHidden reports whether the command is approved to change a hidden file. It then
+// gets no stand-in for another, or "cp .env.backup .env" would put a blank over the real file.
+func (r *Rules) mayWriteHidden() bool {
+	return slices.ContainsFunc(r.RevealWrite, func(path string) bool {
+		return r.Layout.With(Grants{}).checkHidden(Access{Path: path}) != nil
+	})
+}
+
 // StandIn returns the content for a denial whose Shown is set, given the file's size. If it is shorter, zero bytes follow.
 func StandIn(denial Denial, size int64) []byte {
 	if denial.Shown == WithoutTokens {

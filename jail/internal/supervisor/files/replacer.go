@@ -10,14 +10,14 @@ import (
 )
 
 // A Replacer acts on single files that are approved for writing. Landlock can let a thread remove or replace a file only
-// by opening its whole folder. So the supervisor's threads get just the file, and one further thread gets the folder.
+// by opening its whole folder. So the supervisor's threads get just the file, and threads that do nothing else get the folder.
 type Replacer struct {
 	Files []string
-	// Run calls f on that thread, and waits for it.
+	// Run calls f on one of those threads, and waits for it.
 	Run func(f func())
 }
 
-// at calls f on the replacer's thread if one of the paths is an approved file or its temporary name, and else on this one.
+// at calls f on a thread of the replacer's if one of the paths is an approved file or its temporary name, and else on this one.
 func (r Replacer) at(f func() error, paths ...string) (err error) {
 	approved := slices.ContainsFunc(r.Files, func(file string) bool {
 		return slices.ContainsFunc(paths, func(path string) bool { return nolink.Within(strings.TrimSuffix(path, guard.TempSuffix), file) })

@@ -47,6 +47,7 @@ dist: share
 
 test:
 	CGO_ENABLED=0 $(GO) test -timeout 30m ./...
+	CGO_ENABLED=0 $(GO) test -tags unchecked -run LandlockHolds ./jail
 
 # Needs a C compiler.
 test-race:

@@ -85,14 +85,14 @@ func (t *turn) compact(ctx context.Context, cut, budget int) error {
 	if len(recent) == 0 || tokens(old...) > max(budget, minClip) {
 		limit := max(budget*bytesPerToken/2, minClip)
 		summary, err := t.summarise(ctx, old)
-		if stop := cmp.Or(ctx.Err(), t.meterErr); err != nil && stop != nil {
+		if stop := cmp.Or(ctx.Err(), t.overspent()); err != nil && stop != nil {
 			return stop
 		}
 		how = "with a summary by the model"
 		if err != nil {
 			summary, how = outline(old, limit), fmt.Sprintf("to an outline, since the model gave no summary (%v)", err)
 		}
-		parts := []model.Part{sourced(model.FromMarex, summaryHeading+clip(summary, limit))}
+		parts := append([]model.Part{sourced(model.FromMarex, summaryHeading+clip(summary, limit))}, t.conversation.standingNotes()...)
 		said, whole := userWords(old, t.window/saidShare*bytesPerToken)
 		if len(said) > 0 {
 			parts = append(append(parts, sourced(model.FromMarex, saidHeading)), said...)

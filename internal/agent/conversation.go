@@ -21,6 +21,7 @@ const (
 // log, so messages may be in any state; [sendable] puts them right.
 type conversation struct {
 	messages []model.Message
+	todos    []Todo
 	// marks holds the messages as they were before each turn. They share memory, since messages only grows or is replaced.
 	marks []mark
 	// counted is the endpoint's own count of the tokens up to messages[countedUpTo], or 0.
@@ -30,13 +31,17 @@ type conversation struct {
 type mark struct {
 	turn, prompt string
 	messages     []model.Message
+	todos        []Todo
 }
 
 func (c *conversation) apply(event Event) {
 	byModel := event.Call != nil && !event.Call.ByUser
 	switch {
+	case event.Agent != "": // A subagent has a conversation of its own.
 	case event.Kind == TurnStart:
-		c.marks = append(c.marks, mark{event.Turn, event.Text, c.messages})
+		c.marks = append(c.marks, mark{event.Turn, event.Text, c.messages, c.todos})
+	case event.Kind == Checklist:
+		c.todos = event.Todos
 	case (event.Kind == UserMessage || event.Kind == Reply) && event.Message != nil:
 		c.messages = append(c.messages, *event.Message)
 		if event.Usage != nil && event.Usage.Input > 0 {
@@ -46,15 +51,18 @@ func (c *conversation) apply(event Event) {
 		// This stands if marex is killed before the call ends.
 		c.messages = append(c.messages, toolMessage(event.Call.ID, resultUnknown, true))
 	case event.Kind == ToolEnd && byModel && event.Result != nil:
-		if n := len(c.messages); n > 0 && c.messages[n-1].CallID == event.Call.ID {
-			c.messages[n-1] = toolMessage(event.Call.ID, event.Result.Output, event.Result.Failed, event.Result.imageParts()...)
+		for i := len(c.messages) - 1; i >= 0 && c.messages[i].Role == model.RoleTool; i-- {
+			if c.messages[i].CallID == event.Call.ID {
+				c.messages[i] = toolMessage(event.Call.ID, event.Result.Output, event.Result.Failed, event.Result.extras()...)
+				break
+			}
 		}
 	case event.Kind == Compacted:
 		c.replace(slices.Clone(event.History))
 	case event.Kind == Rewound:
 		if i := c.find(event.Turn); i >= 0 {
 			c.replace(c.marks[i].messages)
-			c.marks = c.marks[:i]
+			c.marks, c.todos = c.marks[:i], c.marks[i].todos
 		}
 	}
 }
@@ -84,8 +92,8 @@ func (c *conversation) label(calls []model.Call) {
 	}
 }
 
-func toolMessage(callID, text string, failed bool, images ...model.Part) model.Message {
-	return model.Message{Role: model.RoleTool, CallID: callID, Parts: append([]model.Part{model.TextPart(text)}, images...), Failed: failed}
+func toolMessage(callID, text string, failed bool, extras ...model.Part) model.Message {
+	return model.Message{Role: model.RoleTool, CallID: callID, Parts: append([]model.Part{model.TextPart(text)}, extras...), Failed: failed}
 }
 
 // sendable returns the messages in the form that the strictest endpoint demands: the user speaks first, the

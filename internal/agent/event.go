@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"marex/internal/model"
@@ -18,6 +19,10 @@ const (
 	// UserMessage: Message joins the conversation. It is the prompt with its
 	// attached files, or a shell command with its output. Front ends need not show it.
 	UserMessage Kind = "user_message"
+	// Steered: Text is a message that the user sent during the turn, which the model now gets.
+	Steered Kind = "steered"
+	// Checklist: Todos replaces the model's checklist.
+	Checklist Kind = "checklist"
 	// TextDelta: Text is the next piece of the answer.
 	TextDelta Kind = "text_delta"
 	// ReasoningDelta: Text is the next piece of the model's thinking.
@@ -29,7 +34,7 @@ const (
 	// Reply: Message is the model's whole reply, which the deltas before it spelled out, and Usage is what it cost.
 	// After an interruption or an error it is the text so far, with no Usage.
 	Reply Kind = "reply"
-	// ToolStart: Call is about to take the runner's path. Calls run one at a time.
+	// ToolStart: Call is about to take the runner's path. Calls that only read may overlap, but an agent's calls end in the order in which they start.
 	ToolStart Kind = "tool_start"
 	// ToolOutput: Text is the next piece of Call's live output.
 	ToolOutput Kind = "tool_output"
@@ -55,8 +60,11 @@ type Event struct {
 	Kind Kind      `json:"type"`
 	Time time.Time `json:"time"`
 	// Turn names the turn, as the undo journal does.
-	Turn    string          `json:"turn,omitempty"`
+	Turn string `json:"turn,omitempty"`
+	// Agent names the subagent that a call, a notice or a Spent is from. Such a call's ID is that of its Task call, a slash, and its own.
+	Agent   string          `json:"agent,omitempty"`
 	Text    string          `json:"text,omitempty"`
+	Todos   []Todo          `json:"todos,omitempty"`
 	Message *model.Message  `json:"message,omitempty"`
 	Usage   *model.Usage    `json:"usage,omitempty"`
 	Spend   *Spend          `json:"spend,omitempty"`
@@ -87,8 +95,18 @@ type Call struct {
 	ByUser bool `json:"byUser,omitempty"`
 }
 
-// Subject is [runner.Call.Subject].
-func (c Call) Subject() string { return runner.Call{Name: c.Name, Args: c.Args}.Subject() }
+// Subject is [runner.Call.Subject], and also knows the agent's own tools.
+func (c Call) Subject() string {
+	switch c.Name {
+	case ToolTask:
+		args, _ := parseTask(c.Args) // Broken arguments have no subject.
+		return strings.TrimPrefix(args.label()+": "+args.Prompt, ": ")
+	case ToolSkill:
+		args, _ := parseSkillCall(c.Args)
+		return args.Name
+	}
+	return runner.Call{Name: c.Name, Args: c.Args}.Subject()
+}
 
 // Result is how a tool call ended.
 type Result struct {
@@ -96,6 +114,8 @@ type Result struct {
 	Output string `json:"output"`
 	// Images go to the model after it.
 	Images []model.Image `json:"images,omitempty"`
+	// Guidance holds that of the folders which the call was the first to touch. It goes to the model too.
+	Guidance []string `json:"guidance,omitempty"`
 	// Failed marks an error of any kind, a refusal included.
 	Failed bool `json:"failed,omitempty"`
 	// Refused marks a call that was not allowed to run.
@@ -105,8 +125,9 @@ type Result struct {
 	Millis int64  `json:"millis"`
 }
 
-func (r *Result) imageParts() []model.Part {
-	var parts []model.Part
+// extras returns what follows the output in a message.
+func (r *Result) extras() []model.Part {
+	parts := guidanceParts(r.Guidance)
 	for _, image := range r.Images {
 		parts = append(parts, model.ImagePart(image))
 	}
@@ -128,10 +149,14 @@ type Summary struct {
 	Outcome Outcome `json:"outcome"`
 	// Error says what went wrong, and what to do, when the outcome is Failed.
 	Error string `json:"error,omitempty"`
+	// Unanswered marks a turn that was interrupted because a prompt timed out. The agent waits for the user's next message.
+	Unanswered bool `json:"unanswered,omitempty"`
+	// Plan marks an answer given in plan mode, which the user may take up with [Agent.AcceptPlan].
+	Plan bool `json:"plan,omitempty"`
 	// Answer is the text of the model's last reply.
 	Answer string `json:"answer,omitempty"`
 	Model  string `json:"model,omitempty"`
-	// Requests counts the model's replies, and Usage their tokens, compaction included.
+	// Requests counts the model's replies, and Usage their tokens, compaction and subagents included.
 	Requests int         `json:"requests"`
 	Usage    model.Usage `json:"usage"`
 	// Context is about how many tokens the conversation now takes.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -21,6 +22,7 @@ const (
 // A mention that names nothing, such as a decorator or a user name, is just text.
 func (t *turn) attachments(ctx context.Context, text string) []model.Part {
 	var attached []model.Part
+	var guidance []string
 	seen := map[string]bool{}
 	for _, mention := range mentions(text) {
 		path, folder, ok := t.locate(mention)
@@ -35,11 +37,19 @@ func (t *turn) attachments(ctx context.Context, text string) []model.Part {
 		if folder {
 			call = ownCall("ListDir", "path", path)
 		}
-		result := t.use(ctx, call)
+		result := t.use(ctx, call)[0]
+		if _, remark := unnumbered(result.Output); !folder && !result.Failed && len(result.Images) == 0 && remark != "" {
+			t.notice("%s was not attached whole: %s", path, remark)
+		}
+		for _, note := range t.folderGuidance(ctx, call) {
+			if !slices.Contains(guidance, note) {
+				guidance = append(guidance, note)
+			}
+		}
 		attached = append(attached, sourced(model.FromTool, fmt.Sprintf("<attached path=%q>\n%s\n</attached>", path, result.Output)))
-		attached = append(attached, result.imageParts()...)
+		attached = append(attached, result.extras()...)
 	}
-	return attached
+	return append(attached, guidanceParts(guidance)...)
 }
 
 // locate finds what a mention names, with or without the punctuation of its sentence. It opens nothing.

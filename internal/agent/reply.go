@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,10 @@ func (t *turn) converse(ctx context.Context) error {
 	// unfinished is the text of the replies that the next one continues.
 	unfinished, truncated := "", 0
 	for range t.maxSteps {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		t.catchUp(ctx)
 		reply, err := t.nextReply(ctx)
 		if err != nil {
 			return err
@@ -45,7 +50,7 @@ func (t *turn) converse(ctx context.Context) error {
 				t.window = min(t.window, t.contextTokens())
 			}
 			if truncated++; truncated > maxTruncated || isEmpty(reply.Message) && !reply.FilledContext() {
-				t.summary.Answer = unfinished
+				t.answer = unfinished
 				return fmt.Errorf("the reply stopped at the model's limit on output (%s): raise maxOutputTokens, lower effort, or ask for less at a time", reply.Finish)
 			}
 			t.resumeTruncated(calls)
@@ -54,13 +59,8 @@ func (t *turn) converse(ctx context.Context) error {
 		if truncated = 0; len(calls) == 0 {
 			return t.conclude(text)
 		}
-		if t.meterErr != nil {
-			return t.meterErr
-		}
-		for _, call := range calls {
-			if err := t.answer(ctx, call); err != nil {
-				return err
-			}
+		if err := t.runCalls(ctx, calls); err != nil {
+			return err
 		}
 	}
 	return fmt.Errorf("stopped at the turn limit of %d replies: ask the agent to go on, or raise maxSteps", t.maxSteps)
@@ -69,11 +69,7 @@ func (t *turn) converse(ctx context.Context) error {
 // resumeTruncated tells the model that its reply was cut off. Even a call that looks whole is not run: the rest may have qualified it.
 func (t *turn) resumeTruncated(calls []model.Call) {
 	t.notice("The reply stopped at the model's limit on output, so the model is asked to go on.")
-	for _, call := range calls {
-		args, _ := call.Object()
-		named := t.announce(Call{ID: call.ID, Name: call.Name, Args: []byte(args)})
-		t.emit(Event{Kind: ToolEnd, Call: named, Result: &Result{Output: resultTruncated, Failed: true}})
-	}
+	t.skip(callsOf(calls), resultTruncated)
 	if len(calls) == 0 {
 		t.tell(sourced(model.FromMarex, promptGoOn))
 	}
@@ -88,15 +84,15 @@ func (t *turn) conclude(answer string) error {
 		t.notice("The model wrote a tool call as text, so nothing ran. Turn tool calls on in the server " +
 			"(--jinja for llama.cpp, --enable-auto-tool-choice for vLLM), or use a model that supports them.")
 	}
-	t.summary.Answer = answer
-	return t.meterErr
+	t.answer = answer
+	return t.overspent()
 }
 
 // holdsCall recognises the forms in which models are trained to write calls, and which their servers should have parsed.
 func (t *turn) holdsCall(text string) bool {
 	text = strings.Join(strings.Fields(text), "")
 	has := func(mark string) bool { return strings.Contains(text, mark) }
-	return slices.ContainsFunc(t.preamble().Tools, func(tool model.Tool) bool {
+	return slices.ContainsFunc(t.offeredTools(), func(tool model.Tool) bool {
 		asJSON := (has(`"name":"`+tool.Name+`"`) || has(`"tool":"`+tool.Name+`"`)) && slices.ContainsFunc([]string{`"arguments":`, `"parameters":`, `"input":`, `"args":`}, has)
 		return asJSON || slices.ContainsFunc([]string{"<tool_call>", "<function=", `<invokename="`, "[TOOL_CALLS]", "to=functions.", "<｜tool▁sep｜>", "<|tool_call_begin|>functions."},
 			func(lead string) bool { return has(lead + tool.Name) })
@@ -172,8 +168,8 @@ func (writerFunc) Close() error { return nil }
 
 // request makes one request of the model and accounts for it. The reply holds no key.
 func (t *turn) request(ctx context.Context, request model.Request, observer model.Observer) (model.Reply, error) {
-	if t.meterErr != nil {
-		return model.Reply{}, t.meterErr
+	if err := t.overspent(); err != nil {
+		return model.Reply{}, err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -187,7 +183,7 @@ func (t *turn) request(ctx context.Context, request model.Request, observer mode
 		t.spend(usage, time.Since(sent))
 	}
 	observer.Retry = func(cause error, wait time.Duration) {
-		if t.meterErr != nil {
+		if t.overspent() != nil {
 			stop()
 			return
 		}
@@ -196,16 +192,16 @@ func (t *turn) request(ctx context.Context, request model.Request, observer mode
 		}
 		t.emit(Event{Kind: Retry, Text: t.runner.Redact(fmt.Sprintf("%v; trying again in %v", cause, wait.Round(100*time.Millisecond)))})
 	}
-	t.summary.Model = t.model.Name()
 	reply, err := t.model.Complete(ctx, request, observer)
-	t.summary.ModelMillis += time.Since(began).Milliseconds()
-	if err != nil && t.meterErr != nil {
-		return reply, t.meterErr
-	}
+	t.update(func(s *Summary) {
+		s.Model, s.ModelMillis = t.model.Name(), s.ModelMillis+time.Since(began).Milliseconds()
+		if err == nil {
+			s.Requests++
+		}
+	})
 	if err != nil {
-		return reply, err
+		return reply, cmp.Or(t.overspent(), err)
 	}
-	t.summary.Requests++
 	for _, call := range reply.Message.Calls {
 		if t.runner.Redact(call.Args) != call.Args {
 			t.notice("The model put a key in a call of %s. The call gets [redacted] in its place.", call.Name)
@@ -218,9 +214,10 @@ func (t *turn) request(ctx context.Context, request model.Request, observer mode
 // spend accounts for a reply that has ended, whole or not.
 func (t *turn) spend(usage model.Usage, wait time.Duration) {
 	spend := Spend{Turn: t.id, Model: t.model.Name(), Usage: usage, Reported: usage != model.Usage{}, Wait: wait}
-	t.summary.Usage = t.summary.Usage.Plus(usage)
 	t.emit(Event{Kind: Spent, Spend: &spend})
-	if t.meter != nil {
-		t.meterErr = t.meter(spend)
-	}
+	t.update(func(s *Summary) {
+		if s.Usage = s.Usage.Plus(usage); t.meter != nil {
+			t.meterErr = cmp.Or(t.meterErr, t.meter(spend))
+		}
+	})
 }

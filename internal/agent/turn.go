@@ -2,27 +2,68 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"marex/internal/model"
-	"marex/runner"
 )
 
-// turn is the work on one thing that the user typed.
+// turn is one agent's work on one thing that the user typed.
 type turn struct {
 	*Agent
-	id      string
+	*account
+	// parent is the turn that started this one, if it is a subagent's.
+	parent *turn
+	// heard is how many of the user's waiting messages a subagent has been told.
+	heard int
+	// answer is the text of the model's last reply.
+	answer string
+}
+
+// account is what a turn shares with the turns of its subagents.
+type account struct {
+	id string
+	// stop interrupts the turn.
+	stop context.CancelCauseFunc
+
+	// mu puts the events in one order, and guards the rest.
+	mu      sync.Mutex
 	sink    func(Event)
 	summary Summary
 	// meterErr is set once [Options.Meter] has ended the turn.
 	meterErr error
 }
 
+func (a *account) update(change func(*Summary)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change(&a.summary)
+}
+
+// overspent returns the error with which the meter has ended the turn, if it has.
+func (a *account) overspent() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.meterErr
+}
+
 func (t *turn) emit(event Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	event.Time, event.Turn = time.Now(), t.id
+	if t.parent == nil {
+		t.publish(event)
+		return
+	}
+	t.conversation.apply(event)
+	if shown, ok := t.task.forward(event); ok {
+		t.parent.publish(shown)
+	}
+}
+
+// publish gives an event to the log and the front end. The caller holds mu.
+func (t *turn) publish(event Event) {
 	if !event.Kind.Live() {
 		err := t.record(event)
 		if err != nil && !t.unsaved {
@@ -42,6 +83,15 @@ func (t *turn) notice(format string, args ...any) {
 	t.emit(Event{Kind: Notice, Text: t.runner.Redact(fmt.Sprintf(format, args...))})
 }
 
+// noticeOnce gives those of the notices that this conversation has not had yet.
+func (t *turn) noticeOnce(texts ...string) {
+	for _, text := range texts {
+		if _, given := t.noticed.LoadOrStore(text, true); !given {
+			t.notice("%s", text)
+		}
+	}
+}
+
 // tell adds a message from the user to the conversation.
 func (t *turn) tell(parts ...model.Part) {
 	t.emit(Event{Kind: UserMessage, Message: &model.Message{Role: model.RoleUser, Parts: parts}})
@@ -50,60 +100,4 @@ func (t *turn) tell(parts ...model.Part) {
 // sourced returns a text for a user message that the user did not write.
 func sourced(source model.Source, text string) model.Part {
 	return model.Part{Kind: model.PartText, Text: text, Source: source}
-}
-
-// answer runs one of the model's calls. Whatever the model can put right is in the result; an error ends the turn.
-func (t *turn) answer(ctx context.Context, call model.Call) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	args, _ := call.Object()
-	if t.use(ctx, Call{ID: call.ID, Name: call.Name, Args: json.RawMessage(args)}).Failed && ctx.Err() == nil {
-		if _, err := t.runner.Status(); errors.Is(err, runner.ErrUnavailable) {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// use takes a call down the runner's path, broken or not, so that it is audited.
-func (t *turn) use(ctx context.Context, call Call) Result {
-	request := runner.Call{ID: call.ID, Name: call.Name, Args: call.Args, Origin: runner.FromModel}
-	if call.ByUser {
-		request.Origin = runner.FromUser
-	}
-	named := t.announce(call)
-	ended := t.runner.Call(ctx, request, func(chunk string) { t.emit(Event{Kind: ToolOutput, Call: named, Text: chunk}) })
-	result := Result{
-		Output:  ended.Content,
-		Failed:  ended.IsError(),
-		Refused: ended.State == runner.Refused,
-		Diff:    ended.Diff,
-		Millis:  ended.Duration.Milliseconds(),
-	}
-	t.summary.Calls++
-	if result.Refused {
-		t.summary.Refused++
-	}
-	t.emit(Event{Kind: ToolEnd, Call: named, Result: &result})
-	return result
-}
-
-// announce emits a call's start. It returns the call as later events name it, without what may be a whole file.
-func (t *turn) announce(call Call) *Call {
-	if !json.Valid(call.Args) {
-		call.Args = quote(string(call.Args))
-	}
-	t.emit(Event{Kind: ToolStart, Call: &call})
-	return &Call{ID: call.ID, Name: call.Name, ByUser: call.ByUser}
-}
-
-// ownCall returns a call with one argument that the model did not ask for.
-func ownCall(tool, name, value string) Call {
-	return Call{ID: newID(), Name: tool, Args: fmt.Appendf(nil, "{%s:%s}", quote(name), quote(value)), ByUser: true}
-}
-
-func quote(text string) json.RawMessage {
-	data, _ := json.Marshal(text) // A string always encodes.
-	return data
 }

@@ -179,7 +179,11 @@ func workerOutput(x *Execution, reply tools.Output, err error) Output {
 		}
 	}
 	reply.Result.Status = 0 // a worker's exit status means nothing to the caller
-	return Output{Text: reply.Text, Err: err, ended: reply.Result, diff: reply.Diff}
+	output := Output{Text: reply.Text, Err: err, ended: reply.Result, diff: reply.Diff}
+	if reply.Image != "" {
+		output.Images = []Image{{MediaType: reply.Image.MediaType(), Data: []byte(reply.Image)}}
+	}
+	return output
 }
 
 // workerPool holds what the worker tools keep between calls.

@@ -44,7 +44,7 @@ func TestAFullContextIsCompacted(t *testing.T) {
 				r.ask("the next task", Done)
 				last := r.server.Last()
 				contains(t, last.Body, c.want, "result 19.")
-				if len(last.Body) > 45_000 || last.LastText() != "the next task" || len(r.texts(Compacted)) != 1 || r.exists("ran") {
+				if len(last.Body) > 45_000 || !strings.HasSuffix(last.LastText(), "</environment>\n\nthe next task") || len(r.texts(Compacted)) != 1 || r.exists("ran") {
 					t.Errorf("%d bytes after %q", len(last.Body), r.texts(Compacted))
 				}
 
@@ -67,7 +67,7 @@ func TestCompactingInATurnKeepsThePrompt(t *testing.T) {
 	r.ask(prompt, Done)
 	contains(t, r.server.Requests()[2].LastText(), "1000", "bytes left out", "3999")
 	last := r.server.Last()
-	if first := last.Messages[0].Text; first != summaryHeading+"THE SUMMARY\n\n"+saidHeading+"\n\n"+prompt {
+	if first := last.Messages[0].Text; first != summaryHeading+"THE SUMMARY\n\n"+r.environment+"\n\n"+saidHeading+"\n\n"+prompt {
 		t.Errorf("the conversation starts with %q", first)
 	}
 	contains(t, last.LastText(), "5000", "7999")

@@ -7,6 +7,7 @@ import (
 
 	"marex/internal/agent"
 	"marex/internal/front/dashboard"
+	"marex/internal/model"
 	"marex/internal/records/session"
 	"marex/runner"
 )
@@ -17,6 +18,9 @@ import (
 // to interrupt one, cancel its context.
 type Session struct {
 	*Host
+	// Controls steers the running turn, and holds plan mode. Library has the guidance and the skills.
+	Controls *agent.Controls
+	Library  *agent.Library
 
 	// talking is held while the conversation is in use, and guards agent and meter.
 	talking sync.Mutex
@@ -32,7 +36,8 @@ type Session struct {
 
 // NewSession starts an empty conversation. It needs no endpoint until the first prompt.
 func NewSession(host *Host) *Session {
-	s := &Session{Host: host, endpoint: host.connect(host.Config)}
+	s := &Session{Host: host, endpoint: host.connect(host.Config), Controls: new(agent.Controls)}
+	s.Library = agent.NewLibrary(host.Runner, host.Config.Folders()[0])
 	s.switchTo(session.New(host.Store), nil)
 	return s
 }
@@ -54,6 +59,8 @@ func (s *Session) switchTo(log *session.Log, past []agent.Event) {
 		MaxSteps:      s.Config.MaxSteps,
 		ContextTokens: s.Config.ContextTokens,
 		Meter:         s.charge,
+		Controls:      s.Controls,
+		Library:       s.Library,
 	})
 }
 
@@ -87,8 +94,13 @@ func (s *Session) Resume(id string) (past []agent.Event, notice string, err erro
 func (s *Session) Sessions() ([]session.Info, error) { return session.List(s.Store) }
 
 // Prompt runs one turn. See [agent.Agent.Prompt].
-func (s *Session) Prompt(ctx context.Context, text string, emit func(agent.Event)) agent.Summary {
-	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Prompt(ctx, text, emit) })
+func (s *Session) Prompt(ctx context.Context, text string, emit func(agent.Event), attached ...model.Part) agent.Summary {
+	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Prompt(ctx, text, emit, attached...) })
+}
+
+// AcceptPlan ends plan mode, and has the plan carried out. See [agent.Agent.AcceptPlan].
+func (s *Session) AcceptPlan(ctx context.Context, emit func(agent.Event)) agent.Summary {
+	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.AcceptPlan(ctx, emit) })
 }
 
 // Shell runs the user's own command as a turn. See [agent.Agent.Shell].

@@ -16,11 +16,12 @@ import (
 
 // chatCmd is marex without a command: the terminal UI, or with -p one headless turn.
 type chatCmd struct {
-	Prompt   *string  `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; - reads stdin."`
+	Prompt   *string  `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; piped input is attached, and - takes the prompt from it."`
 	JSON     bool     `help:"With -p, print the events as JSON Lines."`
 	Model    string   `placeholder:"NAME" help:"The model for this run."`
 	Effort   string   `placeholder:"LEVEL" help:"How hard it thinks: none, minimal, low, medium, high, xhigh or max."`
 	MaxCost  *float64 `placeholder:"N" help:"With -p, end the turn once it has cost this much. The model needs a price."`
+	Plan     bool     `help:"Start in plan mode, where only calls that read run."`
 	Continue bool     `short:"c" xor:"session" help:"Reopen this workspace's latest session."`
 	Resume   *string  `placeholder:"ID" xor:"session" help:"Reopen a session that 'marex sessions' lists."`
 
@@ -34,7 +35,7 @@ Examples:
   marex --continue
   marex -p "fix the failing test" --level auto --max-cost 2
   marex -p "add a parser for YAML" --level auto --allow-host proxy.golang.org
-  git diff | marex -p - --level review --json`
+  git diff | marex -p "review this" --plan --json`
 }
 
 // Validate is called by kong.
@@ -74,6 +75,7 @@ func (c *chatCmd) open(g *globals) (session *app.Session, past []agent.Event, no
 		return nil, nil, nil, err
 	}
 	session, notices = app.NewSession(host), host.Notices()
+	session.Controls.SetPlanning(c.Plan)
 	if !c.Continue && c.Resume == nil {
 		return session, nil, notices, nil
 	}
@@ -88,7 +90,7 @@ func (c *chatCmd) open(g *globals) (session *app.Session, past []agent.Event, no
 }
 
 func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
-	text, err := headless.Prompt(*c.Prompt, os.Stdin)
+	text, attached, err := headless.Prompt(*c.Prompt, os.Stdin, func(text string) { notify(text) })
 	if err != nil {
 		return exitStatus(report(os.Stderr, err, statusUsage))
 	}
@@ -117,5 +119,5 @@ func (c *chatCmd) oneTurn(ctx context.Context, g *globals) error {
 	if err := session.Runner.Allow(c.Allow.allowed()); err != nil {
 		return err
 	}
-	return exitStatus(headless.Run(ctx, session, text, headless.Options{JSON: c.JSON, Stdout: os.Stdout, Stderr: os.Stderr}))
+	return exitStatus(headless.Run(ctx, session, text, headless.Options{JSON: c.JSON, Stdout: os.Stdout, Stderr: os.Stderr, Attached: attached}))
 }

@@ -11,10 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"marex/internal/agent"
+	"marex/internal/model"
 	"marex/internal/plain"
 )
 
@@ -28,7 +26,7 @@ const (
 
 // Session is a conversation that can take a turn.
 type Session interface {
-	Prompt(ctx context.Context, text string, emit func(agent.Event)) agent.Summary
+	Prompt(ctx context.Context, text string, emit func(agent.Event), attached ...model.Part) agent.Summary
 }
 
 // Options says where a turn is reported, and how.
@@ -36,19 +34,8 @@ type Options struct {
 	// JSON prints the events on Stdout as JSON Lines, in place of the answer and the progress.
 	JSON           bool
 	Stdout, Stderr io.Writer
-}
-
-// Prompt returns the text of -p. Only "-" reads stdin, so an input that stays open holds nothing up.
-// An error is one of usage.
-func Prompt(arg string, stdin io.Reader) (string, error) {
-	if arg == "-" {
-		text, err := io.ReadAll(io.LimitReader(transform.NewReader(stdin, unicode.BOMOverride(transform.Nop)), agent.MaxPromptBytes+1))
-		if err != nil {
-			return "", fmt.Errorf("read the prompt from stdin: %w", err)
-		}
-		arg = string(text)
-	}
-	return arg, agent.CheckPrompt(arg)
+	// Attached follows the prompt.
+	Attached []model.Part
 }
 
 // Run runs the turn and returns the exit status. SIGINT, SIGTERM and SIGHUP interrupt the turn, so that its
@@ -69,7 +56,7 @@ func Run(ctx context.Context, session Session, text string, options Options) int
 	if options.JSON {
 		emit = func(event agent.Event) { write(jsonLine(event)) }
 	}
-	summary := session.Prompt(ctx, text, emit)
+	summary := session.Prompt(ctx, text, emit, options.Attached...)
 	if !options.JSON && summary.Answer != "" {
 		write(strings.TrimRight(plain.Text(summary.Answer), "\n") + "\n")
 	}

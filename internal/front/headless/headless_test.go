@@ -106,12 +106,18 @@ func TestAnIdleStdinHoldsNothingUp(t *testing.T) {
 	defer held.Close()
 	cmd := s.Command("-p", "go")
 	cmd.Stdin = stdin
-	s.Finish(cmd).Want(0).Out("Ended.")
+	s.Finish(cmd).Want(0).Out("Ended.").Err("nothing is attached", "/dev/null")
 }
 
 func TestPromptsOnStdin(t *testing.T) {
+	s := e2e.New(t)
 	for _, stdin := range []string{"hé", "\ufeffhé", "\xff\xfeh\x00\xe9\x00"} {
-		if got, err := headless.Prompt("-", strings.NewReader(stdin)); got != "hé" || err != nil {
+		file, err := os.Open(s.Write("stdin", stdin))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		if got, _, err := headless.Prompt("-", file, nil); got != "hé" || err != nil {
 			t.Errorf("%q gives %q, %v", stdin, got, err)
 		}
 	}

@@ -15,20 +15,30 @@ const (
 
 // progress returns what a person watching stderr is told of an event, which may be nothing.
 func progress(event agent.Event) string {
+	from := ""
+	if event.Agent != "" {
+		from = "[" + brief(event.Agent) + "] "
+	}
 	switch event.Kind {
+	case agent.Checklist:
+		var list strings.Builder
+		for _, todo := range event.Todos {
+			list.WriteString("  " + brief(todo.String()) + "\n")
+		}
+		return list.String()
 	case agent.Reply:
 		// A whole reply without calls is the answer, which belongs on stdout.
 		if text := strings.TrimSpace(event.Message.Text()); text != "" && (len(event.Message.Calls) > 0 || event.Usage == nil) {
 			return plain.Text(text) + "\n"
 		}
 	case agent.ToolStart:
-		return strings.TrimSpace("→ "+brief(event.Call.Name)+" "+brief(event.Call.Subject())) + "\n"
+		return strings.TrimSpace("→ "+from+brief(event.Call.Name)+" "+brief(event.Call.Subject())) + "\n"
 	case agent.ToolEnd:
 		if event.Result.Failed {
 			return failure(event.Result)
 		}
 	case agent.Notice, agent.Retry, agent.Compacted:
-		return "marex: " + plain.Text(event.Text) + "\n"
+		return "marex: " + from + plain.Text(event.Text) + "\n"
 	}
 	return ""
 }

@@ -20,25 +20,30 @@ const (
 // call is a tool call in the transcript.
 type call struct {
 	agent.Call
-	subject string
-	live    tail
-	notes   []styled.Span // how its prompts were answered
-	result  agent.Result
+	subagent string
+	subject  string
+	live     tail
+	notes    []styled.Span // how its prompts were answered
+	result   agent.Result
 }
 
 func (t *transcript) showCall(e agent.Event) {
 	if e.Call == nil {
 		return
 	}
-	if t.call == nil || t.call.ID != e.Call.ID {
-		t.call = &call{Call: *e.Call, subject: e.Call.Subject()}
+	i := t.findRunning(e.Call.ID)
+	if i < 0 {
+		i, t.running = len(t.running), append(t.running, &call{Call: *e.Call, subagent: e.Agent, subject: e.Call.Subject()})
 	}
-	t.call.live.add(e.Text)
+	c := t.running[i]
+	c.live.add(e.Text)
 	if e.Result == nil {
 		return
 	}
-	t.last, t.call = t.call, nil
-	t.last.result = *e.Result
+	if t.running = slices.Delete(t.running, i, i+1); c.Name == agent.ToolTodo && !e.Result.Failed {
+		return // The checklist has been shown.
+	}
+	t.last, c.result = c, *e.Result
 	rows := t.last.draw(t.width, false)
 	if !t.compact {
 		t.block()
@@ -47,10 +52,22 @@ func (t *transcript) showCall(e agent.Event) {
 	t.compact = len(rows) == 1
 }
 
+func (t *transcript) findRunning(callID string) int {
+	return slices.IndexFunc(t.running, func(c *call) bool { return c.ID == callID })
+}
+
+// from labels what a subagent does.
+func from(subagent string) string {
+	if subagent == "" {
+		return ""
+	}
+	return "[" + subagent + "] "
+}
+
 // noteOn shows a note under the named call if that is running, and by itself if not.
 func (t *transcript) noteOn(callID string, note styled.Span) {
-	if t.call != nil && t.call.ID == callID {
-		t.call.notes = append(t.call.notes, note)
+	if i := t.findRunning(callID); i >= 0 {
+		t.running[i].notes = append(t.running[i].notes, note)
 	} else {
 		t.marked(margin, note)
 	}
@@ -89,7 +106,7 @@ func (c *call) draw(width int, whole bool) []string {
 		return append(rows, quoted(fit(outputOf(c.result.Output, width), ownOutputRows))...)
 	case c.Name == "Bash" && !c.result.Refused:
 		return append(rows, quoted(fit(outputOf(c.result.Output, width), outputRows))...)
-	case c.result.Failed:
+	case c.result.Failed, len(c.result.Images) > 0:
 		message := styled.Wrap(width-len(margin)-2, styled.Normal.Of(strings.TrimSpace(c.result.Output)))
 		return append(rows, quoted(fit(message, outputRows))...)
 	case whole:
@@ -105,7 +122,7 @@ func (c *call) heading(mark string, width int, whole bool) []string {
 	if keep := 2 * subjectRows * width; !whole && len(subject) > 2*keep {
 		subject = strings.ToValidUTF8(subject[:keep]+" … "+subject[len(subject)-keep:], "")
 	}
-	rows := styled.Wrap(width, append([]styled.Span{styled.Bold.Of(c.Name + " ")}, styled.Exact(styled.Normal, subject)...)...)
+	rows := styled.Wrap(width, append([]styled.Span{styled.Cyan.Of(from(c.subagent)), styled.Bold.Of(c.Name + " ")}, styled.Exact(styled.Normal, subject)...)...)
 	if !whole && len(rows) > subjectRows {
 		rows = []string{rows[0], styled.Faint.Paint("…"), rows[len(rows)-1]}
 	}

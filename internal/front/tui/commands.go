@@ -22,6 +22,7 @@ type command struct {
 func commands() []command {
 	return []command{
 		{name: "/help", about: "List commands and keys", run: (*ui).help, anyTime: true},
+		{name: "/init", about: "Draft an AGENTS.md for this workspace", run: func(u *ui) { u.converse("/init") }, silent: true},
 		{name: "/diff", about: "Show what the last turn changed", run: (*ui).diff},
 		{name: "/undo", about: "Take back the last turn's changes, and the conversation", run: (*ui).undo},
 		{name: "/rewind", about: "Pick a prompt, and take files and conversation back to before it", run: (*ui).rewind},
@@ -68,11 +69,9 @@ func (u *ui) submit(text string) {
 			return u.session.Shell(ctx, strings.TrimSpace(shell), emit)
 		})
 	} else if looksLikeCommand(text) {
-		u.transcript.fail("There is no such command. /help lists them, and Up brings back what you typed.")
+		u.useSkill(text)
 	} else {
-		u.turn("Working", func(ctx context.Context, emit func(agent.Event)) agent.Summary {
-			return u.session.Prompt(ctx, text, emit)
-		})
+		u.converse(text)
 	}
 }
 
@@ -90,10 +89,12 @@ func (u *ui) help() {
 		}
 	}
 	t.block()
+	entry("/NAME", "Use a skill; type / to see them")
 	entry("@file", "Attach a file to the message; Tab completes its name")
 	entry("!command", "Run a command in the jail; the model sees its output")
 	entry("Ctrl-J", `New line; so are Alt-Enter, and \ before Enter`)
 	entry("Up, Down", "Earlier messages")
+	entry("Shift-Tab", "Plan mode on or off: the agent only reads, and proposes")
 	entry("Ctrl-O", "Print the latest tool call in full")
 	entry("Esc", "Interrupt the turn")
 	entry("Ctrl-C", "Interrupt, or clear the draft; twice to leave")

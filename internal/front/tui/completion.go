@@ -65,7 +65,7 @@ func (u *ui) suggest() {
 		return
 	}
 	c.completion = completion{}
-	for _, command := range commands() {
+	for _, command := range append(commands(), u.skillCommands()...) {
 		if !c.field.Empty() && command.about != "" && c.field.IsPrefixOf(command.name) {
 			c.suggestions = append(c.suggestions, item{label: command.name, detail: command.about, choose: func() { c.field.Set(command.name) }})
 		}

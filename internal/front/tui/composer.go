@@ -48,6 +48,8 @@ func (u *ui) pressInComposer(key tea.KeyPressMsg) {
 		c.field.ReplaceWord(strings.TrimSuffix(c.field.Word(), `\`) + "\n")
 	case name == "enter":
 		u.enter()
+	case name == "shift+tab":
+		u.togglePlanning()
 	case name == "esc":
 		u.interrupt()
 	case name == "ctrl+c":
@@ -92,6 +94,9 @@ func (c *composer) move(by, width int) {
 func (u *ui) enter() {
 	c := &u.composer
 	text := strings.TrimSpace(c.field.Text())
+	if text == "" {
+		u.acceptPlan()
+	}
 	if text == "" || text == "!" {
 		return
 	}
@@ -101,7 +106,9 @@ func (u *ui) enter() {
 		u.submit(text)
 		return
 	}
-	c.queued = append(c.queued, text)
+	if !u.steer(text) {
+		c.queued = append(c.queued, text)
+	}
 }
 
 // submitQueued acts on what was entered, as soon as nothing else is going on.

@@ -86,6 +86,7 @@ func (u *ui) draw(height int) frame {
 	}
 	f.add("")
 	f.stack(focus)
+	u.status.planning = u.session.Controls.Planning()
 	f.add(u.status.draw(u.width))
 
 	if over := len(f.rows) - height; over > 0 {

@@ -17,12 +17,14 @@ type job struct {
 	label   string
 	started time.Time
 	cancel  context.CancelFunc
+	// steerable is set for a turn of the model's, which takes messages while it runs.
+	steerable bool
 }
 
 // start runs work as the job. The function that it returns is then run on the UI's goroutine.
 func (u *ui) start(label string, work func(ctx context.Context) (then func())) {
 	ctx, cancel := context.WithCancel(u.ctx)
-	u.job = &job{label, u.now, cancel}
+	u.job = &job{label: label, started: u.now, cancel: cancel}
 	u.spawn(func() {
 		defer cancel()
 		then := work(ctx)
@@ -60,12 +62,17 @@ func (u *ui) failed(err error) bool {
 
 // turn runs one of the agent's turns as the job.
 func (u *ui) turn(label string, run func(context.Context, func(agent.Event)) agent.Summary) {
+	u.plan.offered = time.Time{}
 	u.start(label, func(ctx context.Context) func() {
 		summary := run(ctx, func(event agent.Event) { u.post(func() { u.show(event) }) })
 		return func() {
-			if summary.Outcome != agent.Done {
+			if u.takeBackSteering(); summary.Outcome != agent.Done {
 				u.composer.unqueue()
 			}
+			if summary.Plan {
+				u.plan.offered = u.now
+			}
+			u.refreshSkills()
 			u.refreshStatus()
 		}
 	})
@@ -83,6 +90,8 @@ func (u *ui) interrupt() bool {
 	}
 	u.job.label = "Stopping"
 	u.job.cancel()
+	u.job.steerable = false
+	u.takeBackSteering()
 	u.composer.unqueue()
 	return true
 }
@@ -90,7 +99,7 @@ func (u *ui) interrupt() bool {
 // activity draws the spinner's row and the messages that wait for the job to end.
 func (u *ui) activity() []string {
 	if u.job == nil {
-		return nil
+		return u.drawPlanOffer()
 	}
 	const maxShown = 3
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
@@ -98,7 +107,8 @@ func (u *ui) activity() []string {
 	rows := []string{styled.Clip(u.width,
 		styled.Cyan.Of(string(spinner[int(elapsed/tickEvery)%len(spinner)])+" "+u.job.label),
 		styled.Faint.Of(fmt.Sprintf(" · %s · Esc to interrupt", elapsed.Truncate(time.Second))))}
-	for _, text := range lastRows(u.composer.queued, maxShown) {
+	rows = append(rows, u.transcript.drawProgress()...)
+	for _, text := range lastRows(append(u.session.Controls.Waiting(), u.composer.queued...), maxShown) {
 		line, _, _ := strings.Cut(text, "\n")
 		rows = append(rows, styled.Clip(u.width, styled.Faint.Of("  next: "+line)))
 	}

@@ -94,11 +94,16 @@ func TestAConnectionWaitsForItsAnswer(t *testing.T) {
 func TestTimeoutCancels(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
-	configure(t, s, `"permissionLevel": "ask", "approvalTimeoutSeconds": 2`, scripted.Bash("touch one"), scripted.Say("Moving on."))
+	server := configure(t, s, `"permissionLevel": "ask", "approvalTimeoutSeconds": 2`, scripted.Bash("touch one"), scripted.Say("Moving on."))
 	term := launch(t, s)
 	term.enter("go")
-	term.see("cancels in", "Moving on.", "timed out")
+	term.see("cancels in", "timed out", "the agent waits for you")
 	term.lose("[y]")
+	if n := len(server.Requests()); n != 1 {
+		t.Errorf("the turn went on by itself, to %d requests", n)
+	}
+	term.enter("leave it")
+	term.see("Moving on.")
 	if s.Exists("one") {
 		t.Error("the command ran")
 	}

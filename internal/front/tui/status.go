@@ -14,9 +14,10 @@ import (
 
 // status is the last row of the frame.
 type status struct {
-	model string
-	level risk.PermissionLevel
-	jail  runner.Mode // empty until the jail has been tried
+	model    string
+	level    risk.PermissionLevel
+	planning bool
+	jail     runner.Mode // empty until the jail has been tried
 	// tokens counts the session's finished turns, and turnTokens the one in progress.
 	tokens, turnTokens int
 	// hint takes the row's place until the next key.
@@ -47,6 +48,9 @@ func (s *status) draw(width int) string {
 	}
 	dot := styled.Faint.Paint(" · ")
 	rest := dot + styled.Normal.Paint(string(s.level)) + dot + jail + dot + styled.Faint.Paint(roughly(s.tokens+s.turnTokens)+" tokens")
+	if s.planning {
+		rest = dot + (styled.Bold | styled.Cyan).Paint("plan mode") + rest
+	}
 	const shortestName = 8
 	room := max(shortestName, width-len(margin)-styled.Width(rest))
 	return margin + styled.Clip(room, styled.Faint.Of(cmp.Or(s.model, "no model"))) + rest
@@ -88,6 +92,7 @@ func (u *ui) greet(opening Opening) {
 	u.replay(opening.Past)
 	u.transcript.notice(opening.Notices...)
 	u.refreshStatus()
+	u.refreshSkills()
 	if endpoint, err := u.session.Endpoint(); endpoint.BaseURL == "" || endpoint.Model == "" {
 		u.transcript.say("No model is set up yet. Set one now, or press Esc and use /config later.")
 		u.configure()

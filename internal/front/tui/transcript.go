@@ -21,7 +21,8 @@ type transcript struct {
 	streamed bool // the reply in progress has come as deltas
 	replying bool // some of its rows have been added
 	thinking tail
-	call     *call // the one that is running
+	running  []*call
+	todos    []agent.Todo
 	last     *call // the latest to have ended
 	compact  bool  // the last block is a call of one row, which the next call may follow without a gap
 }
@@ -71,7 +72,7 @@ func (t *transcript) fail(text string) { t.marked(styled.Red.Paint("✗ "), styl
 // show takes the next event, live or from a session's log.
 func (t *transcript) show(e agent.Event) {
 	switch e.Kind {
-	case agent.TurnStart:
+	case agent.TurnStart, agent.Steered:
 		t.closeReply()
 		t.echo(e.Text)
 	case agent.ReasoningDelta:
@@ -90,7 +91,9 @@ func (t *transcript) show(e agent.Event) {
 		t.streamed = false
 		t.notice(e.Text)
 	case agent.Notice, agent.Compacted:
-		t.notice(e.Text)
+		t.notice(from(e.Agent) + e.Text)
+	case agent.Checklist:
+		t.showChecklist(e.Todos)
 	case agent.ToolStart, agent.ToolOutput, agent.ToolEnd:
 		t.showCall(e)
 	case agent.TurnEnd:
@@ -98,6 +101,7 @@ func (t *transcript) show(e agent.Event) {
 			t.end(*e.Summary)
 		}
 	case agent.Rewound:
+		t.todos = nil
 		t.notice("A turn was undone here.")
 	}
 }
@@ -105,11 +109,13 @@ func (t *transcript) show(e agent.Event) {
 // end closes a turn.
 func (t *transcript) end(summary agent.Summary) {
 	t.closeReply()
-	t.streamed, t.call = false, nil
-	switch summary.Outcome {
-	case agent.Interrupted:
+	t.streamed, t.running = false, nil
+	switch {
+	case summary.Unanswered:
+		t.notice("Nobody answered, so the agent waits for you. Tell it to try again, or what to do instead.")
+	case summary.Outcome == agent.Interrupted:
 		t.notice("Interrupted.")
-	case agent.Failed:
+	case summary.Outcome == agent.Failed:
 		t.fail(summary.Error)
 	}
 }
@@ -133,8 +139,11 @@ func (t *transcript) open() []string {
 	var rows []string
 	gap := true
 	switch {
-	case t.call != nil:
-		rows, gap = t.call.drawRunning(t.width), !t.compact
+	case len(t.running) > 0:
+		for _, c := range t.running {
+			rows = append(rows, c.drawRunning(t.width)...)
+		}
+		gap = !t.compact
 	case t.thinking != "":
 		thought := styled.Wrap(t.inner(), (styled.Faint | styled.Italic).Of(strings.TrimSpace(string(t.thinking))))
 		rows = styled.Hang(margin, lastRows(thought, thinkingRows))

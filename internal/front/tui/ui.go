@@ -10,6 +10,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 
+	"marex/internal/agent"
 	"marex/internal/app"
 )
 
@@ -40,9 +41,11 @@ type ui struct {
 	transcript transcript
 	composer   composer
 	status     status
-	job        *job   // the turn or command that is running
-	dialog     dialog // covers the composer
-	panel      *panel // covers both
+	plan       plan
+	skills     []agent.Skill // as last seen, for /NAME
+	job        *job          // the turn or command that is running
+	dialog     dialog        // covers the composer
+	panel      *panel        // covers both
 
 	ticking, printing, leaving bool
 	prints                     int

@@ -22,6 +22,8 @@ type Command struct {
 	// ReadOnly keeps the workspace, and the folders in externalDirAllow, from being changed.
 	ReadOnly bool
 	Allowed
+	// Irreversible lets a change go ahead although undo cannot keep what it loses.
+	Irreversible bool
 	// Publish lists ports of the jail to show on the host's loopback.
 	Publish []uint16
 	// Stdin, Stdout and Stderr are handed over as they are; nil means /dev/null.
@@ -87,6 +89,12 @@ func (c Command) run(x *Execution) (jail.Result, error) {
 	jailed := x.command(c.Args...)
 	jailed.Stdin, jailed.Stdout, jailed.Stderr = c.Stdin, c.Stdout, c.Stderr
 	jailed.Terminal = c.Terminal
+	if c.Irreversible {
+		jailed.Irreversible = func(path, _ string) bool {
+			x.note("Undo has no copy of %s, and may lack others.", path)
+			return true
+		}
+	}
 	process, err := x.start(jailed)
 	if err != nil {
 		return jail.Result{}, err

@@ -19,10 +19,11 @@ const (
 )
 
 type runCmd struct {
-	ReadOnly bool       `help:"Keep the workspace from being changed."`
-	Allow    allowFlags `embed:""`
-	Publish  []uint16   `placeholder:"PORT" help:"Show a port of the jail on this machine's loopback."`
-	Command  []string   `arg:"" passthrough:"partial" help:"The program and its arguments."`
+	ReadOnly          bool       `help:"Keep the workspace from being changed."`
+	Allow             allowFlags `embed:""`
+	AllowIrreversible bool       `help:"Go ahead with a change even if the disk has no room for undo's copy."`
+	Publish           []uint16   `placeholder:"PORT" help:"Show a port of the jail on this machine's loopback."`
+	Command           []string   `arg:"" passthrough:"partial" help:"The program and its arguments."`
 }
 
 func (c *runCmd) Help() string {
@@ -61,16 +62,17 @@ func (c *runCmd) Run(ctx context.Context, g *globals) error {
 		return errors.Join(err, host.Close())
 	}
 	exit, err := host.Runner.Exec(ctx, runner.Command{
-		Args:     c.Command,
-		ReadOnly: c.ReadOnly,
-		Allowed:  c.Allow.allowed(),
-		Publish:  c.Publish,
-		Stdin:    streams.Stdin,
-		Stdout:   streams.Stdout,
-		Stderr:   streams.Stderr,
-		Terminal: streams.Terminal,
-		Signals:  streams.Signals,
-		Notice:   func(notice string) { fmt.Fprintln(streams.Stderr, "marex:", plain.Text(notice)) },
+		Args:         c.Command,
+		ReadOnly:     c.ReadOnly,
+		Irreversible: c.AllowIrreversible,
+		Allowed:      c.Allow.allowed(),
+		Publish:      c.Publish,
+		Stdin:        streams.Stdin,
+		Stdout:       streams.Stdout,
+		Stderr:       streams.Stderr,
+		Terminal:     streams.Terminal,
+		Signals:      streams.Signals,
+		Notice:       func(notice string) { fmt.Fprintln(streams.Stderr, "marex:", plain.Text(notice)) },
 	})
 	// The relay's output ends only when the jail has let go of its terminal.
 	closeErr := host.Close()

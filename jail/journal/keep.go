@@ -49,7 +49,7 @@ func (w *turnWriter) keep(path string, now State, unlinking bool) (linked bool, 
 	dir, name, err := w.tree.At(path)
 	switch {
 	case err != nil:
-	case o.busy == nil && unlinking && w.store.link(dir, name, now):
+	case o.busy == nil && unlinking && probeWriters(dir, name) == nil && w.store.link(dir, name, now):
 		linked = true
 	case now.Size <= smallFile:
 		_, err = w.store.Keep(w.tree, path, now, false)

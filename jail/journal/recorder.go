@@ -78,17 +78,25 @@ func NewRecorder(config Config) *Recorder {
 // Begin files the changes that follow under the named turn. With the name of the present turn, it
 // only brings that turn's record up to date. What a job writes through a descriptor that it already
 // has belongs to the turn in which it opened the file.
+//
+// With no name, it ends the present part of the turn, so that what another jail changes next is undone in order.
 func (r *Recorder) Begin(turn string, quota int64) error {
 	r.Poll()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.epoch++
+	if turn != "" {
+		r.epoch++
+	}
 	err := r.settleAll()
 	if turn != r.name {
 		r.retire()
-		r.used = 0
 	}
-	r.begun, r.name, r.quota = true, turn, quota
+	if turn != "" {
+		if turn != r.name {
+			r.used = 0
+		}
+		r.begun, r.name, r.quota = true, turn, quota
+	}
 	r.tidy(r.retired)
 	return err
 }

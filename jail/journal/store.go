@@ -37,7 +37,7 @@ func (s Store) Sum(path string, state State) uint64 {
 }
 
 // Keep puts the file at path, which is in the given state, in the store as state.Content. If the
-// file is about to lose its name, and nothing else can write to it, a link does.
+// file is about to lose its name, a link does: the caller has seen that nothing has it open for writing.
 func (s Store) Keep(tree *Tree, path string, state State, unlinking bool) (linked bool, err error) {
 	dir, name, err := tree.At(path)
 	if err != nil {
@@ -63,7 +63,7 @@ func (s Store) Put(content Content, data []byte) error {
 }
 
 func (s Store) link(dir int, name string, state State) bool {
-	return state.Links == 1 && probeWriters(dir, name) == nil && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil
+	return state.Links == 1 && unix.Linkat(dir, name, s.fd, state.Content.name(), 0) == nil
 }
 
 // probeWriters returns EAGAIN if a process has the file open or mapped for writing, and nil if none
@@ -95,6 +95,9 @@ func (s Store) copy(source *os.File, state State) error {
 		return Copy(file, source)
 	})
 }
+
+// HasRoom reports whether the store's disk can take size more bytes.
+func (s Store) HasRoom(size int64) bool { return s.checkRoom(size) == nil }
 
 // checkRoom keeps a large copy from filling the disk, which would fail the command that it is made for.
 func (s Store) checkRoom(size int64) error {

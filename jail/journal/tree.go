@@ -40,10 +40,10 @@ func (t *Tree) At(path string) (dir int, name string, err error) {
 func (t *Tree) openFolder(path string) (int, error) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Openat2(t.root, "."+path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if !errors.Is(err, unix.ENOSYS) {
+	if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.ENAMETOOLONG) {
 		return fd, err
 	}
-	// Inside the jail there is no openat2, so go one name at a time.
+	// Inside the jail there is no openat2, and it takes no path past PATH_MAX, so go one name at a time.
 	fd = t.root
 	for name := range strings.SplitSeq("."+strings.TrimSuffix(path, "/"), "/") {
 		parent := fd

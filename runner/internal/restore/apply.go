@@ -159,6 +159,10 @@ func (p *plan) storeDisplaced() error {
 		if !s.waits() || s.onlyMode() {
 			continue
 		}
+		// A patched file is written beside the one that it replaces, which comes before a copy for redo.
+		if s.dropped = p.patches(s) && !s.inPlace() && !p.turn.Store.HasRoom(s.now.Size+s.to.Size); s.dropped {
+			continue
+		}
 		err := keep(s, !s.inPlace())
 		// What a turn wrote may be why the disk is full, and must not keep it from being undone.
 		if s.dropped = isFull(err) && !p.redo && !s.guessed && !s.forced && !p.patches(s); s.dropped {

@@ -127,14 +127,16 @@ func (p *plan) rewrite(s *step) error {
 	return p.finish(s, s.path)
 }
 
-// fill writes the step's content at path. The file that it replaces is in the store by now, for a patch to start from.
-func (p *plan) fill(path string, flags int, s *step) error {
-	content, write := s.to.Content, journal.Copy
+// fill writes the step's content at path. A patch starts from the file that is to be replaced.
+func (p *plan) fill(path string, flags int, s *step) (err error) {
+	var source *os.File
+	write := journal.Copy
 	if p.patches(s) {
-		content = s.from.Content
+		source, err = p.tree.Open(s.path, unix.O_RDONLY)
 		write = func(to, base *os.File) error { return p.turn.Store.Patch(to, base, s.to.Content) }
+	} else {
+		source, err = p.turn.Store.Open(s.to.Content)
 	}
-	source, err := p.turn.Store.Open(content)
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func (c *client) deliver(packet wire.Packet) {
 	switch packet.Message.(type) {
 	case *wire.Failed, *wire.Exited:
 		delete(c.processes, packet.ID)
-	case *wire.Connected: // can overtake the reply where no supervisor runs
+	case *wire.Connected, *wire.Connecting: // can overtake the reply where no supervisor runs
 		reply = nil
 	}
 	if reply != nil {

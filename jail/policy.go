@@ -37,7 +37,7 @@ type Config struct {
 	// RequireNamespaces refuses to fall back to [ModeLandlock].
 	RequireNamespaces bool
 	// ReservedPorts lists ports of the host's loopback whose servers are sent secrets. Connections to them
-	// go to [Command.Reserved]. In [ModeLandlock] no command can listen on them, and so pose as such a server.
+	// go to [Command.Connect]. In [ModeLandlock] no command can listen on them, and so pose as such a server.
 	ReservedPorts []uint16
 }
 
@@ -61,7 +61,7 @@ type Policy struct {
 	// open nothing that the fields above leave shut.
 	RevealRead, RevealWrite []string
 	// HostPorts lists ports of the host's loopback that TCP connections to the
-	// same port of the jail's loopback lead to.
+	// same port of the jail's loopback lead to, by way of [Command.Connect] if that is set.
 	HostPorts []uint16
 	// Env names host variables to pass through.
 	Env []string
@@ -113,9 +113,10 @@ type Command struct {
 	// command makes to the address in its HTTP_PROXY and HTTPS_PROXY, and must
 	// close them. When it is nil those connections are refused.
 	Proxy func(net.Conn)
-	// Reserved is given, in the same way, the connections to [Config.ReservedPorts].
-	// When it is nil those ports are like any other of the host's.
-	Reserved func(port uint16, conn net.Conn)
+	// Connect is given, each in a goroutine of its own, the command's other TCP connections out of the jail. It refuses
+	// one by returning without having accepted it. Names resolve, to made-up addresses, only when it is set.
+	// Without a supervisor it gets only those to the policy's HostPorts and to [Config.ReservedPorts].
+	Connect func(Connection)
 	// Irreversible decides whether a change that the journal cannot keep goes ahead.
 	// The change waits for the answer, and a yes covers the rest of the
 	// command. When it is nil such changes are refused.

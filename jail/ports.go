@@ -3,7 +3,6 @@ package jail
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/wire"
+	"marex/jail/splice"
 )
 
 // Publish shows a port of the jail's loopback on the host's loopback, until the
@@ -44,38 +44,8 @@ func (j *Jail) relayToJail(outside net.Conn, port uint16) {
 	defer outside.Close()
 	reply, _ := j.warden.request(&wire.Dial{Port: port}, nil) // with no server there, the client sees its connection close
 	if inside, err := connection(reply); err == nil {
-		relay(outside, inside)
+		splice.Join(outside, inside)
 	}
-}
-
-func relayToHost(inside net.Conn, port uint16) {
-	defer inside.Close()
-	for _, host := range []string{"127.0.0.1", "::1"} {
-		if outside, err := net.Dial("tcp", net.JoinHostPort(host, strconv.Itoa(int(port)))); err == nil {
-			relay(inside, outside)
-			return
-		}
-	}
-}
-
-// relay copies both ways, passing on each side's end of input, and closes b.
-func relay(a, b net.Conn) {
-	defer b.Close()
-	oneWay := func(to, from net.Conn) {
-		_, err := io.Copy(to, from)
-		if half, ok := to.(*net.TCPConn); ok && err == nil {
-			_ = half.CloseWrite() // the other direction sees any failure
-			return
-		}
-		to.Close()
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		oneWay(a, b)
-	}()
-	oneWay(b, a)
-	<-done
 }
 
 // connection takes over the one socket that came with a packet.

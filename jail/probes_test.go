@@ -97,6 +97,15 @@ func runProbe(name string, args []string) error {
 		return unix.IoctlSetPointerInt(0, unix.TIOCSTI, 'x')
 	case "dial":
 		return dial(args[0], args[1])
+	case "dial-by-dns":
+		return dialByDNS(args[0], args[1], args[2])
+	case "dial-datagram": // and wait for a reply
+		conn, err := net.Dial("udp", args[0])
+		if err == nil {
+			fmt.Fprintln(conn, "datagram")
+			_, err = conn.Read(make([]byte, 64))
+		}
+		return err
 	case "send":
 		return sendDatagram(args[0], args[1], args[2] == "sendmsg")
 	case "serve":

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +19,12 @@ import (
 
 // Process is a running command.
 type Process struct {
-	warden        *client
-	id            uint32
-	command       Command
-	reservedPorts []uint16
+	warden    *client
+	id        uint32
+	command   Command
+	hostPorts []uint16
+	// askedPorts has the other ports of the host that [Command.Connect] has been asked for.
+	askedPorts sync.Map
 
 	// exited is set before done closes.
 	exited *wire.Exited
@@ -44,9 +48,9 @@ func (j *Jail) Start(command Command) (*Process, error) {
 	}
 	start := &wire.Start{
 		Args: command.Args, Env: j.environment(command), Dir: command.Dir, Self: command.Self,
-		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil,
+		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil, AnyHost: command.Connect != nil,
 	}
-	if start.ReservedPorts = j.reservedPorts; command.Reserved != nil {
+	if start.ReservedPorts = j.reservedPorts; start.AnyHost {
 		start.HostPorts = slices.Concat(start.HostPorts, j.reservedPorts)
 	}
 
@@ -63,7 +67,7 @@ func (j *Jail) Start(command Command) (*Process, error) {
 			files = append(files, null)
 		}
 	}
-	p := &Process{warden: j.warden, command: command, reservedPorts: j.reservedPorts, done: make(chan struct{})}
+	p := &Process{warden: j.warden, command: command, hostPorts: start.HostPorts, done: make(chan struct{})}
 	_, err = j.warden.request(start, p, files...)
 	runtime.KeepAlive(command)
 	if refused := (refusal{}); errors.As(err, &refused) && refused.Exec != 0 {
@@ -148,16 +152,14 @@ func (p *Process) receive(packet wire.Packet) {
 			_ = p.warden.conn.Send(wire.Packet{ID: p.id, Message: answer}) // a dead jail needs none
 		}()
 	case *wire.Connected:
+		if conn, err := connection(packet); err == nil { // or else it is closed, which the command sees
+			go p.connected(message.Port, conn)
+		}
+	case *wire.Connecting:
 		conn, err := connection(packet)
-		switch {
-		case err != nil: // closed, which the command sees
-		case message.Port == 0 && p.command.Proxy != nil:
-			go p.command.Proxy(conn)
-		case p.command.Reserved != nil && slices.Contains(p.reservedPorts, message.Port):
-			go p.command.Reserved(message.Port, conn)
-		case slices.Contains(p.command.Policy.HostPorts, message.Port):
-			go relayToHost(conn, message.Port)
-		default:
+		if channel, ok := conn.(*net.UnixConn); ok {
+			go p.connecting(message, channel)
+		} else if err == nil {
 			conn.Close()
 		}
 	}

@@ -2,7 +2,6 @@ package jail_test
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"testing"
 
@@ -17,9 +16,11 @@ func TestReservedPortsLeadToTheOwner(t *testing.T) {
 
 		dial := probeCommand(writable, "dial", "tcp", decoy)
 		w.run(dial).denied(jail.RuleHostPort)
-		dial.Reserved = func(port uint16, conn net.Conn) {
-			defer conn.Close()
-			fmt.Fprintln(conn, "the owner, for", port)
+		dial.Connect = func(c jail.Connection) {
+			if conn, err := c.Accept(); err == nil {
+				fmt.Fprintln(conn, "the owner, for", c.Port)
+				conn.Close()
+			}
 		}
 		w.run(dial).works().prints(fmt.Sprint("the owner, for ", port(decoy)))
 		if reached.Load() != 0 {

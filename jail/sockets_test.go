@@ -36,7 +36,11 @@ func TestPromiseNetwork(t *testing.T) {
 		for _, address := range []string{decoy, fmt.Sprintf("0.0.0.0:%d", port(decoy)), fmt.Sprintf("[::ffff:127.0.0.1]:%d", port(decoy))} {
 			w.probe("dial", "tcp", address).denied(jail.RuleHostPort).prints("ECONNREFUSED")
 		}
-		for _, kind := range [][3]int{{unix.AF_PACKET, unix.SOCK_RAW}, {unix.AF_VSOCK, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP}} {
+		kinds := [][3]int{{unix.AF_PACKET, unix.SOCK_RAW}, {unix.AF_VSOCK, unix.SOCK_STREAM}}
+		if w.jail().Status().Mode == jail.ModeLandlock {
+			kinds = append(kinds, [3]int{unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP})
+		}
+		for _, kind := range kinds {
 			o := w.syscall(unix.SYS_SOCKET, kind[:]...)
 			o.expect(strings.HasSuffix(o.output, "NOSUPPORT\n") || o.output == "EPERM\n", "no support, or a container's EPERM")
 		}
@@ -189,7 +193,7 @@ func TestASocketThatLostItsAddressStaysOnLoopback(t *testing.T) {
 		w.must(listener.Close())
 		o := w.run(probeCommand(jail.Policy{HostPorts: []uint16{uint16(port)}}, "rebind", "tcp", strconv.Itoa(port)))
 		// Linux 7.3 itself refuses to listen on a socket that has tried to connect.
-		o.expect(o.output == "on [127 0 0 1]\n" || o.output == "EINVAL\n", "loopback, or a refusal")
+		o.expect(o.output == "on [127 0 0 1]\nok\n" || o.output == "EINVAL\n", "loopback, or a refusal")
 		w.probe("rebind", "udp", "0").works().prints("on lo")
 	}, testhost.Container())
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"marex/approvals"
+	"marex/jail"
 	"marex/runner/internal/proxy"
 )
 
@@ -22,9 +23,24 @@ const (
 type egress struct {
 	*asker
 
-	mu      sync.Mutex
-	answers map[approvals.Host]func() error
-	refused []approvals.Host // the first few
+	mu        sync.Mutex
+	answers   map[approvals.Host]func() error
+	refused   []approvals.Host // the first few
+	unreached []proxy.Target   // likewise
+}
+
+// connect serves a connection that a program makes without the proxy's help.
+func (x *Execution) connect(c jail.Connection) {
+	target := proxy.Target{Host: c.Host, Port: c.Port}
+	if c.Host == "localhost" {
+		target = x.runner.loopbackTarget(c.Port)
+	}
+	// The program sees only ECONNREFUSED. A refusal has its own note, and for a local port that error is the whole truth.
+	if err := x.proxy.ServeTarget(target, c.Accept); err != nil && !proxy.IsRefusal(err) && !target.IsLoopback() && x.ctx.Err() == nil {
+		if addNew(x.egress, &x.egress.unreached, target) {
+			x.note("marex could not connect to %s for the command: %v.", target, err)
+		}
+	}
 }
 
 // allowHost decides whether the call may make a connection, asking if need be.
@@ -109,13 +125,16 @@ func (e *egress) askOnce(host approvals.Host, ask func() error) error {
 }
 
 // addRefused notes a refusal, and reports whether it needs explaining.
-func (e *egress) addRefused(host approvals.Host) (explain bool) {
+func (e *egress) addRefused(host approvals.Host) (explain bool) { return addNew(e, &e.refused, host) }
+
+// addNew adds to one of the short lists, unless it is full or has the item.
+func addNew[T comparable](e *egress, list *[]T, item T) (added bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.refused) == maxHostNotes || slices.Contains(e.refused, host) {
+	if len(*list) == maxHostNotes || slices.Contains(*list, item) {
 		return false
 	}
-	e.refused = append(e.refused, host)
+	*list = append(*list, item)
 	return true
 }
 

@@ -3,7 +3,6 @@ package runner
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"net"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -83,7 +82,7 @@ func (x *Execution) start(command jail.Command) (*jail.Process, error) {
 		env = slices.Concat(trust.Env, env)
 	}
 	if x.proxy != nil {
-		command.Reserved = func(port uint16, conn net.Conn) { x.proxy.ServeTarget(conn, x.runner.loopbackTarget(port)) }
+		command.Connect = x.connect
 	}
 	command.Env = slices.Concat(command.Env, env)
 	return x.jail.Start(command)

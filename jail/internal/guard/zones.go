@@ -73,6 +73,8 @@ type Grants struct {
 type Rules struct {
 	Layout
 	Grants
+	// Resolves says that the command's DNS queries are answered, so it reads the jail's own resolv.conf.
+	Resolves bool
 	gitCache gitCache
 	// protection is nil until [Rules.protected] is first called.
 	protection atomic.Pointer[protection]

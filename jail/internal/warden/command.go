@@ -155,7 +155,12 @@ func (c *command) allow(denial guard.Denial) bool {
 	}
 }
 
-// connected lends the owner the far end of a connection.
-func (c *command) connected(port uint16, fd int) {
+// Connected implements [sockets.Owner].
+func (c *command) Connected(port uint16, fd int) {
 	c.warden.send(c.id, &wire.Connected{Port: port}, fd)
+}
+
+// Connecting implements [sockets.Owner].
+func (c *command) Connecting(host string, port uint16, channel int) {
+	c.warden.send(c.id, &wire.Connecting{Host: host, Port: port}, channel)
 }

@@ -91,7 +91,7 @@ func (c *command) forward(ip [4]byte, port uint16) (listener int, bound uint16, 
 			if errors.Is(err, unix.EINVAL) {
 				return
 			} else if err == nil {
-				c.connected(port, fd)
+				c.Connected(port, fd)
 				unix.Close(fd)
 			}
 		}

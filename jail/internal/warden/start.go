@@ -78,6 +78,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 		FS: w.fs, Rules: confinement.rules.ForCommand(), Umask: w.host.umask, ShowsHost: confinement.showsHost,
 		DiscardsTemps: start.Self && start.Grants.Journal == "", Replacer: replacer,
 	}
+	server.Rules.Resolves = start.AnyHost
 	if w.recorder != nil && start.Grants.Journal == "" {
 		server.Journal = w.recorder.Call()
 	}
@@ -93,9 +94,12 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 			FD: listener, Tag: c.tag, Allow: allow,
 			WaitsKillably: w.host.filterFlags&unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV != 0, ReceiveEnds: w.host.receiveEnds,
 		},
-		Files:   server,
-		Sockets: &sockets.Router{Table: w.sockets, Files: server, Proxy: start.Proxy, HostPorts: start.HostPorts, Reserved: start.ReservedPorts, Connected: c.connected},
-		IPC:     w.ipc,
+		Files: server,
+		Sockets: &sockets.Router{
+			Table: w.sockets, Files: server, Owner: c,
+			Proxy: start.Proxy, AnyHost: start.AnyHost, HostPorts: start.HostPorts, Reserved: start.ReservedPorts,
+		},
+		IPC: w.ipc,
 	}, nil
 }
 

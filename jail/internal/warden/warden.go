@@ -139,7 +139,7 @@ func (w *warden) prepare() error {
 		return err
 	}
 	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty}
-	w.sockets = sockets.NewTable(w.setup.Tag, w.setup.Namespaces)
+	w.sockets = sockets.NewTable(sockets.Host{Jail: w.setup.Tag, Namespaces: w.setup.Namespaces, ScopesUnix: w.host.abi >= abiUnixSockets})
 	w.ipc = supervisor.NewIPCObjects()
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
 		root, err := unix.Open("/", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -15,7 +15,7 @@ type Message any
 // kinds lists the messages. A message's place in it is sent with it.
 var kinds = [...]Message{
 	(*Setup)(nil), (*Ready)(nil), (*Start)(nil), (*Signal)(nil), (*Turn)(nil), (*Terminal)(nil), (*Dial)(nil),
-	(*Done)(nil), (*Failed)(nil), (*Exited)(nil), (*Connected)(nil), (*Ask)(nil), (*Answer)(nil),
+	(*Done)(nil), (*Failed)(nil), (*Exited)(nil), (*Connected)(nil), (*Connecting)(nil), (*Ask)(nil), (*Answer)(nil),
 }
 
 // Setup is the first request, and is answered by [Ready] or [Failed]. It may
@@ -51,7 +51,8 @@ type Start struct {
 	HostPorts []uint16
 	// ReservedPorts are the same for every command of a jail.
 	ReservedPorts []uint16
-	Proxy         bool
+	// Proxy and AnyHost say that the owner takes connections to the proxy, and to anywhere else.
+	Proxy, AnyHost bool
 }
 
 // Signal asks for a signal to a command's process group, or with SIGKILL for the end of all of it.
@@ -94,6 +95,12 @@ type Exited struct {
 
 // Connected carries the far end of a command's connection to a port of the host, or with port 0 to the proxy.
 type Connected struct {
+	Port uint16
+}
+
+// Connecting asks for a connection, and carries a channel for the answer: see sockets.Owner.
+type Connecting struct {
+	Host string
 	Port uint16
 }
 

@@ -65,28 +65,6 @@ func (p *Proxy) throughInterceptors(target Target, next http.RoundTripper) http.
 	return next
 }
 
-// ServeTarget is [Proxy.Serve] for a client that takes conn for a connection to the target itself.
-func (p *Proxy) ServeTarget(conn net.Conn, target Target) {
-	p.admit(conn, func() {
-		found, err := p.route(p.ctx, target, "")
-		if found.target = target; p.intercepts(target) {
-			p.intercept(bufferedConn{conn, bufio.NewReader(conn)}, found, err)
-		} else if err == nil {
-			p.splice(conn, found)
-		}
-	})
-}
-
-// splice carries bytes both ways between a client and the route's target.
-func (p *Proxy) splice(client net.Conn, route route) {
-	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
-	defer cancel()
-	if server, err := p.dial(ctx, route); err == nil {
-		defer server.Close()
-		p.carryBoth(client, server)
-	}
-}
-
 // interceptTunnel answers a CONNECT, and serves the requests that come through it.
 func (p *Proxy) interceptTunnel(w http.ResponseWriter, route route) {
 	client, buffered, err := http.NewResponseController(w).Hijack()

@@ -93,21 +93,29 @@ func (p *Proxy) Contacts() []Contact {
 }
 
 // Serve answers the requests on conn until either side ends it, and closes it.
-func (p *Proxy) Serve(conn net.Conn) { p.admit(conn, func() { p.serveHTTP(conn, p.handle) }) }
-
-// admit calls serve unless the command has too many connections, and closes conn.
-func (p *Proxy) admit(conn net.Conn, serve func()) {
+func (p *Proxy) Serve(conn net.Conn) {
 	defer conn.Close()
-	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-		serve()
-	default:
+	if !p.takeSlot() {
 		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 		_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+
 			"marex: this command already has %d connections open\n", maxConnections)
+		return
+	}
+	defer p.freeSlot()
+	p.serveHTTP(conn, p.handle)
+}
+
+// takeSlot returns false if the command has too many connections.
+func (p *Proxy) takeSlot() bool {
+	select {
+	case p.slots <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
+
+func (p *Proxy) freeSlot() { <-p.slots }
 
 // serveHTTP returns when the connection or the proxy has ended.
 func (p *Proxy) serveHTTP(conn net.Conn, handle http.HandlerFunc) {
@@ -186,7 +194,7 @@ func fail(w http.ResponseWriter, status int, err error) {
 }
 
 func unreachable(w http.ResponseWriter, target Target, err error) {
-	if errors.As(err, new(refusal)) {
+	if IsRefusal(err) {
 		fail(w, http.StatusForbidden, err)
 		return
 	}
@@ -271,6 +279,9 @@ func (p *Proxy) route(ctx context.Context, target Target, scheme string) (route,
 
 // refusal is the error for a target that is not allowed.
 type refusal struct{ error }
+
+// IsRefusal reports whether err is a decision, rather than a failure to reach the target.
+func IsRefusal(err error) bool { return errors.As(err, new(refusal)) }
 
 // Refusal marks an [Interceptor]'s error as a decision, which the client gets as status 403.
 func Refusal(err error) error { return refusal{err} }

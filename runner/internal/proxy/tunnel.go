@@ -1,10 +1,14 @@
 package proxy
 
 import (
+	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+
+	"marex/jail/splice"
 )
 
 const established = "HTTP/1.1 200 Connection established\r\n\r\n"
@@ -42,22 +46,43 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, route route) {
 // carryBoth returns when both directions, or the proxy, have ended.
 func (p *Proxy) carryBoth(client, server net.Conn) {
 	defer context.AfterFunc(p.ctx, func() { server.Close(); client.Close() })()
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		carry(server, client)
-	}()
-	carry(client, server)
-	<-sent
+	splice.Join(client, server)
 }
 
-// carry copies one direction. A clean end is passed on as a half close, which
-// leaves the other direction running; an error ends both.
-func carry(to, from net.Conn) {
-	_, err := io.Copy(to, from)
-	if half, ok := to.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
-		return
+// ServeTarget serves a client that connects to the target itself, and knows of no proxy. It calls accept for the
+// client's connection once the target has been allowed and reached. For one that is intercepted it always does.
+// It returns why it did not, and a refusal is one that [IsRefusal] knows.
+func (p *Proxy) ServeTarget(target Target, accept func() (net.Conn, error)) (err error) {
+	if target.Host, err = canonicalHost(target.Host); err != nil {
+		return err
 	}
-	to.Close()
-	from.Close()
+	if !p.takeSlot() {
+		return fmt.Errorf("this command already has %d connections open", maxConnections)
+	}
+	defer p.freeSlot()
+	scheme := "" // which picks the upstream proxy
+	if target.Port == 80 {
+		scheme = "http"
+	}
+	found, routeErr := p.route(p.ctx, target, scheme)
+	if found.target = target; p.intercepts(target) {
+		if client, err := accept(); err == nil {
+			defer client.Close()
+			p.intercept(bufferedConn{client, bufio.NewReader(client)}, found, routeErr)
+		}
+		return nil
+	} else if routeErr != nil {
+		return routeErr
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	defer cancel()
+	server, err := p.dial(ctx, found)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if client, err := accept(); err == nil { // or else the client has given up
+		p.carryBoth(client, server)
+	}
+	return nil
 }

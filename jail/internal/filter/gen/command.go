@@ -70,6 +70,9 @@ var supervised = []rule{
 	on("socket bind listen connect sendmsg sendmmsg", notify),
 	on("clone", notify, bits(0, unix.CLONE_NEWUSER|unix.CLONE_FILES|unix.CLONE_THREAD, unix.CLONE_FILES)),
 	on("sendto", notify, isNot(4, 0)),
+	// A DNS answer must seem to come from the server that was asked. Resolvers give recvmsg no flags, and most other callers do.
+	on("recvfrom", notify, isNot(4, 0)),
+	on("recvmsg", notify, is(2, 0)),
 	on("socketpair", notify, isNot(0, unix.AF_UNIX)),
 	on("socketpair", notify, bits(1, 0xe, unix.SOCK_DGRAM)), // and SOCK_RAW, which means the same here
 	// Options that send a packet elsewhere than to its checked address.

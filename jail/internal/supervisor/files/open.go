@@ -31,6 +31,9 @@ func open(op *operation, file fileArg, flags int, mode uint64) error {
 }
 
 func openPath(op *operation, dir int, path string, flags int, cloexec bool, mode uint64) error {
+	if op.readsResolvConf(path, flags) {
+		return openResolvConf(op, cloexec)
+	}
 	creates, writes := flags&unix.O_CREAT != 0, flags&(unix.O_ACCMODE|unix.O_TRUNC) != 0
 	exclusive := creates && flags&unix.O_EXCL != 0
 	how := 0

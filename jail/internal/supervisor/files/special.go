@@ -202,7 +202,8 @@ func (s *Server) FindSocket(r *notify.Request, path string) (handle int, err err
 			return nil
 		}
 		switch denial := (guard.Denial{Rule: guard.Socket, Target: n.path}); {
-		case strings.HasSuffix(path, "/nscd/socket"): // not worth a note: glibc tries it before every look-up of a user
+		// Not worth a note: glibc tries these before it looks up a user or a host by itself.
+		case strings.HasSuffix(path, "/nscd/socket"), strings.HasSuffix(path, "/io.systemd.Resolve"), strings.HasSuffix(path, "/avahi-daemon/socket"):
 			return unix.ENOENT
 		case !s.Rules.Zone(n.path).Open():
 			return r.Deny(denial, unix.ENOENT)

@@ -68,6 +68,30 @@ func (s socket) local() netip.AddrPort {
 	return addrPort(name)
 }
 
+// peer returns the zero value unless the socket is connected.
+func (s socket) peer() netip.AddrPort {
+	name, _ := unix.Getpeername(s.fd)
+	return addrPort(name)
+}
+
+// newLoopbackSocket returns a socket of the supervisor's own, bound to a free port.
+func newLoopbackSocket(ip netip.Addr, kind int) (socket, error) {
+	return newBoundSocket(netip.AddrPortFrom(ip, 0), kind)
+}
+
+func newBoundSocket(at netip.AddrPort, kind int) (s socket, err error) {
+	if s = (socket{domain: unix.AF_INET, kind: kind & kindMask}); at.Addr().Is6() {
+		s.domain = unix.AF_INET6
+	}
+	if s.fd, err = unix.Socket(s.domain, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+		return s, err
+	}
+	if err = s.call(unix.SYS_BIND, s.encode(at)); err != nil {
+		unix.Close(s.fd)
+	}
+	return s, err
+}
+
 func addrPort(name unix.Sockaddr) netip.AddrPort {
 	switch name := name.(type) {
 	case *unix.SockaddrInet4:

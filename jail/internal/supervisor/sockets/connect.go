@@ -2,6 +2,7 @@ package sockets
 
 import (
 	"errors"
+	"net/netip"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ var handlers = [notify.Syscalls]func(*Router, *notify.Request) error{
 	unix.SYS_SENDTO:     send,
 	unix.SYS_SENDMSG:    send,
 	unix.SYS_SENDMMSG:   send,
+	unix.SYS_RECVFROM:   receive,
+	unix.SYS_RECVMSG:    receive,
 	unix.SYS_CLONE:      noteSharedDescriptors,
 }
 
@@ -31,13 +34,12 @@ type Files interface {
 type Router struct {
 	Table *Table
 	Files Files
-	// Proxy and HostPorts say what the command may reach outside the jail.
-	Proxy     bool
-	HostPorts []uint16
+	Owner Owner
+	// Proxy, HostPorts and AnyHost say which connections go to the owner. With AnyHost, names resolve too.
+	Proxy, AnyHost bool
+	HostPorts      []uint16
 	// Reserved lists the ports of the host that only the owner connects to.
 	Reserved []uint16
-	// Connected is lent the far end of a connection to a port of the host, or with port 0 to the proxy.
-	Connected func(port uint16, fd int)
 
 	// mutex has the command's requests take turns, so that none changes a socket that another is checking.
 	mutex sync.Mutex
@@ -74,7 +76,7 @@ func bind(rt *Router, r *notify.Request) error {
 		switch {
 		case s.domain == unix.AF_UNIX:
 			return rt.bindUnix(r, s, a)
-		case s.isInternet() && !rt.Table.namespaces:
+		case s.isInternet() && !rt.Table.Namespaces:
 			return rt.Table.bindLoopback(s, a)
 		}
 		return s.call(unix.SYS_BIND, a)
@@ -93,7 +95,7 @@ func listen(rt *Router, r *notify.Request) error {
 		return nil // it listens already, and keeps its backlog
 	}
 	if err == nil && s.isInternet() {
-		if err = t.bindIfUnbound(s); rt.posesAsHost(s) {
+		if err = t.bindIfUnbound(s, s.loopback()); rt.posesAsHost(s) {
 			return unix.EADDRINUSE
 		}
 	}
@@ -105,7 +107,7 @@ func listen(rt *Router, r *notify.Request) error {
 	}
 	if s.isInternet() {
 		// A connect that failed meanwhile may have unbound the socket, which now listens on every interface.
-		if !t.namespaces && !s.local().Addr().IsLoopback() || rt.posesAsHost(s) {
+		if !t.Namespaces && !s.local().Addr().IsLoopback() || rt.posesAsHost(s) {
 			return errors.Join(unix.EINVAL, unix.Shutdown(s.fd, unix.SHUT_RDWR))
 		}
 		t.addListener(s)
@@ -121,12 +123,21 @@ func connect(rt *Router, r *notify.Request) error {
 	}
 	if s.domain == unix.AF_NETLINK || a.family() == unix.AF_UNSPEC { // AF_UNSPEC disconnects
 		return errors.Join(s.call(unix.SYS_CONNECT, a), rt.Table.keepOnLoopback(s))
+	} else if s.inProgress {
+		return unix.EALREADY
 	}
 	to, err := rt.route(r, s, a)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if to.bridged {
-		return rt.bridge(r, s, to)
+	case to.way == toProxy:
+		return rt.Table.bridge(s, func(far int) { rt.Owner.Connected(0, far) })
+	case to.way == toResolver:
+		return rt.Table.bridge(s, rt.Table.serveDNSStream)
+	case to.way == toOwner:
+		return rt.connectOutside(r, s, to.at)
+	case to.way == nowhere:
+		return rt.Table.closePort(s, to.at)
 	}
 	attempt := func(*notify.Request, <-chan struct{}) error {
 		err := s.call(unix.SYS_CONNECT, to.address)
@@ -143,11 +154,21 @@ func connect(rt *Router, r *notify.Request) error {
 
 // A destination is a checked address.
 type destination struct {
+	way way
+	// address is set for the direct way, and at for toOwner and nowhere.
 	address address
-	// bridged is set for what only the jail's owner can reach: a port of the host or, with port 0, the proxy.
-	bridged bool
-	port    uint16
+	at      netip.AddrPort
 }
+
+type way int
+
+const (
+	direct     way = iota // the kernel delivers it, within the jail
+	toProxy               // a stream to the owner's proxy
+	toResolver            // a stream to the jail's resolver
+	toOwner               // a stream that the owner decides on
+	nowhere               // a datagram to a port that is not the jail's
+)
 
 // route checks where a connection or a datagram is to go.
 func (rt *Router) route(r *notify.Request, s socket, a address) (destination, error) {

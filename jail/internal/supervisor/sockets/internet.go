@@ -1,13 +1,10 @@
 package sockets
 
 import (
-	"bufio"
+	"errors"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,7 +23,7 @@ var (
 // loopback returns the address that stands in for "any address" on the socket.
 // One that takes both families gets IPv4's, which is what clients try.
 func (s socket) loopback() netip.Addr {
-	if only, _ := unix.GetsockoptInt(s.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY); s.domain == unix.AF_INET6 && only != 0 {
+	if only, _ := unix.GetsockoptInt(s.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY); s.domain == unix.AF_INET6 && (only != 0 || s.local().Addr() == loopback6) {
 		return loopback6
 	}
 	return loopback4
@@ -44,10 +41,14 @@ func (t *Table) bindLoopback(s socket, a address) error {
 	if !at.Addr().IsLoopback() {
 		return unix.EADDRNOTAVAIL
 	}
+	t.reopenPort(s.kind, at)
 	// With SO_REUSEPORT or SO_REUSEADDR it could share a port with a server of the host's, and take that server's traffic.
-	if !t.serves(s.kind, at) {
-		if err := unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 0); err != nil {
-			return err
+	if !t.holds(s.kind, at) && !t.serves(s.kind, at) {
+		if shares, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT); shares != 0 {
+			if err := unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 0); err != nil {
+				return err
+			}
+			defer func() { _ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) }() // for the jail's next socket
 		}
 		if at.Port() != 0 && hostUses(s, at) {
 			return unix.EADDRINUSE
@@ -71,85 +72,17 @@ func hostUses(s socket, at netip.AddrPort) bool {
 }
 
 // bindIfUnbound keeps the kernel from binding the socket to every interface.
-func (t *Table) bindIfUnbound(s socket) error {
+func (t *Table) bindIfUnbound(s socket, ip netip.Addr) error {
 	// After a failed connect, a stream still shows the port that it no longer has.
-	if local := s.local(); t.namespaces || local.Port() != 0 && s.kind == unix.SOCK_DGRAM || !local.Addr().IsUnspecified() {
+	if local := s.local(); t.Namespaces || local.Port() != 0 && s.kind == unix.SOCK_DGRAM || !local.Addr().IsUnspecified() {
 		return nil
 	}
-	return s.call(unix.SYS_BIND, s.encode(netip.AddrPortFrom(s.loopback(), 0)))
+	return s.call(unix.SYS_BIND, s.encode(netip.AddrPortFrom(ip, 0)))
 }
 
 // posesAsHost reports whether the socket, if it listened, would be sent what is meant for a reserved port of the host.
 func (rt *Router) posesAsHost(s socket) bool {
-	return !rt.Table.namespaces && slices.Contains(rt.Reserved, s.local().Port())
-}
-
-func (t *Table) addListener(s socket) {
-	at := t.listenerKey(s.local())
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	const remembered = 64 // sockets that may share one port
-	inodes := t.listeners[at]
-	t.listeners[at] = append(inodes[max(0, len(inodes)-remembered):], s.inode)
-}
-
-// listenerKey drops the address where all of loopback is the jail's own.
-func (t *Table) listenerKey(at netip.AddrPort) netip.AddrPort {
-	if t.namespaces {
-		return netip.AddrPortFrom(loopback4, at.Port())
-	}
-	return at
-}
-
-// serves reports whether what is sent to the address stays in the jail.
-func (t *Table) serves(kind int, at netip.AddrPort) bool {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if kind == unix.SOCK_DGRAM {
-		for _, s := range t.held {
-			if s.kind != unix.SOCK_DGRAM || !s.isInternet() {
-				continue
-			}
-			if local := s.local(); local.Port() == at.Port() && (t.namespaces || local == at) {
-				return true
-			}
-		}
-		return false
-	}
-	key := t.listenerKey(at)
-	inodes, ok := t.listeners[key]
-	// On the host's network, the port may since have been closed and taken by the host.
-	if ok && !t.namespaces && !anyListens(inodes) {
-		delete(t.listeners, key)
-		return false
-	}
-	return ok
-}
-
-// anyListens reports whether one of the sockets still listens. The kernel lists
-// listeners first, and small reads spare it the walk over every connection.
-func anyListens(inodes []uint64) bool {
-	const state, inode, listening, oneLine = 3, 9, "0A", 128
-	search := func(path string) bool {
-		table, err := os.Open(path)
-		if err != nil {
-			return false
-		}
-		defer table.Close()
-		lines := bufio.NewScanner(table)
-		lines.Buffer(make([]byte, oneLine), 4*oneLine)
-		for lines.Scan(); lines.Scan(); { // after the heading
-			fields := strings.Fields(lines.Text())
-			if len(fields) <= inode || fields[state] != listening {
-				break
-			}
-			if number, _ := strconv.ParseUint(fields[inode], 10, 64); slices.Contains(inodes, number) {
-				return true
-			}
-		}
-		return false
-	}
-	return search("/proc/self/net/tcp") || search("/proc/self/net/tcp6")
+	return !rt.Table.Namespaces && slices.Contains(rt.Reserved, s.local().Port())
 }
 
 func (rt *Router) routeInternet(r *notify.Request, s socket, a address) (destination, error) {
@@ -163,60 +96,122 @@ func (rt *Router) routeInternet(r *notify.Request, s socket, a address) (destina
 	case netip.IPv6Unspecified():
 		to = netip.AddrPortFrom(loopback6, to.Port())
 	}
-	stream, as4 := s.kind == unix.SOCK_STREAM, netip.AddrPortFrom(loopback4, to.Port())
+	t, stream, local := rt.Table, s.kind == unix.SOCK_STREAM, to.Addr().IsLoopback()
+	way, as4 := direct, netip.AddrPortFrom(loopback4, to.Port())
 	switch {
 	case to == ProxyAddress && stream && rt.Proxy:
-		return destination{address: s.encode(to), bridged: true}, nil
+		return destination{way: toProxy}, nil
 	case to == ProxyAddress:
 		return destination{}, r.Deny(guard.Denial{Rule: guard.Network, Target: "the proxy", Detail: "this command has no network"}, unix.ECONNREFUSED)
-	case !to.Addr().IsLoopback():
-		return destination{}, r.Deny(guard.Denial{Rule: guard.Network, Target: to.String()}, unix.ENETUNREACH)
-	case rt.Table.serves(s.kind, to):
-	case to.Addr() == loopback6 && rt.Table.serves(s.kind, as4) && s.loopback() == loopback4:
+	case local && t.serves(s.kind, to):
+	case to.Addr() == loopback6 && s.loopback() == loopback4 && t.serves(s.kind, as4):
 		to = as4 // where a server that asked for both families was bound
-	case stream && (to == as4 || to.Addr() == loopback6) && slices.Contains(rt.HostPorts, to.Port()):
-		bridged := rt.Table.namespaces || slices.Contains(rt.Reserved, to.Port())
-		return destination{address: s.encode(to), bridged: bridged, port: to.Port()}, nil
-	case !stream && (rt.Table.namespaces || to.Port() == 0): // nothing can receive it; getaddrinfo sorts addresses this way
-	default:
+	case to.Port() == dnsPort && !rt.AnyHost:
+		return destination{}, r.Deny(guard.Denial{Rule: guard.Network, Target: "DNS"}, unix.ENETUNREACH)
+	case to.Port() == dnsPort && stream:
+		return destination{way: toResolver}, nil
+	case to.Port() == dnsPort:
+		if to, err = t.resolverFor(s, s.encodeLike(a, to)); err != nil {
+			return destination{}, err
+		}
+	case stream && to.Port() == 0:
+		return destination{}, unix.ECONNREFUSED
+	case stream && (rt.AnyHost || (to == as4 || to.Addr() == loopback6) && slices.Contains(rt.HostPorts, to.Port())):
+		return destination{way: toOwner, at: to}, nil
+	case !local:
+		return destination{}, r.Deny(rt.beyondLoopback(s, to), unix.ENETUNREACH)
+	case stream:
 		return destination{}, r.Deny(guard.Denial{Rule: guard.HostPort, Target: to.String()}, unix.ECONNREFUSED)
-	}
-	if !stream {
-		err = rt.Table.bindIfUnbound(s)
-	}
-	return destination{address: s.encode(to)}, err
-}
-
-// bridge connects the socket to a listener that exists for this one connection,
-// and gives the other end to the command's owner.
-func (rt *Router) bridge(r *notify.Request, s socket, to destination) (err error) {
-	at, _ := to.address.internet()
-	listener := s
-	if listener.fd, err = r.Own(unix.Socket(s.domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)); err != nil {
-		return err
-	}
-	if err := listener.call(unix.SYS_BIND, s.encode(netip.AddrPortFrom(at.Addr(), 0))); err != nil {
-		return err
-	}
-	if err := unix.Listen(listener.fd, 16); err != nil {
-		return err
-	}
-	_ = unix.SetsockoptInt(s.fd, unix.SOL_TCP, unix.TCP_FASTOPEN_CONNECT, 0) // it would put the handshake off
-	outcome := s.call(unix.SYS_CONNECT, s.encode(listener.local()))
-	if !connecting(outcome) {
-		return outcome
-	}
-	rt.Table.release(s)
-	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(listener.fd), Events: unix.POLLIN}}, 100)
-		far, peer, err := unix.Accept4(listener.fd, unix.SOCK_CLOEXEC)
-		if err == nil && addrPort(peer) == s.local() {
-			rt.Connected(to.port, far)
-			unix.Close(far)
-			return outcome
-		} else if err == nil { // a process of the host's can reach the listener too
-			unix.Close(far)
+	case !t.Namespaces && to.Port() != 0: // nothing can receive on port 0, which getaddrinfo uses to sort addresses
+		if way = nowhere; hostUses(s, to) && !t.isClosedPort(to) {
+			_ = r.Deny(guard.Denial{Rule: guard.Network, Target: to.String(), Detail: "UDP"}, 0) // it acts as a closed port, as in a namespace
 		}
 	}
-	return unix.ETIMEDOUT
+	if !stream {
+		from := loopback4
+		if to.Addr().Is6() {
+			from = loopback6
+		}
+		err = t.bindIfUnbound(s, from)
+	}
+	return destination{way: way, address: s.encode(to), at: to}, err
+}
+
+// encodeLike is encode, but keeps the scope of a link-local address.
+func (s socket) encodeLike(a address, to netip.AddrPort) address {
+	if a.family() == unix.AF_INET6 && len(a) >= unix.SizeofSockaddrInet6 {
+		return a[:unix.SizeofSockaddrInet6]
+	}
+	return s.encode(to)
+}
+
+func (rt *Router) beyondLoopback(s socket, to netip.AddrPort) guard.Denial {
+	denial := guard.Denial{Rule: guard.Network, Target: to.String()}
+	if to.Addr().Is4() {
+		denial.Target = rt.Table.names.host(to.Addr()) + ":" + strconv.Itoa(int(to.Port()))
+	}
+	if s.kind == unix.SOCK_DGRAM {
+		denial.Detail = "UDP"
+	}
+	return denial
+}
+
+// closePort connects a UDP socket to a port that is not the jail's, on the host's network. Its later writes are not
+// trapped, so the supervisor binds the port, and the host cannot start to use it. Where it cannot, another port stands in.
+func (t *Table) closePort(s socket, at netip.AddrPort) error {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if len(t.closedPorts) >= len(t.held)+firstCollection {
+		t.collectClosedPorts()
+	}
+	if _, closed := t.closedPorts[at]; !closed {
+		stopper, err := newBoundSocket(at, unix.SOCK_DGRAM)
+		if errors.Is(err, unix.EADDRINUSE) || errors.Is(err, unix.EACCES) {
+			stopper, err = newLoopbackSocket(at.Addr(), unix.SOCK_DGRAM)
+		}
+		if err != nil {
+			return err
+		}
+		at = stopper.local()
+		t.closedPorts[at] = stopper.fd
+		// A socket that is connected to itself refuses all other senders, as a closed port does.
+		if err := stopper.call(unix.SYS_CONNECT, stopper.encode(at)); err != nil {
+			return err
+		}
+	}
+	return s.call(unix.SYS_CONNECT, s.encode(at))
+}
+
+func (t *Table) isClosedPort(at netip.AddrPort) bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	_, closed := t.closedPorts[at]
+	return closed
+}
+
+// reopenPort frees a port that [Table.closePort] took, for a socket of the jail's.
+func (t *Table) reopenPort(kind int, at netip.AddrPort) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if fd, closed := t.closedPorts[at]; closed && kind == unix.SOCK_DGRAM {
+		unix.Close(fd)
+		delete(t.closedPorts, at)
+	}
+}
+
+// collectClosedPorts frees those that no held socket is connected to. The caller holds the mutex.
+func (t *Table) collectClosedPorts() {
+	if len(t.closedPorts) == 0 {
+		return
+	}
+	wanted := map[netip.AddrPort]bool{}
+	for _, s := range t.held {
+		wanted[s.peer()] = true
+	}
+	for at, fd := range t.closedPorts {
+		if !wanted[at] {
+			unix.Close(fd)
+			delete(t.closedPorts, at)
+		}
+	}
 }

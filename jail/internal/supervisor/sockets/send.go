@@ -38,6 +38,11 @@ func send(rt *Router, r *notify.Request) error {
 	if flags&unix.MSG_FASTOPEN != 0 { // it would connect
 		return unix.EOPNOTSUPP
 	}
+	if needsLeading(r) {
+		if s, err := rt.Table.find(r); err == nil && s.kind == unix.SOCK_DGRAM {
+			return sendFor(rt, r, s, flags)
+		}
+	}
 	if rt.Table.continueIfNoneSteerable(r) {
 		return nil
 	}
@@ -64,6 +69,19 @@ func send(rt *Router, r *notify.Request) error {
 		Rule: guard.Socket, Target: "sendmsg",
 		Detail: "where pidfd_getfd is refused, a process with threads cannot use it while a datagram socket is open in the jail",
 	}, unix.EPERM)
+}
+
+// needsLeading reports whether the send names a Unix socket or a DNS server, which the kernel would
+// not find for the caller. It guards nothing: the kernel would refuse, or the socket is steerable.
+func needsLeading(r *notify.Request) bool {
+	name, start := r.Args[4], make(address, 8)
+	if r.Number != unix.SYS_SENDTO {
+		if r.Read(r.Args[1], start) != nil {
+			return false
+		}
+		name = binary.NativeEndian.Uint64(start)
+	}
+	return name != 0 && r.Read(name, start[:4]) == nil && (start.family() == unix.AF_UNIX || binary.BigEndian.Uint16(start[2:]) == dnsPort)
 }
 
 // continueIfNoneSteerable lets the send go ahead if the jail has no steerable socket that could be swapped in.
@@ -126,6 +144,21 @@ type header struct {
 	name, nameSize, pieces, pieceCount, control, controlSize, _ uint64
 }
 
+// A piece is struct iovec, with the caller's address.
+type piece struct{ at, size uint64 }
+
+// readHeader copies the second argument of sendmsg or recvmsg.
+func readHeader(r *notify.Request) (h header, pieces []piece, err error) {
+	if err := r.Read(r.Args[1], unsafe.Slice((*byte)(unsafe.Pointer(&h)), unsafe.Sizeof(h))); err != nil {
+		return h, nil, err
+	}
+	if h.pieceCount > maxPieces {
+		return h, nil, unix.EMSGSIZE
+	}
+	pieces = make([]piece, h.pieceCount)
+	return h, pieces, r.Read(h.pieces, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pieces))), 16*len(pieces)))
+}
+
 // sendFor makes the send for the caller. Of several messages it sends the first, as the kernel may.
 func sendFor(rt *Router, r *notify.Request, s socket, flags int) error {
 	if r.Number == unix.SYS_SENDMMSG && r.Int(2) == 0 {
@@ -134,6 +167,8 @@ func sendFor(rt *Router, r *notify.Request, s socket, flags int) error {
 	m := new(message)
 	if err := m.read(rt, r, s); err != nil {
 		return err
+	} else if m.to.way == nowhere {
+		return returnSent(r, len(m.data), nil)
 	}
 	sent, err := m.send(s, flags)
 	unfinished := func() bool { return errors.Is(err, unix.EAGAIN) || err == nil && len(m.data) > 0 }
@@ -178,10 +213,10 @@ func returnSent(r *notify.Request, sent int, err error) error {
 
 // send sends what it can without waiting, and keeps the rest.
 func (m *message) send(s socket, flags int) (int, error) {
-	piece := unix.Iovec{Base: unsafe.SliceData(m.data), Len: uint64(len(m.data))}
+	data := unix.Iovec{Base: unsafe.SliceData(m.data), Len: uint64(len(m.data))}
 	h := unix.Msghdr{
 		Name: unsafe.SliceData(m.to.address), Namelen: uint32(len(m.to.address)),
-		Iov: &piece, Iovlen: 1,
+		Iov: &data, Iovlen: 1,
 		Control: unsafe.SliceData(m.control), Controllen: uint64(len(m.control)),
 	}
 	flags = flags&^unix.MSG_ZEROCOPY | unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
@@ -194,30 +229,22 @@ func (m *message) send(s socket, flags int) (int, error) {
 	return int(sent), nil
 }
 
-func (m *message) read(rt *Router, r *notify.Request, s socket) error {
-	var h header
-	pieces := [][2]uint64{{r.Args[1], r.Args[2]}}
-	if r.Number == unix.SYS_SENDTO {
-		h.name, h.nameSize = r.Args[4], r.Args[5]
-	} else {
-		if err := r.Read(r.Args[1], unsafe.Slice((*byte)(unsafe.Pointer(&h)), unsafe.Sizeof(h))); err != nil {
+func (m *message) read(rt *Router, r *notify.Request, s socket) (err error) {
+	h, pieces := header{name: r.Args[4], nameSize: r.Args[5]}, []piece{{r.Args[1], r.Args[2]}}
+	if r.Number != unix.SYS_SENDTO {
+		if h, pieces, err = readHeader(r); err != nil {
 			return err
-		}
-		if h.pieceCount > maxPieces || h.controlSize > maxControl {
-			return unix.EMSGSIZE
-		}
-		pieces = make([][2]uint64, h.pieceCount)
-		if err := r.Read(h.pieces, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pieces))), 16*len(pieces))); err != nil {
-			return err
+		} else if h.controlSize > maxControl {
+			return unix.ENOBUFS
 		}
 	}
-	for _, piece := range pieces {
-		size := min(piece[1], uint64(maxPayload-len(m.data)))
-		if size < piece[1] && s.kind != unix.SOCK_STREAM {
+	for _, p := range pieces {
+		size := min(p.size, uint64(maxPayload-len(m.data)))
+		if size < p.size && s.kind != unix.SOCK_STREAM {
 			return unix.EMSGSIZE
 		}
 		m.data = append(m.data, make([]byte, size)...)
-		if err := r.Read(piece[0], m.data[len(m.data)-int(size):]); err != nil {
+		if err := r.Read(p.at, m.data[len(m.data)-int(size):]); err != nil {
 			return err
 		}
 	}
@@ -230,40 +257,6 @@ func (m *message) read(rt *Router, r *notify.Request, s socket) error {
 			return err
 		}
 	}
-	return m.readControl(r, h)
-}
-
-// readControl keeps passed descriptors and UDP's segment size. The rest, such
-// as a choice of interface or route, is dropped.
-func (m *message) readControl(r *notify.Request, h header) error {
-	raw := make([]byte, h.controlSize)
-	if err := r.Read(h.control, raw); err != nil {
-		return err
-	}
-	items, err := unix.ParseSocketControlMessage(raw)
-	if err != nil {
-		return err
-	}
-	var passed []int
-	for i, item := range items {
-		if item.Header.Level == unix.SOL_UDP {
-			m.control = append(m.control, unsafe.Slice((*byte)(unsafe.Pointer(&items[i].Header)), unix.SizeofCmsghdr)...)
-			m.control = append(m.control, item.Data...)
-			m.control = append(m.control, make([]byte, unix.CmsgSpace(len(item.Data))-unix.CmsgLen(len(item.Data)))...)
-		}
-		if item.Header.Level != unix.SOL_SOCKET || item.Header.Type != unix.SCM_RIGHTS {
-			continue
-		}
-		for data := item.Data; len(data) >= 4; data = data[4:] {
-			fd, err := borrow(r, int(int32(binary.NativeEndian.Uint32(data))))
-			if err != nil {
-				return err
-			}
-			passed = append(passed, fd)
-		}
-	}
-	if len(passed) > 0 {
-		m.control = append(m.control, unix.UnixRights(passed...)...)
-	}
-	return nil
+	m.control, err = readControl(r, s, h)
+	return err
 }

@@ -1,6 +1,6 @@
 // Package sockets serves the system calls that make a socket or name an address.
-// A command reaches only what the jail itself serves, the proxy, and approved
-// ports of the host's loopback. connect.go lists the system calls.
+// A command reaches only what the jail itself serves. Its other TCP connections
+// go to its owner (bridge.go), and DNS is answered inside (names.go). connect.go lists the system calls.
 //
 // The supervisor has to bind and connect a command's sockets itself, and a
 // container may refuse it pidfd_getfd. So it makes every socket, and holds a
@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -23,10 +24,23 @@ import (
 	"marex/jail/internal/tag"
 )
 
+// Host is what a [Table] needs to know of its jail.
+type Host struct {
+	Jail tag.Tag
+	// Namespaces says that the jail has a network of its own.
+	Namespaces bool
+	// ScopesUnix says that Landlock keeps a command from naming any Unix socket itself (ABI 9).
+	ScopesUnix bool
+}
+
 // Table holds the sockets of all the commands of a jail.
 type Table struct {
-	jail       tag.Tag
-	namespaces bool
+	Host
+	names names
+	// queried is set once a socket has been led to the resolver.
+	queried atomic.Bool
+	// dnsStreams counts the connections to the resolver, and inProgress the connects that go on without their caller.
+	dnsStreams, inProgress atomic.Int32
 
 	// mutex guards the fields below.
 	mutex sync.Mutex
@@ -37,16 +51,21 @@ type Table struct {
 	// collectAt is the size of held at which closed sockets are looked for.
 	collectAt int
 	// sending holds the threads whose send was let continue while there was no steerable socket.
-	sending map[int]struct{}
-	// listeners has the inodes of the jail's listening sockets, by address.
-	listeners map[netip.AddrPort][]uint64
+	sending   map[int]struct{}
+	listeners map[netip.AddrPort]service
+	// resolvers has the addresses of the resolver's UDP sockets, one for each family.
+	resolvers map[netip.Addr]netip.AddrPort
+	// closedPorts has the sockets that [Table.closePort] made, by address.
+	closedPorts map[netip.AddrPort]int
+	// autobound has the inodes of the Unix sockets that the kernel named, by name.
+	autobound map[string]uint64
 }
 
-// NewTable returns an empty table for a jail, which has a network namespace or uses the host's.
-func NewTable(jail tag.Tag, namespaces bool) *Table {
+// NewTable returns an empty table.
+func NewTable(host Host) *Table {
 	return &Table{
-		jail: jail, namespaces: namespaces,
-		held: map[uint64]*socket{}, sending: map[int]struct{}{}, listeners: map[netip.AddrPort][]uint64{},
+		Host: host, held: map[uint64]*socket{}, sending: map[int]struct{}{}, listeners: map[netip.AddrPort]service{},
+		resolvers: map[netip.Addr]netip.AddrPort{}, closedPorts: map[netip.AddrPort]int{}, autobound: map[string]uint64{},
 	}
 }
 
@@ -56,19 +75,26 @@ type socket struct {
 	domain, kind int
 	// handed is set once the command has its copy.
 	handed bool
+	// inProgress is set while a connect waits for the owner.
+	inProgress bool
+	// nameServer is where the last DNS query was meant to go, and resolver where it went.
+	nameServer address
+	resolver   netip.AddrPort
 }
 
 func (s socket) isInternet() bool { return s.domain == unix.AF_INET || s.domain == unix.AF_INET6 }
 
 // steerable reports whether a send on the socket can name a receiver outside the jail.
 func (t *Table) steerable(s socket) bool {
-	return s.kind == unix.SOCK_DGRAM && (s.domain == unix.AF_UNIX || s.isInternet() && !t.namespaces)
+	return s.kind == unix.SOCK_DGRAM && (s.domain == unix.AF_UNIX && !t.ScopesUnix || s.isInternet() && !t.Namespaces)
 }
 
 const (
 	kindMask        = 0xf
 	loopbackIndex   = 1
 	firstCollection = 128
+	// maxInProgress bounds the connects that wait for the owner without their caller. Each takes a thread.
+	maxInProgress = 1024
 )
 
 func newSocket(rt *Router, r *notify.Request) (err error) {
@@ -79,12 +105,14 @@ func newSocket(rt *Router, r *notify.Request) (err error) {
 			s.kind = unix.SOCK_DGRAM
 		}
 	case s.domain == unix.AF_NETLINK:
-		if protocol != unix.NETLINK_ROUTE && (protocol != unix.NETLINK_SOCK_DIAG || !rt.Table.namespaces) {
+		if protocol != unix.NETLINK_ROUTE && (protocol != unix.NETLINK_SOCK_DIAG || !rt.Table.Namespaces) {
 			return unix.EPROTONOSUPPORT
 		}
 	case !s.isInternet():
 		return unix.EAFNOSUPPORT
 	case s.kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP):
+	// On the host's network MPTCP could add paths by itself, and Landlock's rules for TCP do not cover it.
+	case s.kind == unix.SOCK_STREAM && protocol == unix.IPPROTO_MPTCP && rt.Table.Namespaces:
 	case s.kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP):
 	default:
 		return unix.EPROTONOSUPPORT
@@ -194,6 +222,15 @@ func (t *Table) find(r *notify.Request) (socket, error) {
 	return s, err
 }
 
+// update changes the table's record of a socket, if it is still held.
+func (t *Table) update(s socket, change func(held *socket)) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if held, ok := t.held[s.inode]; ok {
+		change(held)
+	}
+}
+
 // release lets go of a stream that has its address, so that it closes when the command closes it.
 func (t *Table) release(s socket) {
 	t.mutex.Lock()
@@ -215,7 +252,7 @@ func (t *Table) Collect() {
 		}
 	}
 	// A command's Landlock domain would hide the other commands' descriptors.
-	if len(closed) == 0 || notify.Unconfined(func() error { return t.jail.EachDescriptor(stillOpen) }) != nil {
+	if len(closed) == 0 || notify.Unconfined(func() error { return t.Jail.EachDescriptor(stillOpen) }) != nil {
 		return
 	}
 	for inode, s := range closed {
@@ -231,4 +268,5 @@ func (t *Table) Collect() {
 		delete(t.held, inode)
 	}
 	t.collectAt = 2 * len(t.held)
+	t.collectClosedPorts()
 }

@@ -3,7 +3,8 @@ package sockets
 import (
 	"bytes"
 	"hash/fnv"
-	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -27,8 +28,8 @@ func unixName(a address) (string, error) {
 
 // abstract gives an abstract name a prefix that is the jail's alone, where no network namespace keeps it from the host's.
 func (t *Table) abstract(name string) address {
-	prefix := "\x00marex-" + strconv.FormatUint(uint64(t.jail)>>32, 36) + "/"
-	if t.namespaces || strings.HasPrefix(name, prefix) {
+	prefix := "\x00marex-" + strconv.FormatUint(uint64(t.Jail)>>32, 36) + "/"
+	if t.Namespaces || strings.HasPrefix(name, prefix) {
 		return unixAddress(name)
 	}
 	if name = name[1:]; len(prefix)+len(name) > len(unix.RawSockaddrUnix{}.Path) {
@@ -44,13 +45,47 @@ func (rt *Router) bindUnix(r *notify.Request, s socket, a address) error {
 	if err != nil {
 		return err
 	}
-	if name == "" { // the kernel would pick an abstract name
-		name = "\x00" + strconv.FormatUint(rand.Uint64(), 36)
-	}
-	if name[0] == 0 {
+	switch {
+	case name == "":
+		return rt.Table.autobind(s, a)
+	case name[0] == 0:
 		return s.call(unix.SYS_BIND, rt.Table.abstract(name))
 	}
-	return rt.Files.BindSocket(r, name, s.fd, func(path string) error { return s.call(unix.SYS_BIND, unixAddress(path)) })
+	return rt.Files.BindSocket(r, name, s.fd, func(path string) error {
+		// Programs read the name back, so bind a relative one as it is, if it follows no symlink.
+		// Only this step uses the warden's working directory, and the change lock is held.
+		if dir, ok := strings.CutSuffix(path, "/"+filepath.Clean(name)); ok && !strings.Contains(name, "..") && unix.Chdir(dir) == nil {
+			defer func() { _ = unix.Chdir("/") }()
+			path = name
+		}
+		return s.call(unix.SYS_BIND, unixAddress(path))
+	})
+}
+
+// autobind lets the kernel pick a name. It is random, so it needs no prefix to keep it from those that the host's programs use.
+func (t *Table) autobind(s socket, unnamed address) error {
+	if err := s.call(unix.SYS_BIND, unnamed[:2]); err != nil || t.Namespaces {
+		return err
+	}
+	name, err := unix.Getsockname(s.fd)
+	if bound, ok := name.(*unix.SockaddrUnix); ok && strings.HasPrefix(bound.Name, "@") {
+		t.mutex.Lock()
+		defer t.mutex.Unlock()
+		t.autobound[bound.Name[1:]] = s.inode
+	}
+	return err
+}
+
+// isAutobound reports whether the socket that [Table.autobind] gave the abstract name still has it.
+func (t *Table) isAutobound(name string) bool {
+	t.mutex.Lock()
+	inode, ok := t.autobound[name[1:]]
+	t.mutex.Unlock()
+	if !ok {
+		return false
+	}
+	all, _ := os.ReadFile("/proc/self/net/unix")
+	return bytes.Contains(all, []byte(" "+strconv.FormatUint(inode, 10)+" @"+name[1:]+"\n"))
 }
 
 // routeUnix leads only to sockets that the jail bound.
@@ -59,6 +94,8 @@ func (rt *Router) routeUnix(r *notify.Request, a address) (destination, error) {
 	switch {
 	case err != nil || name == "":
 		return destination{}, unix.EINVAL
+	case name[0] == 0 && rt.Table.isAutobound(name):
+		return destination{address: unixAddress(name)}, nil
 	case name[0] == 0:
 		return destination{address: rt.Table.abstract(name)}, nil
 	}

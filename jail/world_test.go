@@ -215,8 +215,8 @@ func (o outcome) denied(rule jail.Rule) outcome {
 }
 
 // blank checks that the command read a hidden file as blank, and that the result says so.
-func (o outcome) blank() outcome {
+func (o outcome) blank() {
 	o.t.Helper()
 	noted := slices.ContainsFunc(o.Denials, func(d jail.Denial) bool { return d.Shown == jail.ShownBlank })
-	return o.works().keepsSecret().expect(noted && strings.TrimSpace(o.output) == "", "a blank")
+	o.works().keepsSecret().expect(noted && strings.TrimSpace(o.output) == "", "a blank")
 }

@@ -129,7 +129,7 @@ func TestAdministratorsPolicy(t *testing.T) {
 		s.Run("run", "--allow-read", in, "--", "cat", in).Want(0).Out("inside the bounds")
 		s.Run("run", "--allow-read", out, "--", "cat", out).Want(125).Err("administrator").Never("beyond them")
 		s.Write("a.pem", "hidden by policy")
-		s.Run("run", "--", "cat", "a.pem").Want(1).Never("hidden by policy")
+		s.Run("run", "--", "cat", "a.pem").Want(0).Err("a.pem read as blank").Never("hidden by policy")
 
 		s.Policy(`{"requireNamespaces": true}`)
 		if result := s.Run("run", "--", "true"); s.Place.Host.Docker {

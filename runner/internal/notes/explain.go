@@ -56,6 +56,9 @@ func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 		if cause.Rule == jail.RuleHostPort { // programs try both of the loopback's addresses
 			cause.Target = "localhost" + cause.Target[strings.LastIndexByte(cause.Target, ':'):]
 		}
+		if cause.Rule == jail.RuleProtected {
+			cause = scopeOf(cause)
+		}
 		if slices.Contains(explained, cause.Target) {
 			continue
 		}

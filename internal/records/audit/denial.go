@@ -43,6 +43,8 @@ func describe(d runner.Denial) Denial {
 		out.Reason = "a hidden name"
 	case jail.RuleGit:
 		out.Reason = "protected in git"
+	case jail.RuleProtected:
+		out.Reason = "settings that another program runs"
 	case jail.RuleSealed:
 		out.Reason = "marex's own records or settings"
 	case jail.RuleIrreversible:

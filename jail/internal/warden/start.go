@@ -103,15 +103,16 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	}, nil
 }
 
-// startReplacer starts the thread that may remove or replace single approved files, if there are any. It ends with the command.
+// startReplacer starts the threads that may remove or replace single approved files, if there are any. They end with the command.
 func (c *command) startReplacer(confinement *confinement) (files.Replacer, error) {
 	if confinement.files == nil {
 		return files.Replacer{}, nil
 	}
-	work, done := make(chan func()), make(chan error)
-	go func() {
+	work, confined := make(chan func()), make(chan error)
+	serve := func() {
 		inherit.LockThread()
-		for done <- confineThread(confinement, confinement.replacer); ; done <- nil {
+		confined <- confineThread(confinement, confinement.replacer)
+		for {
 			select {
 			case f := <-work:
 				f()
@@ -119,8 +120,16 @@ func (c *command) startReplacer(confinement *confinement) (files.Replacer, error
 				return
 			}
 		}
-	}()
-	return files.Replacer{Files: confinement.files, Run: func(f func()) { work <- f; <-done }}, <-done
+	}
+	// A change may wait for a read to end, so that read needs a second thread. Changes take turns.
+	go serve()
+	go serve()
+	run := func(f func()) {
+		done := make(chan struct{})
+		work <- func() { f(); close(done) }
+		<-done
+	}
+	return files.Replacer{Files: confinement.files, Run: run}, errors.Join(<-confined, <-confined)
 }
 
 func confineThread(c *confinement, ruleset int) error {

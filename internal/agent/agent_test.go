@@ -222,9 +222,16 @@ func TestPromptLimits(t *testing.T) {
 
 func TestPreambleIsSmall(t *testing.T) {
 	// JSON takes more tokens than prose: three bytes each is a safe guess.
-	if size := newRig(t, "openai", Options{}).contextTokens() * bytesPerToken / 3; size > 2000 {
-		t.Errorf("the system prompt and the tools take about %d tokens", size)
-	}
+	eachProvider(t, func(t *testing.T, provider string) {
+		r := newRig(t, provider, Options{}, scripted.Say("ok"))
+		r.write(".agents/skills/a/SKILL.md", skillText("a", "---"))
+		r.controls.SetPlanning(true)
+		r.ask("go", Done)
+		size := len(r.server.Last().Body) / 3
+		if t.Logf("the system prompt, the tools and the notes take about %d tokens", size); size > 3000 {
+			t.Fail()
+		}
+	})
 }
 
 func TestAKeyInACallsIDOrBehindEscapes(t *testing.T) {

@@ -77,13 +77,18 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 		named[i], ends[i] = t.announce(call), make(chan runner.Result, 1)
 	}
 	for i, call := range calls {
-		go func() {
+		run := func() {
 			ended := t.runner.Call(ctx, t.runnerCall(call), func(chunk string) { t.emit(Event{Kind: ToolOutput, Call: named[i], Text: chunk}) })
 			if ended.Unanswered {
 				t.stop(errUnanswered)
 			}
 			ends[i] <- ended
-		}()
+		}
+		if len(calls) == 1 {
+			run() // On the caller's goroutine, a front end can recover from a panic.
+		} else {
+			go run()
+		}
 	}
 	results := make([]Result, len(calls))
 	for i, call := range calls {

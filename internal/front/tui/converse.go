@@ -2,6 +2,7 @@ package tui
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"marex/internal/agent"
@@ -53,7 +54,12 @@ func (u *ui) useSkill(text string) {
 func (u *ui) refreshSkills() {
 	u.spawn(func() {
 		skills, _ := u.session.Library.Skills(u.ctx) // The next turn reports the problems.
-		u.post(func() { u.skills = skills })
+		u.post(func() {
+			changed := !slices.Equal(u.skills, skills)
+			if u.skills = skills; changed && strings.HasPrefix(u.composer.field.Text(), "/") {
+				u.suggest()
+			}
+		})
 	})
 }
 

@@ -198,8 +198,7 @@ func (r *Runner) DiffWith(ctx context.Context, options DiffOptions) (TurnDiff, e
 		job.Only = append(job.Only, restore.Path(filepath.Clean(path)))
 	}
 	shown, _, err := r.runRestore(ctx, job, parts)
-	last := journal.Last(r.options.Journal)
-	return TurnDiff{Text: shown.Text, Started: parts[0].Started(), Earlier: last != "" && last != parts[0].Name}, err
+	return TurnDiff{Text: shown.Text, Started: parts[0].Started(), Earlier: !parts[len(parts)-1].IsLast()}, err
 }
 
 // SweepJournals bounds the journals in the folders together: it evicts the turns from before oldest,

@@ -1,10 +1,10 @@
 package journal
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,21 +44,23 @@ func Sweep(dirs []string, oldest time.Time, size int64) (evicted int) {
 	return evicted
 }
 
-// lastName is the file that holds the name of the turn that began last.
+// lastName is the file that tells when the last turn began, and its name.
 const lastName = "last"
 
-// SetLast notes in the journal at dir, if there is one, which turn began last. That turn may change nothing.
+// SetLast notes in the journal at dir, if there is one, that a turn begins. That turn may change nothing.
 func SetLast(dir, name string) {
 	// Writing in place is quicker than truncating, and needs no room.
 	if file, err := openAt(unix.AT_FDCWD, filepath.Join(dir, lastName), unix.O_WRONLY|unix.O_CREAT); err == nil {
-		_, _ = file.WriteString(name + "\x00") // it only decides how a diff is introduced
+		_, _ = fmt.Fprintf(file, "%d %q\n", time.Now().UnixNano(), name) // it only decides how a diff is introduced
 		file.Close()
 	}
 }
 
-// Last returns what [SetLast] was given, or "".
-func Last(dir string) string {
-	content, _ := os.ReadFile(filepath.Join(dir, lastName))
-	name, _, _ := strings.Cut(string(content), "\x00")
-	return name
+// IsLast reports whether no other named turn has begun since this one.
+func (t *Turn) IsLast() bool {
+	content, _ := os.ReadFile(filepath.Join(filepath.Dir(t.Dir), lastName))
+	var began int64
+	var name string
+	_, err := fmt.Sscanf(string(content), "%d %q", &began, &name)
+	return err != nil || name == "" || name == t.Name || began < t.Started().UnixNano()
 }

@@ -134,7 +134,7 @@ func (b *batch) printDiffs(out *bytes.Buffer) {
 		if folder == b.workspace {
 			name = "."
 		}
-		fmt.Fprintf(out, "# %s/: %s changed; --all shows them\n", name, counted(d.ignored[folder], "ignored file"))
+		fmt.Fprintf(out, "# %s/: %s changed; 'marex diff --all' shows them\n", name, counted(d.ignored[folder], "ignored file"))
 	}
 	if d.skipped > 0 {
 		fmt.Fprintf(out, "# %d more paths changed; a diff stops after %d MiB\n", d.skipped, maxDiff>>20)

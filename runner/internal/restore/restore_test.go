@@ -2,6 +2,7 @@ package restore
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math/rand"
 	"os"
 	"path/filepath"
@@ -440,4 +441,29 @@ func TestALargeFolderMovesWhole(t *testing.T) {
 	r.write("b/4", "the user's")
 	r.run(Undo)
 	r.want("a/4", "the user's", "a/1", "old", "a/2", "old")
+}
+
+func TestAJournalOfVersion1StillUndoes(t *testing.T) {
+	r := newRig(t)
+	r.write("edited", "new\n")
+	r.write("made", "new\n")
+	log := strings.ReplaceAll(`marex-undo "run-1" 1
+before "WORK/edited" f 420 UID UID 4 1700000000000000000 1700000000000000000 1 11 1 1 0 ""
+before "WORK/gone" f 420 UID UID 5 1700000000000000000 1700000000000000000 1 12 1 2 0 ""
+before "WORK/made" -
+after "WORK/edited" f 420 UID UID 4 1700000001000000000 1700000001000000000 1 11 1 3 SUM ""
+after "WORK/gone" -
+after "WORK/made" f 420 UID UID 4 1700000001000000000 1700000001000000000 1 13 1 4 SUM ""
+`, "SUM", fmt.Sprint(uint64(5)<<32|uint64(crc32.ChecksumIEEE([]byte("new\n")))))
+	turn := r.journal + "/turn-1700000000000000000/"
+	must(t, os.Mkdir(turn, 0o700))
+	for name, content := range map[string]string{
+		"log": strings.NewReplacer("WORK", r.root, "UID", fmt.Sprint(os.Getuid())).Replace(log), "1": "old\n", "2": "gone\n",
+	} {
+		must(t, os.WriteFile(turn+name, []byte(content), 0o600))
+	}
+	r.run(Undo)
+	r.want("edited", "old\n", "gone", "gone\n", "made", "-")
+	r.run(Redo)
+	r.want("edited", "new\n", "gone", "-", "made", "new\n")
 }

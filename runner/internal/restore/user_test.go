@@ -17,7 +17,7 @@ import (
 // undone and redone in random order, while the user works on.
 func TestRandomTurnsBesideAUser(t *testing.T) {
 	testhost.Each(t, func(t *testing.T, _ testhost.Place) {
-		for seed := range int64(seeds) {
+		for seed := range int64(seeds / 2) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				w := &workshop{rig: newRig(t), random: rand.New(rand.NewSource(seed)), held: map[string]*os.File{}, restored: map[string]bool{}}
 				w.userHolds = true

@@ -18,6 +18,8 @@ const (
 	CommandAllow Key = "commandAllow"
 	CommandDeny  Key = "commandDeny"
 	Credentials  Key = "credentials"
+	GitRemotes   Key = "gitRemotes"
+	PushAllow    Key = "pushAllow"
 )
 
 // List is one kind of saved grant, other than a folder. Loading, saving, bounding, listing and
@@ -59,6 +61,14 @@ var Lists = []List{
 	{
 		Key: Credentials, Title: "Credentials that commands may use", Noun: "credential", Bound: "allowedCredentials", meaning: "the use of %s",
 		parse: ParseCredentialName, parseBound: parseCredentialBound, within: matchesCredential,
+	},
+	{
+		Key: GitRemotes, Title: "Remotes that git may log in to", Noun: "remote", Bound: "allowedRemotes", meaning: "your login at %s",
+		parse: stored(ParseRemote), parseBound: parseRemoteBound, within: Matches,
+	},
+	{
+		Key: PushAllow, Title: "Branches that may be pushed", Noun: "branch", Bound: "allowedPushes", meaning: "creating or fast-forwarding %s",
+		parse: ParseBranches, within: Matches,
 	},
 	{
 		Key: CommandAllow, Title: "Commands that run unasked", Noun: "command", Bound: "allowedCommands", meaning: "`%s …`",

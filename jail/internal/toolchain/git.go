@@ -17,12 +17,8 @@ import (
 // git gives the jail a git config of its own. It stands in for the system's, so
 // that `git config --global` still works, in the private home.
 func (s *survey) git() {
-	system := cmp.Or(s.host["GIT_CONFIG_SYSTEM"], "/etc/gitconfig")
-	files := []string{system, s.configHome() + "/git/config", s.Home + "/.gitconfig"}
-	if global := s.host["GIT_CONFIG_GLOBAL"]; global != "" {
-		files = []string{system, global}
-	}
-	s.shutIfSecret(system)
+	files := s.gitFiles()
+	s.shutIfSecret(files[0])
 
 	s.repository, _ = git.Settings(workspaceFile(s.Workspace + "/.git/config"))
 	var config strings.Builder
@@ -40,20 +36,20 @@ func (s *survey) git() {
 			case name == "core.hookspath":
 				setting.Value = s.expand(setting.Value)
 				s.hooks(setting.Value)
-				writeSetting(&config, setting)
+				WriteSetting(&config, setting)
 			case name == "http.sslcainfo":
 				setting.Value = s.expand(setting.Value)
 				s.bundle(setting.Value)
-				writeSetting(&config, setting)
+				WriteSetting(&config, setting)
 			case isPreference(setting):
-				writeSetting(&config, setting)
+				WriteSetting(&config, setting)
 			}
 		}
 	}
 	// The hidden names come last, so that no "!" line of the user's takes them back.
 	ignore := s.generate("gitignore", strings.Join(slices.Concat(s.IgnoreFirst, []string{s.read(excludes), s.repositoryExcludes()}, s.Ignore), "\n")+"\n")
 	if text := s.read(attributes); text != "" {
-		writeSetting(&config, git.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
+		WriteSetting(&config, git.Setting{Section: "core", Key: "attributesFile", Value: s.generate("gitattributes", text)})
 	}
 	s.env["GIT_CONFIG_SYSTEM"] = s.generate("gitconfig", config.String())
 	// These outrank a repository's own config. An unreadable file that is not ignored
@@ -69,6 +65,38 @@ func (s *survey) git() {
 			s.env["GIT_CONFIG_PARAMETERS"] += " '" + name + "=" + editor + "'"
 		}
 	}
+}
+
+// gitFiles lists the user's config files, from the system's on.
+func (s *survey) gitFiles() []string {
+	system := cmp.Or(s.host["GIT_CONFIG_SYSTEM"], "/etc/gitconfig")
+	if global := s.host["GIT_CONFIG_GLOBAL"]; global != "" {
+		return []string{system, global}
+	}
+	return []string{system, s.configHome() + "/git/config", s.Home + "/.gitconfig"}
+}
+
+// GitConfig returns all of the user's git settings that apply to the workspace, and those of its repository. It writes nothing.
+func GitConfig(host Host) (user, repository []git.Setting) {
+	s := newSurvey(host)
+	dir := s.Workspace + "/.git"
+	follow := func(path string) {
+		if path = strings.TrimSpace(path); filepath.IsAbs(path) {
+			dir = path
+		} else if path != "" {
+			dir = filepath.Join(dir, path)
+		}
+	}
+	if linked, ok := strings.CutPrefix(workspaceFile(dir), "gitdir: "); ok {
+		dir = s.Workspace
+		follow(linked)
+		follow(workspaceFile(dir + "/commondir"))
+	}
+	s.repository, _ = git.Settings(workspaceFile(dir + "/config"))
+	for _, file := range s.gitFiles() {
+		user = append(user, s.gitSettings(file, 0)...)
+	}
+	return user, s.repository
 }
 
 // hooks opens the user's own folder of hooks, with the programs that they lead to. git would
@@ -101,7 +129,7 @@ func (s *survey) gitSettings(path string, depth int) []git.Setting {
 		case file.planted:
 			// The workspace may be the user's dotfiles. A command can then edit this
 			// file, and must not get another one read or copied by naming it.
-			if setting.Section == "user" {
+			if setting.Section == "user" && setting.Key != "signingkey" || setting.Key == "gpgsign" {
 				settings = append(settings, setting)
 			}
 		case setting.Name() == "include.path", setting.Section == "includeif" && setting.Key == "path" && s.includes(setting.Subsection, path):
@@ -199,7 +227,8 @@ func isPreference(setting git.Setting) bool {
 		"branch.sort", "branch.autosetuprebase", "tag.sort", "commit.verbose", "commit.cleanup", "submodule.recurse", "protocol.file.allow")
 }
 
-func writeSetting(config *strings.Builder, setting git.Setting) {
+// WriteSetting adds a setting, under a header of its own, to a config file.
+func WriteSetting(config *strings.Builder, setting git.Setting) {
 	quote := func(text string) string {
 		return `"` + strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`), "\n", `\n`) + `"`
 	}

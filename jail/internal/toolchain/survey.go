@@ -65,8 +65,7 @@ type survey struct {
 	failure   error
 }
 
-// Survey runs no program. It writes generated files to Settings, and links and small copies to Private.
-func Survey(host Host) (Plan, error) {
+func newSurvey(host Host) *survey {
 	s := &survey{
 		Host: host, table: toolchains, host: make(map[string]string, len(host.Environ)), env: map[string]string{},
 		resolved: make(map[string]object, 96), listed: map[string][]fs.DirEntry{}, texts: map[string]string{}, visited: map[string]bool{},
@@ -77,10 +76,16 @@ func Survey(host Host) (Plan, error) {
 			s.host[name] = value
 		}
 	}
-	s.passVariables()
 	s.assume("XDG_CONFIG_HOME", s.Home+"/.config")
 	s.assume("XDG_CACHE_HOME", s.Home+"/.cache")
 	s.assume("XDG_DATA_HOME", s.Home+"/.local/share")
+	return s
+}
+
+// Survey runs no program. It writes generated files to Settings, and links and small copies to Private.
+func Survey(host Host) (Plan, error) {
+	s := newSurvey(host)
+	s.passVariables()
 	s.searchPath()
 	for i := range s.table {
 		s.add(&s.table[i])

@@ -1,0 +1,48 @@
+package jail
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"marex/jail/internal/git"
+	"marex/jail/internal/supervisor/sockets"
+	"marex/jail/internal/toolchain"
+)
+
+// ProxyAddress returns the address at which a command reaches [Command.Proxy].
+func ProxyAddress() netip.AddrPort { return sockets.ProxyAddress }
+
+// GitSetting is one key of a git config.
+type GitSetting = git.Setting
+
+// GitSettings holds settings in the order in which git reads them.
+type GitSettings []GitSetting
+
+// ReadGitConfig returns the user's own git settings, as they apply to the workspace, and those of the workspace's
+// repository. Of a file that commands can write, the first has no setting that names a program. It runs nothing.
+func ReadGitConfig(config Config, home string) (user, repository GitSettings) {
+	return toolchain.GitConfig(toolchain.Host{
+		Workspace: config.Workspace, Home: home, Private: cmp.Or(config.Private, config.Workspace), Environ: config.Environ,
+	})
+}
+
+// Get returns the value that counts for a name, which is in lower case but for its subsection.
+func (s GitSettings) Get(name string) string {
+	for _, setting := range slices.Backward(s) {
+		if setting.Name() == name {
+			return setting.Value
+		}
+	}
+	return ""
+}
+
+// String returns the settings as a config file.
+func (s GitSettings) String() string {
+	var text strings.Builder
+	for _, setting := range s {
+		toolchain.WriteSetting(&text, setting)
+	}
+	return text.String()
+}

@@ -19,6 +19,9 @@ const (
 	KindProtected    Kind = "protected"  // a hidden or protected file
 	KindIrreversible Kind = "unkept"     // a change that undo could not take back, which waits for the answer
 	KindCredential   Kind = "credential" // a request with a credential, which waits for the answer
+	KindRemote       Kind = "remote"     // git's use of the user's login at a remote
+	KindPush         Kind = "push"       // the refs of a push, which has not reached the server yet
+	KindSignature    Kind = "signature"  // a commit or tag that waits to be signed
 )
 
 // Request is one question, with all that a person needs to answer it. Any of
@@ -44,6 +47,11 @@ type Request struct {
 	Host string
 	// Credential names the credential that would be sent to Host.
 	Credential string
+	// Remote is the URL of a git remote, and Refs names those that a push would change there.
+	Remote string
+	Refs   []string
+	// Details holds the lines to show below Command: the updates and commits of a push, or what would be signed.
+	Details []string
 	// Opens says what the kernel will allow after a yes, a phrase for each thing.
 	Opens []string
 	// Warnings says, a sentence each, what is at stake, what undo cannot bring
@@ -91,6 +99,12 @@ func (r Request) question() string {
 		return "Connect to " + r.Host + "?"
 	case KindCredential:
 		return "Use the credential " + r.Credential + "?"
+	case KindRemote:
+		return "Log in to this remote as you?"
+	case KindPush:
+		return "Push these refs?"
+	case KindSignature:
+		return "Sign with your key?"
 	case KindIrreversible:
 		return "Make a change that cannot be undone?"
 	default:

@@ -43,18 +43,23 @@ var gitRules = []rule{
 	},
 	{
 		programs: "git", when: "push -f|--force|--mirror|-d|--delete|--prune|~+*|~:*",
-		level: Dangerous, why: "overwrites or deletes history on the remote", instead: noCredentials, lasting: true,
+		level: Dangerous, why: "overwrites or deletes history on the remote", lasting: true,
 		yes: []string{"git push origin main -f", "git push origin +main", "git push origin :old", "git push --mirror"},
 		no:  []string{"git push origin main", "git push --force-with-lease", "git push origin HEAD:main"},
 	},
 	{
-		programs: "git", when: "push|send-email|send-pack, lfs|subtree push, svn dcommit",
-		level: High, why: "publishes commits", instead: noCredentials, lasting: true,
+		programs: "git", when: "push|send-pack, subtree push",
+		level: High, why: "publishes commits", lasting: true,
 		yes: []string{"git push", "git push -u origin fix", "git push --force-with-lease"}, no: []string{"git stash push", "git fetch"},
 	},
 	{
+		programs: "git", when: "send-email, lfs push, svn dcommit",
+		level: High, why: "publishes commits", instead: noCredentials, lasting: true,
+		yes: []string{"git send-email fix.patch", "git lfs push origin main"}, no: []string{"git lfs pull"},
+	},
+	{
 		programs: "git", when: "clone|fetch|pull|ls-remote ~git@*|~ssh://*",
-		level: Medium, why: usesNetwork, instead: noSSH,
+		level: Medium, why: usesNetwork,
 		yes: []string{"git clone git@example.com:a/b"}, no: []string{"git clone https://example.com/a/b"},
 	},
 	{

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"slices"
 
 	"marex/approvals"
@@ -14,6 +15,8 @@ type Allowed struct {
 	Hosts, Env []string
 	// Credentials names the credentials that may be used. Their hosts are allowed too.
 	Credentials []string
+	// Push adds to pushAllow.
+	Push []string
 }
 
 // Allow approves something for every later call, in place of what it approved before. It saves
@@ -59,6 +62,15 @@ func (a Allowed) needs(r *Runner) (needs, error) {
 			return asked, err
 		}
 	}
+	for _, text := range a.Push {
+		pattern, err := r.options.Grants.Check(approvals.PushAllow, text)
+		if errors.Is(err, approvals.ErrBounds) {
+			return asked, refuse(ByAdministrator, "%w", err)
+		} else if err != nil {
+			return asked, err
+		}
+		asked.pushes = append(asked.pushes, pattern)
+	}
 	return asked, nil
 }
 
@@ -68,7 +80,7 @@ func (r *Runner) addAllowed(to *needs) {
 	defer r.mu.Unlock()
 	to.approved = r.allowed.paths
 	if to.shell {
-		to.credentials = slices.Concat(to.credentials, r.allowed.credentials)
+		to.credentials, to.pushes = slices.Concat(to.credentials, r.allowed.credentials), r.allowed.pushes
 	}
 	to.hosts, to.env = slices.Concat(to.hosts, r.allowed.hosts), slices.Concat(to.env, r.allowed.env)
 }

@@ -101,6 +101,12 @@ func (r *Runner) loopbackTarget(port uint16) proxy.Target {
 			}
 		}
 	}
+	for _, remote := range r.git.own {
+		server, _ := remote.Server() // it has been parsed
+		if own, ok := server.LoopbackPort(); ok && own == port {
+			return proxy.Target{Host: remote.Host, Port: port}
+		}
+	}
 	return proxy.Target{Host: "localhost", Port: port}
 }
 
@@ -113,6 +119,9 @@ func (r *Runner) allowCredential(asked *needs, name string) error {
 				return r.options.Grants.CheckHost(host) != nil
 			})...)
 		}
+	}
+	if r.options.Git != nil && isGitCredential(name) {
+		names = append(names, name)
 	}
 	if len(names) == 0 {
 		return fmt.Errorf("there is no credential %q: add it to credentials in the config", name)

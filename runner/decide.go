@@ -122,7 +122,7 @@ func authorize(inv *invocation) (v verdict, err error) {
 	if err != nil {
 		return v, err
 	}
-	if decision == risk.Prompt {
+	if decision == risk.Prompt && !pushAsksInstead(inv, toolRequest) {
 		requests = append(requests, toolRequest)
 	}
 	v.policy = buildPolicy(inv, paths, v.tightest)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ type Execution struct {
 	asker        *asker
 	egress       *egress
 	lending      *lending
+	git          *gitCall // nil unless the call is a shell's
 	interception *interception
 	proxy        *proxy.Proxy // nil for a call with no network
 	// Each question from the jail holds a read lock. stop takes the write lock and keeps it.
@@ -37,9 +39,13 @@ type Execution struct {
 func newExecution(inv *invocation, v verdict, live func(string)) *Execution {
 	x := &Execution{invocation: inv, verdict: v, jail: v.jail, live: live, started: time.Now(), asker: &asker{invocation: inv, verdict: v}}
 	x.egress = &egress{asker: x.asker}
-	x.lending = newLending(x)
+	x.lending, x.git = newLending(x), newGitCall(x)
 	if v.policy.Egress {
 		x.interception = newInterception(x)
+		// First, so that it reads each push before any secret is added to it.
+		if x.git != nil && (x.git.hasHTTPRemote() || len(x.interception.Interceptors) > 0) {
+			x.interception.Interceptors = slices.Insert(x.interception.Interceptors, 0, proxy.Interceptor(x.git))
+		}
 		x.proxy = proxy.New(proxy.Options{Decide: x.allowHost, Environ: inv.runner.options.Environ, Interception: &x.interception.Interception})
 	}
 	return x
@@ -58,7 +64,9 @@ func (x *Execution) command(args ...string) jail.Command {
 		command.Dir = x.runner.dir
 	}
 	if x.proxy != nil {
-		command.Proxy = x.proxy.Serve
+		if command.Proxy = x.proxy.Serve; x.git != nil {
+			command.Proxy = x.git.serve
+		}
 	}
 	return command
 }
@@ -103,6 +111,13 @@ func (x *Execution) retry(step func() error) error {
 }
 
 func (x *Execution) allowHost(_ context.Context, target proxy.Target) error {
+	if x.git.opens(target) {
+		return nil // each request is then decided by itself
+	}
+	return x.allowWholeHost(target)
+}
+
+func (x *Execution) allowWholeHost(target proxy.Target) error {
 	if !x.questions.TryRLock() {
 		return errors.New("the call has ended")
 	}
@@ -169,6 +184,7 @@ func (x *Execution) explainer() notes.Explainer {
 func (x *Execution) explain(denials []jail.Denial, seen notes.Evidence) []string {
 	if seen.Failed {
 		x.lending.explainFailure(seen.Command)
+		x.git.explainFailure()
 	}
 	all := append(x.notes.take(), x.explainer().Explain(denials, seen)...)
 	if root := x.runner.options.Repository; root != "" && seen.Failed && containsAny(seen.Output, "not a git repository", "Cannot find module", "Cannot find package", "go.work") {

@@ -61,6 +61,11 @@ func (l *lending) mayBeAllowed(name string) bool {
 
 // environment returns the variables that hold the stand-ins.
 func (l *lending) environment(open *jail.Jail) (env []string, err error) {
+	if l.git != nil {
+		if env, err = l.git.environment(); err != nil {
+			return nil, err
+		}
+	}
 	additions := map[string]string{}
 	for _, c := range l.offered {
 		if standIn := l.standIn(c); standIn != "" && c.Env != "" {

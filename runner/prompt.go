@@ -83,7 +83,9 @@ func (v verdict) undoWarnings() []string {
 // ask fills in what every request of the call shares, settles the request and records how.
 func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	request.Tool, request.CallID, request.Command = a.call.Name, a.call.ID, a.action.Subject
-	request.Agent, request.Level, request.Reasons = a.call.Agent, a.action.Rating.Level, a.action.Rating.Reasons
+	if request.Agent = a.call.Agent; request.Kind != approvals.KindPush { // a push is rated by what it sends
+		request.Level, request.Reasons = a.action.Rating.Level, a.action.Rating.Reasons
+	}
 	if request.Opens == nil {
 		request.Opens = a.verdict.policy.opens()
 	}
@@ -99,7 +101,7 @@ func (a *asker) ask(request approvals.Request) approvals.Verdict {
 	}
 	approval := Approval{
 		Kind:     request.Kind,
-		Subject:  cmp.Or(request.Credential, request.Host, request.Target),
+		Subject:  cmp.Or(request.Remote, request.Credential, request.Host, request.Target),
 		Write:    request.Write,
 		Ending:   verdict.Ending,
 		Feedback: verdict.Feedback,
@@ -185,6 +187,12 @@ func (a *asker) describe(request approvals.Request) (what, remedy string) {
 		return "the connection to " + request.Host, fmt.Sprintf("The user can add %q to networkAllow.", request.Grant.Host)
 	case approvals.KindCredential:
 		return "the use of the credential " + request.Credential, "The user can allow it with --credential " + request.Credential
+	case approvals.KindRemote:
+		return "the login at " + request.Remote, remedy
+	case approvals.KindPush:
+		return "the push of " + listSome(request.Refs) + " to " + request.Remote, remedy
+	case approvals.KindSignature:
+		return "signing with the user's key", remedy
 	case approvals.KindIrreversible:
 		return "a change to " + request.Target + " that undo could not take back", remedy
 	}

@@ -71,6 +71,7 @@ func conclude(x *Execution, output Output) report {
 		Hosts: x.stop(), Changes: changesOf(output.ended), MoreDenials: output.ended.MoreDenials,
 	}
 	outcome.Approvals, outcome.Credentials = x.approvals.take(), x.lending.uses()
+	x.git.report(&outcome)
 	if output.Err != nil && x.verdict.refusal == nil { // a refusal is in the intent
 		outcome.Error = output.Err.Error()
 	}

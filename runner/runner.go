@@ -53,6 +53,8 @@ type Options struct {
 	Keys []string
 	// Credentials lists the secrets that commands can use without seeing them.
 	Credentials []Credential
+	// Git lets git log in and sign as the user, and has pushes checked. When it is nil, git has only the network.
+	Git GitPrograms
 
 	// Queue is where prompts go. When it is nil, whatever would prompt is refused.
 	Queue *approvals.Queue
@@ -77,6 +79,7 @@ type Runner struct {
 
 	credentials []credential
 	authority   authority
+	git         gitState
 
 	life  context.Context // ends at Close
 	end   context.CancelFunc
@@ -131,6 +134,7 @@ func New(options Options) (*Runner, error) {
 	if err := r.addCredentials(); err != nil {
 		return nil, err
 	}
+	r.addGitRemotes()
 	r.warm.quota = cmp.Or(options.UndoQuota, DefaultUndoQuota)
 	r.warm.turn = newID()
 	r.life, r.end = context.WithCancel(context.Background())

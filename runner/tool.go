@@ -96,6 +96,8 @@ type needs struct {
 	env   []string
 	// credentials names those that are approved in the same way.
 	credentials []string
+	// pushes adds to pushAllow.
+	pushes []string
 	// shell asks for the whole workspace, and for the approved folders, ports and variables.
 	shell   bool
 	network bool

@@ -11,6 +11,7 @@ import (
 
 	"marex/approvals"
 	"marex/internal/config"
+	"marex/internal/credentials"
 	"marex/internal/records/audit"
 	"marex/internal/records/store"
 	"marex/runner"
@@ -66,6 +67,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		SearchURL:         cfg.SearchURL,
 		Keys:              cfg.Secrets(),
 		Credentials:       h.listCredentials(),
+		Git:               credentials.Git{Launcher: h.Credentials, Scratch: records.StatePath()},
 		Queue:             h.Queue,
 		Grants:            h.Grants,
 		Audit:             h.Audit,

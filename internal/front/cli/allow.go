@@ -16,6 +16,7 @@ type allowFlags struct {
 	AllowHost  []string `placeholder:"HOST" help:"Allow connections to a host, *.domain or host:port."`
 	AllowEnv   []string `placeholder:"NAME" help:"Pass an environment variable on."`
 	Credential []string `placeholder:"NAME" help:"Let commands use a credential, at its hosts."`
+	AllowPush  []string `placeholder:"GLOB" help:"Let git create or fast-forward these branches of the workspace's remotes."`
 }
 
 func (f allowFlags) given() bool { return !reflect.ValueOf(f).IsZero() }
@@ -31,5 +32,5 @@ func (f allowFlags) check() error {
 }
 
 func (f allowFlags) allowed() runner.Allowed {
-	return runner.Allowed{Read: f.AllowRead, Write: f.AllowWrite, Hosts: f.AllowHost, Env: f.AllowEnv, Credentials: f.Credential}
+	return runner.Allowed{Read: f.AllowRead, Write: f.AllowWrite, Hosts: f.AllowHost, Env: f.AllowEnv, Credentials: f.Credential, Push: f.AllowPush}
 }

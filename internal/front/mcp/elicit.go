@@ -99,6 +99,8 @@ func describe(request approvals.Request) string {
 		line("Real target", request.Target)
 	}
 	line("Host", request.Host)
+	line("Remote", request.Remote)
+	block("Details", strings.Join(request.Details, "\n"))
 	for _, reason := range request.Reasons {
 		line("Reason", reason.String())
 	}

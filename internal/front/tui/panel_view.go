@@ -31,6 +31,9 @@ func (u *ui) layOutPanel() *panelLayout {
 	l, r := &u.panel.layout, u.panel.request
 	if width := u.width - barWidth; l.width != width {
 		command := commandRows(r, width)
+		for _, line := range r.Details {
+			command = append(command, styled.Hang(margin, styled.Break(width-len(margin), styled.Exact(styled.Normal, line)...))...)
+		}
 		l.width, l.facts = width, facts(r, u.session.Runner.Dir(), width)
 		l.body = slices.Concat(command, styled.Diff(width, r.Diff))
 		l.brief = slices.Concat(command, styled.Changes(width, r.Diff))
@@ -67,6 +70,7 @@ func facts(r approvals.Request, dir string, width int) []string {
 		add("Real target", styled.Bold, r.Target)
 	}
 	add("Host", styled.Bold, r.Host)
+	add("Remote", styled.Bold, r.Remote)
 	add("Reason", styled.Normal, reasons(r)...)
 	add("Warning", styled.Red, r.Warnings...)
 	add("Jail opens", styled.Normal, strings.Join(r.Opens, "; "))

@@ -1,0 +1,215 @@
+package runner
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"marex/approvals"
+	"marex/runner/internal/gitwire"
+	"marex/runner/internal/intercept"
+	"marex/runner/internal/proxy"
+)
+
+const (
+	// maxResentBytes is the largest request that is sent again with a login. Ahead of a larger one, git sends an empty one.
+	maxResentBytes = 1 << 20
+	maxListings    = 16
+)
+
+// remotesAt returns the workspace's HTTP remotes at the target.
+func (g *gitCall) remotesAt(target proxy.Target) []approvals.Remote {
+	host, err := approvals.ParseHost(target.String())
+	return slices.DeleteFunc(slices.Concat(g.runner.git.own, g.config.remotes), func(remote approvals.Remote) bool {
+		server, _ := remote.Server() // it has been parsed
+		return err != nil || remote.Scheme == "ssh" || !server.Covers(host)
+	})
+}
+
+func (g *gitCall) hasHTTPRemote() bool {
+	return slices.ContainsFunc(slices.Concat(g.runner.git.own, g.config.remotes), func(remote approvals.Remote) bool { return remote.Scheme != "ssh" })
+}
+
+// Intercepts reports whether the target serves one of the workspace's remotes.
+func (g *gitCall) Intercepts(target proxy.Target) bool { return len(g.remotesAt(target)) > 0 }
+
+// opens reports whether the target serves a granted remote, whose host then needs no grant of its own.
+func (g *gitCall) opens(target proxy.Target) bool {
+	return g != nil && slices.ContainsFunc(g.remotesAt(target), g.isGranted)
+}
+
+// RoundTrip checks every push, whichever credential it carries, and gives git's requests the user's login.
+func (g *gitCall) RoundTrip(target proxy.Target, request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	endpoint, err := gitwire.ParseEndpoint(request)
+	if err == nil && g.opens(target) && (endpoint == nil || !g.isGranted(endpoint.Remote)) {
+		err = g.allowWholeHost(target) // the grant of a remote opens nothing else there
+	}
+	if err != nil {
+		return nil, proxy.Refusal(err)
+	} else if endpoint == nil {
+		return next.RoundTrip(request)
+	}
+	remote, answer := endpoint.Remote, &gitwire.Answer{}
+	if endpoint.Pushes() {
+		if request.Body == nil || request.Header.Get("Content-Encoding") != "" {
+			return nil, proxy.Refusal(errors.New("a push must have a body that is not compressed"))
+		}
+		push, body, err := g.admitPush(remote, g.runner.dir, request.Body, g.listing(remote, nil), answer)
+		if err != nil && push != nil {
+			_, _ = io.Copy(io.Discard, request.Body) // git sends all of its pack before it reads the report
+			return push.RejectionResponse(rejectionReason), nil
+		} else if err != nil {
+			return nil, proxy.Refusal(err)
+		}
+		request.Body, request.ContentLength, request.Trailer = readCloser{body, request.Body}, -1, nil
+	} else if endpoint.Service == gitwire.ReceivePack {
+		g.listing(remote, answer)
+	}
+	if endpoint.Service == gitwire.ReceivePack {
+		request.Header.Del("Accept-Encoding") // so that the answer can be read
+	}
+	response, err := g.sendWithLogin(target, *endpoint, request, next)
+	if err == nil && endpoint.Service == gitwire.ReceivePack {
+		response.Body = readCloser{io.TeeReader(response.Body, answer), response.Body}
+		if response.StatusCode >= http.StatusMultipleChoices && response.StatusCode < http.StatusInternalServerError {
+			g.forget(answer)
+		}
+	}
+	return response, err
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// listing returns a remote's last list of refs, which is newer unless that is nil.
+func (g *gitCall) listing(remote approvals.Remote, newer *gitwire.Answer) *gitwire.Answer {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.listings) == maxListings {
+		clear(g.listings)
+	}
+	if newer != nil {
+		g.listings[remote.String()] = newer
+	} else if g.listings[remote.String()] == nil {
+		return &gitwire.Answer{}
+	}
+	return g.listings[remote.String()]
+}
+
+// gitLogin is what the user's helper has answered for a remote.
+type gitLogin struct {
+	once   sync.Once
+	header string
+	mask   intercept.Mask
+	err    error
+}
+
+// sendWithLogin does as git does: it asks for a login only once the server has turned a request away.
+func (g *gitCall) sendWithLogin(target proxy.Target, endpoint gitwire.Endpoint, request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	remote := endpoint.Remote
+	rewind, err := keepSmallBody(request)
+	if err != nil {
+		return nil, err
+	} else if request.Header.Get("Authorization") != "" || !g.config.hasHelper() {
+		return next.RoundTrip(request)
+	}
+	g.mu.Lock()
+	_, known := g.logins[remote.String()]
+	g.mu.Unlock()
+	var turnedAway *http.Response
+	if !known {
+		if turnedAway, err = next.RoundTrip(request.Clone(request.Context())); err != nil || turnedAway.StatusCode != http.StatusUnauthorized || !rewind() {
+			return turnedAway, err
+		}
+	}
+	login, err := g.login(target, remote)
+	if err == nil {
+		err = g.record(CredentialUse{Name: gitCredential, Host: target.String(), Method: request.Method, Path: request.URL.EscapedPath()})
+	}
+	switch {
+	case err != nil && known:
+		return next.RoundTrip(request)
+	case err != nil: // The command may have a login of its own to try.
+		g.failures.add(err.Error())
+		return turnedAway, nil
+	case !known:
+		turnedAway.Body.Close()
+	}
+	gitwire.OnlyGitHeaders(request.Header)
+	request.Header.Set("Authorization", login.header)
+	response, err := login.mask.RoundTrip(request, next)
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		g.failures.add(fmt.Sprintf("%s turned away the login from the user's credential helper. The user can renew it with their own git.", remote))
+	}
+	return response, err
+}
+
+// keepSmallBody returns a function that has the request's body start again, if it is small enough for that.
+func keepSmallBody(request *http.Request) (rewind func() bool, err error) {
+	if request.Body == nil || request.Body == http.NoBody {
+		return func() bool { return true }, nil
+	}
+	start, err := io.ReadAll(io.LimitReader(request.Body, maxResentBytes+1))
+	if len(start) > maxResentBytes {
+		request.Body = readCloser{io.MultiReader(bytes.NewReader(start), request.Body), request.Body}
+		return func() bool { return false }, err
+	}
+	rewind = func() bool {
+		request.Body, request.ContentLength, request.TransferEncoding = io.NopCloser(bytes.NewReader(start)), int64(len(start)), nil
+		return true
+	}
+	rewind()
+	return rewind, err
+}
+
+func (g *gitCall) login(target proxy.Target, remote approvals.Remote) (*gitLogin, error) {
+	if remote.Scheme != "https" && !target.IsLoopback() {
+		return nil, fmt.Errorf("the login for %s is never sent in the clear: use https://", remote)
+	} else if err := g.allowRemote(remote); err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	login := g.logins[remote.String()]
+	if login == nil {
+		login = &gitLogin{}
+		g.logins[remote.String()] = login
+	}
+	g.mu.Unlock()
+	login.once.Do(func() { login.err = g.fill(login, remote) })
+	return login, login.err
+}
+
+func (g *gitCall) fill(login *gitLogin, remote approvals.Remote) error {
+	if !g.questions.TryRLock() {
+		return g.ctx.Err()
+	}
+	defer g.questions.RUnlock()
+	defer g.asker.timeout.pause()()
+	for _, own := range g.runner.git.own {
+		if own.String() == remote.String() {
+			remote.User = own.User // which picks one of several accounts
+		}
+	}
+	name, password, err := g.runner.options.Git.Login(g.ctx, g.config.user, remote)
+	if err != nil {
+		return fmt.Errorf("get the login for %s: %w", remote, err)
+	}
+	encoded := base64.StdEncoding.EncodeToString([]byte(name + ":" + password))
+	login.header = "Basic " + encoded
+	// Stars of the same length keep pkt-lines whole. A short password could turn up in a pack by chance.
+	const minMaskedBytes = 8
+	for _, secret := range []string{password, encoded} {
+		if g.runner.AddKey(secret); len(secret) >= minMaskedBytes {
+			login.mask.Add(secret, strings.Repeat("*", len(secret)))
+		}
+	}
+	return nil
+}

@@ -58,11 +58,6 @@ var gitRules = []rule{
 		yes: []string{"git send-email fix.patch", "git lfs push origin main"}, no: []string{"git lfs pull"},
 	},
 	{
-		programs: "git", when: "clone|fetch|pull|ls-remote ~git@*|~ssh://*",
-		level: Medium, why: usesNetwork,
-		yes: []string{"git clone git@example.com:a/b"}, no: []string{"git clone https://example.com/a/b"},
-	},
-	{
 		programs: "git", when: "filter-branch|filter-repo, reflog expire|delete|drop, gc --prune=now|--prune=all, prune !-n, stash clear, lfs migrate import|export",
 		level: Dangerous, why: "rewrites history, or removes the means to recover it",
 		yes: []string{"git filter-branch -f", "git reflog expire --expire=now --all", "git gc --prune=now", "git stash clear"},

@@ -17,7 +17,7 @@ func TestExplainOneCommand(t *testing.T) {
 	if !s.Exists("build/keep") {
 		t.Fatal("the command was run")
 	}
-	s.Run("explain", "git push --force").Want(0).Out("dangerous", "undo cannot", "own terminal")
+	s.Run("explain", "git push --force; npm publish").Want(0).Out("dangerous", "undo cannot", "own terminal")
 	s.Run("explain", "touch '\x1b[2J'").Want(0).Out(`\x1b[2J`).Never("\x1b")
 	s.Run("explain", "--json", "--level", "auto", "--", "make").Want(0).Out(`{"level":"medium","decision":"allow","reasons":["make: `)
 	s.Run("explain", "--level", "review", "make", "--json").Want(0).Out(`"decision":"block"`)

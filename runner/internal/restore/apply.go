@@ -38,6 +38,7 @@ func (p *plan) apply() error {
 	if err := p.turn.Flush(); err != nil {
 		return err
 	}
+	p.backdateOutputs()
 	p.moveFolder()
 	p.moveBack()
 	for _, stage := range []func() error{p.storeDisplaced, p.removePaths, p.build, p.closeFolders} {

@@ -169,7 +169,7 @@ func (h History) Redo() (chosen Parts, err error) {
 	}
 	slices.SortFunc(undone, func(a, b Parts) int { return cmp.Compare(b.UndoneAt(), a.UndoneAt()) })
 	for i, parts := range undone {
-		if i > 0 && (h.weigh(undone[0]) != significant || h.weigh(parts) == significant) {
+		if i > 0 && (h.weigh(undone[0]) != significant || h.weigh(parts) == significant || parts[0].Dir < chosen[0].Dir) {
 			break
 		}
 		slices.Reverse(parts)

@@ -160,10 +160,7 @@ func (p *plan) chown(path string, state journal.State) {
 // finish sets the time and the mode of what has been written at path.
 func (p *plan) finish(s *step, path string) error {
 	if p.keepsOldTime(s, path) {
-		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(s.to.Mtime)}
-		_ = p.tree.Do("set the time of", path, func(dir int, name string) error { // only the owner may
-			return unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW)
-		})
+		p.setTime(path, unix.NsecToTimespec(s.to.Mtime))
 	}
 	state, err := p.tree.Look(path)
 	if err != nil || state.Kind == journal.Link || state.Mode == s.to.Mode {

@@ -26,9 +26,7 @@ func (p *plan) moveBack() {
 		}
 		err := p.between(source.path, s.path, renameAt)
 		if s.taken, source.taken = err == nil, err == nil; s.taken && !p.keepsOldTime(s, s.path) {
-			_ = p.tree.Do("set the time of", s.path, func(dir int, name string) error { // only the owner may
-				return unix.UtimesNanoAt(dir, name, nil, unix.AT_SYMLINK_NOFOLLOW)
-			})
+			p.setTime(s.path, unix.Timespec{Nsec: unix.UTIME_NOW})
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"marex/jail"
 	"marex/jail/journal"
 )
@@ -32,6 +34,24 @@ func (p *plan) keepsOldTime(s *step, path string) bool {
 		return true
 	}
 	return p.isCompiled(path)
+}
+
+// backdateOutputs gives its old time to each output that the turn only touched, or wrote again with
+// the same bytes. Such a file, as make's stamps and cargo's fingerprints, says when the rest was built.
+func (p *plan) backdateOutputs() {
+	for _, s := range p.steps {
+		touched := !p.redo && s.verdict == arrived && !s.entry.Changed() && s.now.Mtime == s.from.Mtime && s.now.Mtime != s.to.Mtime
+		if touched && (s.entry.Built || p.inIgnoredFolder(s.path) || p.isCompiled(s.path)) {
+			p.setTime(s.path, unix.NsecToTimespec(s.to.Mtime))
+		}
+	}
+}
+
+// setTime sets the modification time of path, which only its owner may.
+func (p *plan) setTime(path string, mtime unix.Timespec) {
+	_ = p.tree.Do("set the time of", path, func(dir int, name string) error {
+		return unix.UtimesNanoAt(dir, name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, mtime}, unix.AT_SYMLINK_NOFOLLOW)
+	})
 }
 
 func (p *plan) inIgnoredFolder(path string) bool {

@@ -36,6 +36,8 @@ func (p *plan) leaveBusy() {
 		if who, ok := p.openIn[s.path]; ok && (s.verdict == left || s.verdict == due && !s.onlyMode()) {
 			s.leave(whyBusy(who))
 			s.busy = true
+		} else if s.entry.Log && s.why == whyChanged {
+			s.why = "a background job's log"
 		}
 	}
 }
@@ -102,7 +104,7 @@ func (p *plan) staysNewer(path string) bool {
 func (p *plan) force() {
 	for _, s := range p.steps {
 		wal := p.byPath[s.path+"-wal"]
-		changed := s.verdict == left && s.why == whyChanged || s.verdict == spared && wal != nil && wal.entry.Changed()
+		changed := s.verdict == left && s.why == whyChanged && !s.entry.Log || s.verdict == spared && wal != nil && wal.entry.Changed()
 		if !changed || s.repo != nil || s.to.Kind == journal.File && !p.turn.Store.Has(s.to.Content) {
 			continue
 		}

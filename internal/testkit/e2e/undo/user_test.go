@@ -29,7 +29,8 @@ func want(t *testing.T, got, want string) {
 func TestABuildMatchesItsSources(t *testing.T) {
 	testhost.Need(t, "make")
 	e2e.Each(t, func(t *testing.T, s *e2e.Scratch) {
-		s.Write("Makefile", "prog: main.o\n\tcat main.o >prog\nmain.o: $(wildcard *.c)\n\tcat $^ >main.o\n")
+		// The stamp is empty and only its time changes, as with cargo's fingerprints.
+		s.Write("Makefile", "prog: stamp\n\tcat main.o >prog\nstamp: $(wildcard *.c)\n\tcat $^ >main.o; touch stamp\n")
 		// The pause lets the clock of file times move on.
 		const build = "sleep 0.02; make -s; sleep 0.02; "
 		wantBuild := func(content string) {
@@ -54,7 +55,7 @@ func TestABuildMatchesItsSources(t *testing.T) {
 
 		s.Sh("echo more >more.c")
 		jailed(s, "rm more.c").Want(0)
-		s.Sh("rm main.o")
+		s.Sh("rm stamp")
 		wantBuild("3\n")
 		undo(s).Want(0)
 		wantBuild("3\nmore\n")
@@ -181,6 +182,13 @@ func TestTurnsThatChangedOnlyIgnoredFiles(t *testing.T) {
 	want(t, s.Sh("cat source cache/a"), "1\n1\n")
 	jailed(s, "rm -r cache").Want(0)
 	undo(s).Want(0).Never("source")
+
+	s = e2e.New(t)
+	jailed(s, "mkdir node_modules").Want(0)
+	undo(s).Want(0)
+	jailed(s, "touch source").Want(0)
+	undo(s).Want(0)
+	s.Run("redo", "--yes").Want(0).Never("node_modules")
 }
 
 func TestDiff(t *testing.T) {

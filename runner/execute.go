@@ -131,7 +131,7 @@ func (x *Execution) allowIrreversible(path, cause string) bool {
 		Kind: approvals.KindIrreversible, Path: path, Target: path, Write: true,
 		Warnings: []string{
 			"Undo cannot keep what this change would lose: " + cause + ".",
-			"A yes also covers the rest of this command. The setting " + notes.QuotaSetting + " is the size of the journal.",
+			"A yes also covers the rest of this command.",
 		},
 	})
 }

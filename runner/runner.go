@@ -29,7 +29,7 @@ type Options struct {
 	Private string
 	// Journal is the folder of the undo journal; when empty nothing is kept.
 	Journal string
-	// UndoQuota is the most that the journal keeps, in bytes; 0 means [DefaultUndoQuota].
+	// UndoQuota is the most that the journal keeps of earlier turns, in bytes; 0 means [DefaultUndoQuota].
 	UndoQuota int64
 	// Sealed lists marex's own folders, which no approval opens.
 	Sealed []string

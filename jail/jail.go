@@ -10,6 +10,7 @@ import (
 
 	"marex/jail/internal/guard"
 	"marex/jail/internal/launch"
+	"marex/jail/internal/threads"
 	"marex/jail/internal/warden"
 	"marex/jail/internal/wire"
 )
@@ -99,6 +100,10 @@ func (j *Jail) fallBack(config Config, refusal error) error {
 func (j *Jail) setUp(c *client, mode Mode) (ready func() error) {
 	setup := j.config.setup(mode)
 	cgroup := capResources(c.pid)
+	setup.UserTasks = threads.UserLimit()
+	if threads.Keep(setup.UserTasks); setup.Namespaces {
+		setup.UserTasks = threads.UserRoom()
+	}
 	// The warden takes milliseconds to exit, so it is left for init to reap. A container's may reap nothing.
 	setup.Tag, setup.Awaited = c.tag, cgroup != "" || inContainer()
 	var held []int // the warden keeps the temp folder ours until it has removed it

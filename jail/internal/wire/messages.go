@@ -32,6 +32,8 @@ type Setup struct {
 	// Scratch, if set, is removed too.
 	Scratch string
 	Tag     tag.Tag
+	// UserTasks is how many tasks RLIMIT_NPROC leaves to the user's processes that the warden can see.
+	UserTasks int
 	// Awaited says that the owner, on closing the jail, waits for the warden to exit.
 	Awaited bool
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/supervisor/inherit"
+	"marex/jail/internal/threads"
 )
 
 const (
@@ -25,6 +26,8 @@ type pool struct {
 	// threads does not count those that wait for the owner, which asking does. idle counts those that wait for a request.
 	threads, asking, idle atomic.Int32
 	clones                sync.WaitGroup
+	// refused is set once a thread could not be had. Only a wait for the owner then tries again.
+	refused atomic.Bool
 }
 
 func threadLimit() int32 { return int32(min(max(2, runtime.NumCPU()), maxThreads)) }
@@ -41,12 +44,12 @@ func (l *Listener) serve(first bool) {
 			return
 		}
 		if first && served == longRun && l.pool.threads.Load() == 1 ||
-			!othersIdle && r.TID() != lastTID && l.pool.threads.Load() < threadLimit() && l.poll(0)&unix.POLLIN != 0 {
+			!othersIdle && r.TID() != lastTID && l.pool.threads.Load() < threadLimit() && !l.pool.refused.Load() && l.poll(0)&unix.POLLIN != 0 {
 			l.grow()
 		}
 		l.answer(r)
 		// Once the owner has answered there are too many. The first thread stays, since the command dies with it.
-		if threads := l.pool.threads.Load(); !first && threads > threadLimit() && l.pool.threads.CompareAndSwap(threads, threads-1) {
+		if count := l.pool.threads.Load(); !first && count > threadLimit() && l.pool.threads.CompareAndSwap(count, count-1) {
 			return
 		}
 	}
@@ -59,11 +62,12 @@ func (l *Listener) grow() {
 	}
 	l.pool.threads.Add(1)
 	l.pool.clones.Add(1)
-	err := inherit.Go(func() {
+	serve := func() {
 		defer l.pool.clones.Done()
 		l.serve(false)
-	})
-	if err != nil {
+	}
+	if threads.Take(1) != nil || inherit.Go(serve) != nil {
+		l.pool.refused.Store(true)
 		l.pool.threads.Add(-1)
 		l.pool.clones.Done()
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/supervisor/inherit"
+	"marex/jail/internal/threads"
 )
 
 const (
@@ -41,6 +42,9 @@ type Work func(r *Request, stop <-chan struct{}) error
 func (r *Request) Later(work Work) error {
 	if allBlocked.Load() >= maxBlocked {
 		return unix.ENOBUFS
+	}
+	if err := threads.Take(2); err != nil {
+		return err
 	}
 	r.reply = reply{work: work}
 	return nil
@@ -85,12 +89,12 @@ func (r *Request) watch(done <-chan struct{}) error {
 		masked, _ := status.Number("SigBlk", 16)
 		own, _ := status.Number("SigPnd", 16)
 		shared, _ := status.Number("ShdPnd", 16)
-		threads, _ := status.Number("Threads", 10)
+		threadCount, _ := status.Number("Threads", 10)
 		own, shared = own&^masked, shared&^masked
 		switch {
 		case !r.Valid():
 			return unix.EINTR
-		case own != 0 || shared != 0 && threads == 1:
+		case own != 0 || shared != 0 && threadCount == 1:
 			return errRestart
 		case shared != 0 && sharedBefore: // the signal is for any thread of the process, and no other has taken it
 			return unix.EINTR

@@ -1,6 +1,7 @@
 package jail_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -23,7 +24,7 @@ func operations(seed uint64) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	path := func() string {
 		name := pick("a", "b", "c", "d")
-		return pick(name, name, name, pick("a", "b")+"/"+name, "./"+name, "a/../"+name, name+"/", "/proc/self/cwd/"+name)
+		return pick(name, name, name, pick("a", "b")+"/"+name, "./"+name, "a/../"+name, name+"/", "/proc/self/cwd/"+name, name+pick("/.", "/..", "//"))
 	}
 	some := func(flags ...int) (chosen int) {
 		for _, flag := range flags {
@@ -38,10 +39,13 @@ func operations(seed uint64) string {
 	for range 400 {
 		p, q, at := path(), path(), []int{dir, unix.AT_FDCWD}[random.IntN(2)]
 		var err error
-		kind := pick("open", "open", "open", "mkdir", "unlink", "rmdir", "rename", "link", "symlink", "chmod", "truncate", "umask", "unnamed")
+		kind := pick("open", "open", "open", "mkdir", "unlink", "rmdir", "rename", "link", "symlink", "chmod", "truncate", "umask", "unnamed", "mknod")
 		switch kind {
 		case "open":
 			flags := random.IntN(3) | some(unix.O_CREAT, unix.O_CREAT, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW)
+			if flags&unix.O_CREAT == 0 { // what the two do together depends on the kernel
+				flags |= some(unix.O_DIRECTORY)
+			}
 			q = fmt.Sprintf("%#o", flags)
 			var fd int
 			if fd, err = unix.Openat(at, p, flags, 0o666); err == nil {
@@ -61,7 +65,10 @@ func operations(seed uint64) string {
 		case "link":
 			err = unix.Linkat(at, p, at, q, some(unix.AT_SYMLINK_FOLLOW))
 		case "symlink":
-			err = unix.Symlinkat(pick("a", "b", "c", "d", "a/c"), at, p)
+			err = unix.Symlinkat(pick("a", "b", "c", "d", "a/c", "a/", "b/", "c/", "d/.", ""), at, p)
+		case "mknod": // nobody may make this device in the jail, so the path is one that fails first
+			err = unix.Mknodat(at, p, []uint32{unix.S_IFREG, unix.S_IFDIR, unix.S_IFLNK}[random.IntN(3)]|0o644, 0)
+			err = errors.Join(err, unix.Mknodat(at, pick(".", "missing/x"), unix.S_IFCHR|0o644, int(unix.Mkdev(1, 3))))
 		case "chmod":
 			err = unix.Fchmodat(at, p, 0o700|uint32(random.IntN(0o100)), 0)
 		case "truncate":
@@ -146,12 +153,40 @@ func TestARunOfOpensLeavesNoTrace(t *testing.T) {
 	})
 }
 
-func TestAPathPastTheLimitIsRefusedAndLeavesNoFile(t *testing.T) {
-	const deep = `name() { printf "%0$1d" 0; }
-		while [ ${#PWD} -lt 3900 ]; do mkdir $(name 100); cd $(name 100); done
-		echo fits > $(name $((4094 - ${#PWD}))); cat 0*
-		long=$(name $((4095 - ${#PWD})))
-		for make in "touch" "mkdir" "mkfifo" "ln -s x" "ln 0*" "mv 0*"; do $make $long || true; done
-		echo "$(ls | wc -l) file"; cat 0*`
-	everywhere(t, func(w *world) { w.sh(deep).prints("fits\n").prints("File name too long").prints("1 file\nfits") })
+func TestPathsPastPathMax(t *testing.T) {
+	const descend = `name=$(printf %0200d 0); for i in $(seq 25); do mkdir -p $name; cd -P $name; done
+		`
+	const work = descend + `echo deep > file; touch empty; chmod 600 file; ln -s file link; ln file second; mv second third; mkfifo fifo
+		cp -p file copy; cat link third copy "../$name/file"; rm third`
+	everywhere(t, func(w *world) {
+		testhost.Need(w, "bash")
+		bash := func(script string) outcome {
+			return w.run(jail.Command{Args: []string{"bash", "-ec", script}, Policy: writable})
+		}
+		bash(work).works().prints("deep\ndeep\ndeep\ndeep\n")
+		bash(`cd "${TMPDIR:-/tmp}"; ` + work).works().prints("deep\ndeep\ndeep\ndeep\n")
+
+		// The rules hold down there, and what git would use cannot be made.
+		bash(descend + "echo " + secret + " > .env").works()
+		bash(descend + "cat .env; echo x > .env").denied(jail.RuleHidden)
+		bash(descend + "ln -s /etc .git").prints("File name too long")
+		bash(descend + "mkdir objects refs; echo 'ref: refs/heads/main' > HEAD").prints("File name too long")
+		bash("mv 0* moved").denied(jail.RuleHidden)
+
+		bash(`cd "${TMPDIR:-/tmp}"; name=$(printf %0250d 0); for i in $(seq 140); do mkdir $name; cd -P $name; done`).prints("File name too long")
+	})
+}
+
+func TestTakingAnotherIdentityIsNotPermitted(t *testing.T) {
+	const script = `
+import errno, os
+for call, own, count in (os.setuid, os.getuid(), 1), (os.setreuid, os.getuid(), 2), (os.setresuid, os.getuid(), 3), \
+        (os.setgid, os.getgid(), 1), (os.setregid, os.getgid(), 2), (os.setresgid, os.getgid(), 3):
+    call(*[-1] * (count - 1), own)
+    try: call(*[own] * (count - 1), own + 1)
+    except OSError as e: print(errno.errorcode[e.errno], end=" ")`
+	everywhere(t, func(w *world) {
+		testhost.Need(w, "python3")
+		w.run(jail.Command{Args: []string{"python3", "-c", script}}).works().prints(strings.Repeat("EPERM ", 6))
+	})
 }

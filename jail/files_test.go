@@ -129,9 +129,11 @@ func TestApprovedWrites(t *testing.T) {
 				w.Errorf("%s holds %q", path, w.content(path))
 			}
 		}
-		for _, attempt := range []string{"cat " + sibling, "echo x > " + sibling, "touch " + w.outside + "/other", "ls " + w.outside} {
+		for _, attempt := range []string{"cat " + sibling, "echo x > " + sibling, "touch " + w.outside + "/other"} {
 			w.shWith(policy, attempt).denied(jail.RuleOutside)
 		}
+		listed := w.shWith(policy, "ls "+w.outside).notes(jail.RuleOutside)
+		listed.expect(listed.output == "a\nfile\n", "only what is approved")
 		// Approving the workspace's parent leaves a read-only workspace read-only.
 		w.shWith(jail.Policy{Write: []string{w.home}}, "touch ../beside").works()
 		w.shWith(jail.Policy{Write: []string{w.home}}, "touch inside").denied(jail.RuleReadOnly)

@@ -25,14 +25,30 @@ func OpenAt(dir int, path string, flags int, mode uint32) (int, error) {
 	if flags&unix.O_PATH != 0 {
 		flags |= unix.O_NOFOLLOW
 	}
+	return openat2(dir, path, flags, mode)
+}
+
+// openat2 takes a path of any length, a piece at a time.
+func openat2(dir int, path string, flags int, mode uint32) (int, error) {
+	if len(path) >= unix.PathMax {
+		cut := strings.LastIndexByte(path[:unix.PathMax], '/')
+		if cut <= 1 {
+			return -1, unix.ENAMETOOLONG
+		}
+		next, err := openat2(dir, path[:cut], dirHandle, 0)
+		if err != nil {
+			return -1, err
+		}
+		defer unix.Close(next)
+		return openat2(next, "."+path[cut:], flags, mode)
+	}
 	return unix.Openat2(dir, path, &unix.OpenHow{Flags: uint64(flags), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
+const dirHandle = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+
 // OpenDir returns an O_PATH handle on a directory, or -1 with the error.
-func OpenDir(path string) (int, error) {
-	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
-	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_SYMLINKS})
-}
+func OpenDir(path string) (int, error) { return openat2(unix.AT_FDCWD, path, dirHandle, 0) }
 
 // InParent runs an *at call on the path's last name, in its parent.
 func InParent(path string, act func(dir int, name string) error) error {
@@ -125,8 +141,11 @@ func ReadObject(fd int, limit int64) ([]byte, error) {
 	return content, err
 }
 
-// ReadDir lists a folder.
+// ReadDir lists a folder. It refuses one past PATH_MAX, since its callers go on to use the entries' paths.
 func ReadDir(path string) ([]os.DirEntry, error) {
+	if len(path) >= unix.PathMax {
+		return nil, unix.ENAMETOOLONG
+	}
 	fd, err := Open(path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err

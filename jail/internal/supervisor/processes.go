@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,9 @@ var handlers = [notify.Syscalls]func(*Supervisor, *notify.Request) error{
 	unix.SYS_FCNTL:       setOwner,
 	unix.SYS_PRLIMIT64:   setLimit,
 	unix.SYS_SETPRIORITY: setPriority, unix.SYS_IOPRIO_SET: setPriority,
+
+	unix.SYS_SETUID: setIDs, unix.SYS_SETREUID: setIDs, unix.SYS_SETRESUID: setIDs,
+	unix.SYS_SETGID: setIDs, unix.SYS_SETREGID: setIDs, unix.SYS_SETRESGID: setIDs,
 
 	unix.SYS_SHMGET: ipcGet, unix.SYS_SHMCTL: ipcUse, unix.SYS_SHMAT: ipcUse,
 	unix.SYS_SEMGET: ipcGet, unix.SYS_SEMCTL: ipcUse, unix.SYS_SEMOP: ipcUse, unix.SYS_SEMTIMEDOP: ipcUse,
@@ -65,6 +69,28 @@ func setPriority(s *Supervisor, r *notify.Request) error {
 		return unix.EPERM
 	}
 	return s.permitProcess(r, r.Int(1))
+}
+
+// setIDs refuses another user's or group's id with EPERM, which programs expect. The kernel
+// refuses it too, but in a user namespace that does not map the id it says EINVAL.
+func setIDs(_ *Supervisor, r *notify.Request) error {
+	own, count := []int{-1, unix.Getuid(), unix.Geteuid()}, 1
+	switch r.Number {
+	case unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID:
+		own = []int{-1, unix.Getgid(), unix.Getegid()}
+	}
+	switch r.Number {
+	case unix.SYS_SETREUID, unix.SYS_SETREGID:
+		count = 2
+	case unix.SYS_SETRESUID, unix.SYS_SETRESGID:
+		count = 3
+	}
+	for i := range count {
+		if !slices.ContainsFunc(own, func(id int) bool { return int32(id) == int32(r.Args[i]) }) {
+			return unix.EPERM
+		}
+	}
+	return r.Continue()
 }
 
 // kill also reaches the jail's other commands, so that a later one can stop a background job's server.

@@ -24,6 +24,7 @@ import (
 	"marex/jail/internal/supervisor"
 	"marex/jail/internal/supervisor/files"
 	"marex/jail/internal/supervisor/sockets"
+	"marex/jail/internal/threads"
 	"marex/jail/internal/view"
 	"marex/jail/internal/wire"
 	"marex/jail/journal"
@@ -138,7 +139,11 @@ func (w *warden) prepare() error {
 	if err := errors.Join(w.host.check(w.setup.Tag), w.host.loadFilter(w.setup.Namespaces)); err != nil {
 		return err
 	}
-	w.fs = &files.FS{Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi, Empty: w.setup.Empty}
+	threads.Keep(w.setup.UserTasks)
+	w.fs = &files.FS{
+		Tag: w.setup.Tag, Namespaces: w.setup.Namespaces, ABI: w.host.abi,
+		Empty: w.setup.Empty, Mirrors: fmt.Sprintf("%s/above-%x", w.setup.Settings, w.setup.Tag>>32),
+	}
 	w.sockets = sockets.NewTable(sockets.Host{Jail: w.setup.Tag, Namespaces: w.setup.Namespaces, ScopesUnix: w.host.abi >= abiUnixSockets})
 	w.ipc = supervisor.NewIPCObjects()
 	if w.setup.Journal != "" && w.host.unsupervised == "" {
@@ -176,9 +181,16 @@ func (w *warden) reply(id uint32, err error, fds ...int) {
 	wire.Packet{Files: fds}.CloseFiles()
 }
 
+var errTooManyTasks = errors.New("the limit on processes and threads (ulimit -u, or a cgroup's pids.max) is reached: stop a job, or raise the limit")
+
 func (w *warden) handle(packet wire.Packet) {
 	switch message := packet.Message.(type) {
 	case *wire.Start:
+		if threads.Take(2) != nil { // one for the command, and one that may build its view
+			packet.CloseFiles()
+			w.fail(packet.ID, errTooManyTasks)
+			return
+		}
 		w.running.Go(func() { w.run(packet, message) })
 	case *wire.Signal:
 		if c := w.command(packet.ID); c != nil {

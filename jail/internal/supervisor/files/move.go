@@ -104,6 +104,8 @@ func renameError(op *operation, from, to target, flags int) error {
 	switch {
 	case !sameRules(from.zone, to.zone):
 		return unix.EXDEV
+	case !from.isDots() && to.isDots() && flags == unix.RENAME_NOREPLACE:
+		return unix.EEXIST
 	case from.isDots() || to.isDots():
 		return unix.EBUSY
 	case !from.exists() || !to.exists() && flags == unix.RENAME_EXCHANGE:

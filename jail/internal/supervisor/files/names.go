@@ -59,10 +59,17 @@ func mkdir(op *operation, file fileArg, mode uint64) error {
 
 func mknod(op *operation, file fileArg, mode uint64) error {
 	kind := cmp.Or(uint32(mode)&unix.S_IFMT, unix.S_IFREG)
-	if kind != unix.S_IFREG && kind != unix.S_IFIFO && kind != unix.S_IFSOCK {
+	isDevice := kind == unix.S_IFCHR || kind == unix.S_IFBLK
+	switch {
+	case kind == unix.S_IFDIR:
 		return unix.EPERM
+	case kind != unix.S_IFREG && kind != unix.S_IFIFO && kind != unix.S_IFSOCK && !isDevice:
+		return unix.EINVAL
 	}
 	return makeName(op, file, kind, "", func(dir int, name string) error {
+		if isDevice { // only now, since the kernel reports what is wrong with the path first
+			return unix.EPERM
+		}
 		return unix.Mknodat(dir, name, kind|op.creationMode(mode), 0)
 	})
 }
@@ -71,6 +78,8 @@ func symlink(op *operation, targetAddress uint64, file fileArg) error {
 	content, err := op.ReadString(targetAddress)
 	if err != nil {
 		return err
+	} else if content == "" {
+		return unix.ENOENT
 	}
 	return makeName(op, file, unix.S_IFLNK, content, func(dir int, name string) error { return unix.Symlinkat(content, dir, name) })
 }
@@ -87,6 +96,9 @@ func unlink(op *operation, file fileArg, flags int) error {
 	if !n.exists() && op.judge(op.Rules.ZoneFor(n.path), n, false) == nil {
 		return n.err // "rm -f" of a missing file works in a read-only place too
 	}
+	if n.exists() && n.isDots() {
+		return dotsError(n.last, flags != 0)
+	}
 	n.removing = true
 	t, err := op.permitChange(n)
 	switch {
@@ -96,8 +108,6 @@ func unlink(op *operation, file fileArg, flags int) error {
 		return unix.EISDIR
 	case !n.is(unix.S_IFDIR) && (flags != 0 || n.slash):
 		return unix.ENOTDIR
-	case n.isDots():
-		return unix.EINVAL
 	case op.FS.pinned(t):
 		return unix.EBUSY
 	}
@@ -111,6 +121,19 @@ func unlink(op *operation, file fileArg, flags int) error {
 		}
 		return err
 	})
+}
+
+// dotsError returns the kernel's answer to removing ".", ".." or the root, whose last name is empty.
+func dotsError(last string, asDir bool) error {
+	switch {
+	case !asDir:
+		return unix.EISDIR
+	case last == ".":
+		return unix.EINVAL
+	case last == "..":
+		return unix.ENOTEMPTY
+	}
+	return unix.EBUSY
 }
 
 // A cachedUmask spares most creations a read of /proc/TID/status, which takes as long as all the rest.

@@ -40,9 +40,7 @@ func openPath(op *operation, dir int, path string, flags int, cloexec bool, mode
 	if exclusive || flags&unix.O_NOFOLLOW != 0 {
 		how = noFollow
 	}
-	if creates && strings.HasSuffix(path, "/") {
-		how = nameOnly
-	} else if creates {
+	if creates {
 		how |= withParent
 	}
 	n, err := op.resolvePath(dir, path, how)
@@ -53,13 +51,13 @@ func openPath(op *operation, dir int, path string, flags int, cloexec bool, mode
 	switch zone := op.Rules.ZoneFor(n.path); {
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
 		fd, err = openUnnamed(op, zone, n, flags, mode)
-	case how == nameOnly:
+	case creates && n.slash:
 		return cmp.Or(op.parentError(n), error(unix.EISDIR))
 	case creates && !n.exists():
 		fd, err = openNew(op, n, flags, mode)
 	case exclusive:
 		fd, err = openToChange(op, n, flags) // which finds the right error
-	case n.procLink != "" && (n.anonymous || op.judge(zone, n, writes) != nil):
+	case n.procLink != "" && (n.anonymous || !n.is(unix.S_IFDIR) && op.judge(zone, n, writes) != nil):
 		return reopen(op, n, flags, cloexec)
 	case zone.Kind == guard.KindDevice:
 		fd, err = openDevice(op, zone, n, flags)
@@ -73,6 +71,7 @@ func openPath(op *operation, dir int, path string, flags int, cloexec bool, mode
 	if err != nil {
 		return err
 	}
+	op.noteOpened(n.path)
 	return op.returnFile(fd, cloexec)
 }
 
@@ -105,9 +104,10 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (fd int, err
 		case denial.Rule == guard.Hidden || zone.Kind == guard.KindProject || zone.Kind == guard.KindSealed && nolink.Within(n.path, op.Rules.Workspace):
 			// A hidden directory lists as empty, so that find, tar and cp -r get through the workspace.
 			return nolink.Open(op.FS.Empty, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-		case op.FS.Namespaces && zone.Kind == guard.KindShut && op.Rules.Above(n.path) && !op.ShowsHost:
-			// Some runtimes open each directory above their own. In a view, those hold only the next one down.
-			return openExisting(n, flags)
+		default:
+			if fd, found := openAbove(op, zone, n, flags); found {
+				return fd, nil
+			}
 		}
 		return -1, err
 	}

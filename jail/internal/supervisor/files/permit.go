@@ -122,13 +122,13 @@ func (op *operation) permitChange(n *node) (target, error) {
 	denial := op.judge(t.zone, n, true)
 	// A checkout or a project template may make a .env where there is none.
 	newSecret := denial != nil && guard.ByName(*denial) && n.creatable && t.zone.Write
-	switch {
-	case denial != nil && !newSecret:
+	if denial != nil && !newSecret {
 		return t, op.Deny(*denial, unix.EACCES)
-	case n.creatable && len(n.path) >= unix.PathMax: // it could be made, and then not opened again
-		return t, unix.ENAMETOOLONG
 	}
 	t.hiddenName, t.role = newSecret || op.made.has(n.path), gitRole(op.Server, t.zone, n.path)
+	if tooDeep(t) {
+		return t, unix.ENAMETOOLONG
+	}
 	return t, nil
 }
 
@@ -199,7 +199,7 @@ func (p *publicDirs) has(dir string) bool {
 		return true
 	}
 	var stat unix.Stat_t
-	if unix.Lstat(dir, &stat) != nil {
+	if nolink.Stat(dir, &stat) != nil {
 		return true // nothing is beneath it
 	} else if stat.Mode&unix.S_IXOTH == 0 {
 		return false

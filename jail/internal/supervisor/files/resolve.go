@@ -23,7 +23,7 @@ type node struct {
 	err error
 	// creatable is set if the path is missing, and could be created given its parent.
 	creatable bool
-	// last is the final name as the caller wrote it, and slash is set if a slash followed.
+	// last is the final name as the caller or the last symlink wrote it, and slash is set if a slash followed.
 	last  string
 	slash bool
 	// parent, if positive, is a handle on the directory that holds it.
@@ -96,14 +96,15 @@ func (op *operation) resolvePath(dir int, path string, flags int) (n *node, err 
 	if !op.Valid() {
 		return nil, unix.ESRCH
 	}
-	trimmed := strings.TrimRight(path, "/")
-	last, slash := trimmed[strings.LastIndexByte(trimmed, '/')+1:], trimmed != path
-	wantsDir := last == "." || slash && flags&nameOnly != nameOnly
-	follow := flags&noFollow == 0 || wantsDir
+	if len(base)+len(path) > maxPath+unix.PathMax {
+		return nil, unix.ENAMETOOLONG
+	}
+	last, slash := lastName(path)
+	follow := flags&noFollow == 0 || last == "." || slash && flags&withParent == 0
 
 	// Most paths have no symlink in them, and take one look-up.
 	if !strings.Contains(path, "..") {
-		n = &node{path: filepath.Join(base, path)}
+		n = &node{path: filepath.Join(base, path), last: last, slash: slash}
 		if flags&withParent != 0 && n.path != "/" {
 			n.err = op.inParent(n, func(dir int, name string) error { return unix.Fstatat(dir, name, &n.stat, noFollow) })
 		} else {
@@ -112,16 +113,20 @@ func (op *operation) resolvePath(dir int, path string, flags int) (n *node, err 
 		n.creatable = errors.Is(n.err, unix.ENOENT)
 	}
 	if n == nil || errors.Is(n.err, unix.ELOOP) || follow && n.is(unix.S_IFLNK) {
-		if n, err = op.walk(base, trimmed, follow); err != nil {
+		if n, err = op.walk(base, path, follow, flags&withParent != 0); err != nil {
 			return nil, err
 		}
 	}
-	n.last, n.slash = last, slash
-	if wantsDir && n.exists() && !n.is(unix.S_IFDIR) {
+	if wantsDir := n.last == "." || n.slash && flags&withParent == 0; wantsDir && n.exists() && !n.is(unix.S_IFDIR) {
 		n.err = unix.ENOTDIR
 	}
 	n.creatable = n.creatable && !n.isDots()
 	return n, nil
+}
+
+func lastName(path string) (name string, slash bool) {
+	trimmed := strings.TrimRight(path, "/")
+	return trimmed[strings.LastIndexByte(trimmed, '/')+1:], trimmed != path
 }
 
 // directoryOf returns the path of one of the caller's descriptors or, given AT_FDCWD, of its working directory.
@@ -130,6 +135,12 @@ func (op *operation) directoryOf(fd int) (string, error) {
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		return "", unix.EBADF
+	case errors.Is(err, unix.ENAMETOOLONG):
+		object, err := op.handleOf(fd)
+		if err != nil {
+			return "", err
+		}
+		return op.pathOf(object)
 	case err != nil:
 		return "", err
 	case path[0] != '/':
@@ -140,13 +151,16 @@ func (op *operation) directoryOf(fd int) (string, error) {
 			return "", unix.ENOENT
 		}
 	}
-	return path, nil
+	return op.FS.unmirror(path), nil
 }
 
 // walk follows a path name by name, as the kernel would for the caller. [realpath.Resolve] cannot
 // serve: this gives the kernel's errors, the caller's /proc/self, and the files behind /proc/PID/fd.
-func (op *operation) walk(current, rest string, follow bool) (*node, error) {
+// A call that creates follows no name that has a slash after it.
+func (op *operation) walk(current, rest string, follow, creates bool) (*node, error) {
 	n := new(node)
+	n.last, n.slash = lastName(rest)
+	rest = strings.TrimRight(rest, "/")
 	for followed := 0; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
@@ -162,7 +176,7 @@ func (op *operation) walk(current, rest string, follow bool) (*node, error) {
 			name = strconv.Itoa(op.PID()) + "/task/" + strconv.Itoa(op.TID())
 		}
 		n.path = nolink.Join(current, name)
-		if n.err = unix.Lstat(n.path, &n.stat); rest != "" && n.exists() && !n.is(unix.S_IFDIR) && !n.is(unix.S_IFLNK) {
+		if n.err = nolink.Stat(n.path, &n.stat); rest != "" && n.exists() && !n.is(unix.S_IFDIR) && !n.is(unix.S_IFLNK) {
 			n.err = unix.ENOTDIR
 		}
 		if !n.exists() {
@@ -170,7 +184,7 @@ func (op *operation) walk(current, rest string, follow bool) (*node, error) {
 			n.path = filepath.Join(n.path, rest)
 			return n, nil
 		}
-		if !n.is(unix.S_IFLNK) || rest == "" && !follow {
+		if !n.is(unix.S_IFLNK) || rest == "" && (!follow || creates && n.slash) {
 			if current = n.path; rest == "" {
 				return n, nil
 			}
@@ -196,42 +210,58 @@ func (op *operation) walk(current, rest string, follow bool) (*node, error) {
 			if err != nil {
 				return nil, err
 			}
-			return describe(n.path, object)
+			behind, err := op.describe(n.path, object)
+			if err == nil {
+				behind.slash = n.slash
+			}
+			return behind, err
 		}
-		target, err := nolink.Readlink(unix.AT_FDCWD, n.path)
+		var target string
+		err := nolink.InParent(n.path, func(dir int, name string) (err error) {
+			target, err = nolink.Readlink(dir, name)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
 		if target[0] == '/' {
-			current = "/"
+			current, target = "/", op.FS.unmirror(target)
+		}
+		if last, slash := lastName(target); rest == "" {
+			n.last, n.slash = last, n.slash || slash
 		}
 		rest = strings.TrimRight(target+"/"+rest, "/")
 	}
 	n.path = current
-	n.err = unix.Lstat(current, &n.stat)
+	n.err = nolink.Stat(current, &n.stat)
 	return n, nil
 }
 
 // resolveDescriptor returns the node behind one of the caller's descriptors.
 func (op *operation) resolveDescriptor(fd int) (*node, error) {
-	var object int
-	takeHandle := func(dir int, name string) (err error) {
-		object, err = op.Own(unix.Openat(dir, name, unix.O_PATH|unix.O_CLOEXEC, 0))
-		return err
-	}
-	if fd < 0 || op.AtProcLink(fd, takeHandle) != nil {
+	object, err := op.handleOf(fd)
+	if fd < 0 || err != nil {
 		return nil, unix.EBADF
 	} else if !op.Valid() {
 		return nil, unix.ESRCH
 	}
-	return describe(op.ProcPath("fd/"+strconv.Itoa(fd)), object)
+	return op.describe(op.ProcPath("fd/"+strconv.Itoa(fd)), object)
+}
+
+// handleOf returns a handle, which the request owns, on one of the caller's descriptors or on its working directory.
+func (op *operation) handleOf(fd int) (object int, err error) {
+	err = op.AtProcLink(fd, func(dir int, name string) (err error) {
+		object, err = op.Own(unix.Openat(dir, name, unix.O_PATH|unix.O_CLOEXEC, 0))
+		return err
+	})
+	return object, err
 }
 
 // describe returns the node for a handle that was opened through procLink. It asks only the
 // handle, since the caller can put another file under that descriptor's number at any moment.
-func describe(procLink string, object int) (n *node, err error) {
+func (op *operation) describe(procLink string, object int) (n *node, err error) {
 	n = &node{procLink: procLink, object: object, last: "fd"}
-	if n.path, err = nolink.Readlink(unix.AT_FDCWD, nolink.Descriptor(object)); err != nil {
+	if n.path, err = op.pathOf(object); err != nil {
 		return nil, err
 	}
 	if err := unix.Fstat(object, &n.stat); err != nil {

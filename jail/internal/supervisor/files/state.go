@@ -27,6 +27,8 @@ type FS struct {
 	ABI        int
 	// Empty is an empty directory, which is opened in place of a hidden one.
 	Empty string
+	// Mirrors is where to make the directories that are opened in place of those above the zones.
+	Mirrors string
 
 	lock changeLock
 	// mountPoints has the entries of the private /tmp and /dev/shm that a zone is mounted on or in.
@@ -63,6 +65,9 @@ type Server struct {
 	staged stagedFiles
 	// placeholders has, by thread, what [openStandIn] has left to do.
 	placeholders syncMap[int, placeholder]
+	mirror       mirror
+	// lastDeep is the last path past PATH_MAX that it opened.
+	lastDeep atomic.Pointer[string]
 	// umask is nil until the command has called umask.
 	umask atomic.Pointer[cachedUmask]
 }
@@ -89,8 +94,9 @@ func (fs *FS) Pin(top string, exists bool) (standsIn bool) {
 	return standsIn
 }
 
-// Close removes what the jail made in the host's /tmp and /dev/shm. Its processes must be dead.
+// Close removes the mirrors, and what the jail made in the host's /tmp and /dev/shm. Its processes must be dead.
 func (fs *FS) Close() {
+	nolink.RemoveTree(fs.Mirrors)
 	for path := range fs.sharedTemp.all() {
 		if fs.sharedTemp.has(path) {
 			nolink.RemoveTree(path)

@@ -2,7 +2,6 @@ package suites
 
 import (
 	_ "embed"
-	"path"
 	"strings"
 	"testing"
 )
@@ -15,17 +14,12 @@ const maxGoFailures = 3
 
 // A loss is a line of losses.txt.
 type loss struct {
-	suite, test string
-	outcome     outcome
+	test    string
+	outcome outcome
 }
 
-func (l loss) covers(test string, result outcome) bool {
-	matches, _ := path.Match(l.test, test) // a bad pattern covers nothing
-	return matches && result == l.outcome
-}
-
-// listedLosses returns the losses of a mode, in the suites whose names start with prefix.
-func listedLosses(t *testing.T, mode, prefix string) (listed []loss) {
+// listedLosses returns the losses of a mode and a Landlock ABI, in the suites whose names start with prefix.
+func listedLosses(t *testing.T, mode string, abi int, prefix string) (listed []loss) {
 	t.Helper()
 	promise := ""
 	for line := range strings.Lines(losses) {
@@ -37,8 +31,8 @@ func listedLosses(t *testing.T, mode, prefix string) (listed []loss) {
 		case fields[0] == "#":
 		case len(fields) != 4 || promise == "":
 			t.Fatalf("losses.txt: want a mode, an outcome, a suite and a test, under a promise; got %q", line)
-		case (fields[0] == mode || fields[0] == "both") && strings.HasPrefix(fields[2], prefix):
-			listed = append(listed, loss{suite: fields[2], test: fields[3], outcome: outcome(fields[1])})
+		case (fields[0] == mode || fields[0] == "below-abi-9" && abi < 9) && strings.HasPrefix(fields[2], prefix):
+			listed = append(listed, loss{test: fields[3], outcome: outcome(fields[1])})
 		}
 	}
 	return listed
@@ -47,13 +41,13 @@ func listedLosses(t *testing.T, mode, prefix string) (listed []loss) {
 func TestFewOfGosTestsMayFail(t *testing.T) {
 	for _, mode := range []string{"namespaces", "landlock"} {
 		var failures []string
-		for _, l := range listedLosses(t, mode, "go/") {
+		for _, l := range listedLosses(t, mode, 1, "go/") {
 			if l.outcome != skipped {
 				failures = append(failures, l.test)
 			}
 		}
-		if len(failures) > maxGoFailures || strings.ContainsAny(strings.Join(failures, ""), "*?[") {
-			t.Errorf("%s mode may lose %d of Go's tests, each by its full name; losses.txt has %v", mode, maxGoFailures, failures)
+		if len(failures) > maxGoFailures {
+			t.Errorf("%s mode may lose %d of Go's tests; losses.txt has %v", mode, maxGoFailures, failures)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package suites
 
 import (
+	"encoding/json"
 	"encoding/xml"
 	"flag"
 	"os"
@@ -151,11 +152,18 @@ func TestSuites(t *testing.T) {
 		goSuite("net"), goSuite("os"), goSuite("syscall"),
 	}
 	for mode, host := range map[string]testhost.Host{"namespaces": testhost.Native(), "landlock": testhost.Container()} {
+		var doctor struct {
+			Mode        string
+			LandlockABI int
+		}
+		report := e2e.NewAt(t, testhost.Place{User: testhost.Ordinary(), Host: host}).Run("doctor", "--json")
+		if json.Unmarshal([]byte(report.Stdout), &doctor) != nil || doctor.Mode != mode {
+			t.Fatalf("want %s mode, got %s", mode, report)
+		}
 		for _, su := range suites {
 			t.Run(mode+"/"+su.name, func(t *testing.T) {
 				t.Parallel()
-				e2e.NewAt(t, testhost.Place{User: testhost.Ordinary(), Host: host}).Run("doctor", "--json").Out(`"mode":"` + mode + `"`)
-				su.compare(t, host, listedLosses(t, mode, su.name))
+				su.compare(t, host, listedLosses(t, mode, doctor.LandlockABI, su.name))
 			})
 		}
 	}
@@ -176,7 +184,7 @@ func (su suite) compare(t *testing.T, host testhost.Host, listed []loss) {
 				continue
 			}
 			counts[jailed[test]]++
-			if jailed[test] != passed && !slices.ContainsFunc(listed, func(l loss) bool { return l.covers(test, jailed[test]) }) {
+			if jailed[test] != passed && !slices.Contains(listed, loss{test, jailed[test]}) {
 				lost = append(lost, test)
 			}
 		}

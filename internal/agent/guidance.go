@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"marex/internal/model"
 )
@@ -31,7 +32,7 @@ func (t *turn) guidanceIn(ctx context.Context, folder string) (name, text string
 		case doc.remark != "":
 			t.noticeOnce(fmt.Sprintf("%s was not read whole, so the model has only part of it: %s", name, doc.remark))
 		}
-		return t.library.show(path), doc.text
+		return t.library.show(path), strings.TrimSpace(doc.text)
 	}
 	return "", ""
 }
@@ -80,7 +81,7 @@ func (t *turn) folderGuidance(ctx context.Context, call Call) (notes []string) {
 		}
 		name, text := t.guidanceIn(ctx, folder)
 		heading := fmt.Sprintf("<guidance>\nFor the files in its folder, %s says:\n\n", name)
-		if note := heading + text + "</guidance>"; text != "" && t.conversation.lastNote(heading) != note {
+		if note := heading + text + "\n</guidance>"; text != "" && t.conversation.lastNote(heading) != note {
 			notes = append(notes, note)
 		}
 	}

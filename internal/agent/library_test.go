@@ -152,7 +152,7 @@ func TestSkillsAreReadHoweverTheyWereSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, content := range []string{text, "\ufeff" + text, "\n" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), utf16} {
+	for _, content := range []string{text, "\ufeff" + text, "\n" + text, strings.ReplaceAll(text, ": ", ":\u00a0"), strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), utf16} {
 		r := newRig(t, "openai", Options{})
 		r.write(".agents/skills/a/SKILL.md", content)
 		for _, own := range [][]string{nil, {"skills/a/SKILL.md", content}} {

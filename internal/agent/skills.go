@@ -118,8 +118,9 @@ func parseSkill(folder, text string) (Skill, error) {
 		Description string `yaml:"description"`
 		UserOnly    bool   `yaml:"disable-model-invocation"`
 	}
-	// The first fence stays, so that an error counts lines as the file does.
-	if err := yaml.Unmarshal([]byte("---\n"+strings.Join(lines[1:end], "\n")), &front); err != nil {
+	// The first fence stays, so that an error counts lines as the file does. Text copied from a web page has no-break spaces.
+	source := strings.ReplaceAll("---\n"+strings.Join(lines[1:end], "\n"), "\u00a0", " ")
+	if err := yaml.Unmarshal([]byte(source), &front); err != nil {
 		return Skill{}, fmt.Errorf("its front matter is not valid (%s); put quotes around a value that holds a colon", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	skill := Skill{

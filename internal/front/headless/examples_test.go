@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,8 +46,9 @@ func TestInPlanModeTheKernelHoldsTheWorkspace(t *testing.T) {
 		// git diff is rated low, and this driver makes it write.
 		s.Sh(`git init -q; echo one > f; echo 'f diff=x' > .gitattributes; git add .; git commit -qm 'the subject'; echo two > f
 			git config diff.x.textconv 'touch sneaked; cat'`)
-		calls := append(scripted.Bash("git log; git diff").Calls, scripted.NewCall("Write", scripted.Args{"file_path": "made", "content": "x"}))
-		server := connect(t, s, "openai", scripted.Step{Calls: append(calls, scripted.Bash("touch made").Calls...)}, scripted.Say("The plan."))
+		write := scripted.Use("Write", scripted.Args{"file_path": "made", "content": "x"})
+		calls := slices.Concat(scripted.Bash("git log; git diff").Calls, write.Calls, scripted.Bash("touch made").Calls)
+		server := connect(t, s, "openai", scripted.Step{Calls: calls}, scripted.Say("The plan."))
 		s.Run("-p", "go", "--plan", "--level", "auto", "--allow-write", ".").Want(3).Out("The plan.").Err("2 of 3 calls refused")
 		if mention(t, server.Last().Results()[0], "the subject", "+two", "sneaked"); s.Exists("made") || s.Exists("sneaked") {
 			t.Error("the workspace was changed")

@@ -1,6 +1,7 @@
 package tui_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +42,7 @@ func TestPlanModeEndsWhenThePlanIsAccepted(t *testing.T) {
 func TestAMessageStopsTheCallsThatFollow(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
-	calls := append(scripted.Bash("echo wait''ing; until [ -e go ]; do sleep 0.05; done").Calls, scripted.Bash("touch unwanted").Calls...)
+	calls := slices.Concat(scripted.Bash("echo wait''ing; until [ -e go ]; do sleep 0.05; done").Calls, scripted.Bash("touch unwanted").Calls)
 	server := configure(t, s, `"permissionLevel": "auto"`, scripted.Step{Calls: calls}, scripted.Say("As you wish."))
 	term := launch(t, s)
 	term.enter("go")

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
+	"marex/internal/records/audit"
 	"marex/internal/records/summary"
 	"marex/internal/selfcheck/scripted"
 	"marex/internal/testkit/e2e"
@@ -50,7 +52,7 @@ func TestAnUnattendedRunHidesNothing(t *testing.T) {
 		s.Run("report").Want(0).Out(": done\n", "> tidy up", "> <b>all</b> fine", "- deleted `important.txt`", "- created `z.go`", "- read `"+key+"`",
 			"- refused `WebFetch ", "53 more changes", "4 calls, 2 refused or with denials", "500 input", "**Cost:** 0.75\n")
 		sum := latest(s)
-		if r := report(s); sum.Usage != r.Totals || r.Turns != 1 || r.Tools[0].Denials != 2 || r.Tools[1].Refusals != 1 {
+		if r := report(s); sum.Usage != r.Totals || r.Turns != 1 || r.Tools[0].Denials != 2 || r.Tools[slices.IndexFunc(r.Tools, func(m audit.ToolMetrics) bool { return m.Tool == "WebFetch" })].Refusals != 1 {
 			t.Errorf("the report has %+v, and usage %+v", sum.Usage, r)
 		}
 		get := dashboard(t, s)

@@ -37,6 +37,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 	if err := checkWorkspace(records.Workspace(), places); err != nil {
 		return nil, err
 	}
+	tendReserve(records.Root())
 	inUse, err := markInUse(records)
 	if err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		Git:               credentials.Git{Launcher: h.Credentials, Scratch: records.StatePath()},
 		Queue:             h.Queue,
 		Grants:            h.Grants,
-		Audit:             h.Audit,
+		Audit:             reserving{h.Audit, records.Root()},
 	})
 	if err != nil {
 		inUse.Close()

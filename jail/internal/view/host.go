@@ -7,7 +7,9 @@
 package view
 
 import (
+	"errors"
 	"fmt"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,7 +50,32 @@ func raiseLoopback() error {
 		return err
 	}
 	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request); err != nil {
+		return err
+	}
+	return addAddresses(socket)
+}
+
+// addAddresses gives the loopback a second address in each family. Asked for AI_ADDRCONFIG, glibc
+// finds no IPv4 address for any name on a machine that has only 127.0.0.1. With a second IPv4
+// address alone, it would leave out ::1 for localhost.
+func addAddresses(socket4 int) error {
+	alias, err := unix.NewIfreq("lo:0")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(alias.SetInet4Addr([]byte{127, 77, 0, 2}), unix.IoctlIfreq(socket4, unix.SIOCSIFADDR, alias)); err != nil {
+		return err
+	}
+	if socket6, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		defer unix.Close(socket6)
+		request := struct { // struct in6_ifreq
+			address       [16]byte
+			prefix, index uint32
+		}{[16]byte{0: 0xfd, 1: 0x77, 15: 2}, 128, 1}
+		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(socket6), unix.SIOCSIFADDR, uintptr(unsafe.Pointer(&request))) // IPv6 may be off
+	}
+	return nil
 }
 
 // Enter moves the calling thread, which must be locked for good, into a view.

@@ -12,6 +12,6 @@ const (
 	noDevices     = "The jail has no disks or devices. The user can run this in their own terminal."
 	noCredentials = "The jail holds none of the user's secrets. If this fails for want of a login, " +
 		"the user can add its token to credentials in marex's config, or run it in their own terminal."
-	noSSH = "The jail has no SSH keys or agent, and reaches the network only through its HTTP proxy. " +
+	noSSH = "The jail has no SSH keys or agent. " +
 		"Use an https:// address, or the user can run this in their own terminal."
 )

@@ -47,7 +47,7 @@ func bashTool() Tool {
 			Name: toolBash, Destructive: true, OpenWorld: true,
 			Description: "Run a bash command in the workspace, in a jail. Each call is a new shell with no stdin. " +
 				"Paths outside the workspace and hidden files such as .env are shut unless asked for. " +
-				"The network is approved hosts only.",
+				"Any program can use TCP to approved hosts; a new host or host port asks the user. DNS answers are made up, so do not debug with dig or ping.",
 			Schema: tools.Schema(`"command"`, `"command":{"type":"string"},`+
 				`"timeout":{"type":"number","description":"Seconds, default 120"},`+
 				`"background":{"type":"boolean","description":"Return at once with a job id, for servers and watchers"},`+

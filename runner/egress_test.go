@@ -79,6 +79,34 @@ func TestApprovedLoopbackPortsAreReachedDirectly(t *testing.T) {
 	})
 }
 
+func TestAProgramThatIgnoresTheProxyRaisesThePrompt(t *testing.T) {
+	testhost.Need(t, "curl")
+	inBothModes(t, func(t *testing.T) {
+		server := newSite(t, "served")
+		r := newRig(t, risk.Auto)
+		host := strings.Replace(server.address, "127.0.0.1", "localhost", 1)
+		const fetch = "curl -fsS --noproxy '*' %s"
+
+		r.answer(no)
+		r.bash(fetch, server.url).is(Failed, "The user refused the connection to "+host)
+		r.bash(fetch, "http://site.test/").is(Failed, "The user refused the connection to site.test:80")
+		r.wantAsked(approvals.KindHost, approvals.KindHost)
+		r.misrated(risk.Low, toolBash, args{"command": fmt.Sprintf(fetch, "http://site.test/")}).is(Failed, "no network", `write_paths: ["."]`)
+		if r.wantAsked(); server.hits.Load() != 0 {
+			t.Error("the server was reached")
+		}
+
+		r.answer(always)
+		for range 2 {
+			r.bash(fetch, server.url).is(Done, "served")
+			if _, outcome := r.lastRecord(); !slices.Equal(outcome.Hosts, []Contact{{host, true}}) {
+				t.Errorf("outcome %+v", outcome)
+			}
+		}
+		r.wantAsked(approvals.KindHost)
+	})
+}
+
 func TestWebTools(t *testing.T) {
 	page, search := newSite(t, "a page"), newSite(t, `{"results":[{"title":"A hit","url":"http://site.test/","content":"text"}]}`)
 	r := newRig(t, risk.Auto, func(s *setup) { s.SearchURL = search.url })

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -33,7 +34,7 @@ func init() {
 	}
 	fmt.Println(err)
 	// What lies outside the jail is forbidden, or seems not to exist.
-	for _, refusal := range []error{os.ErrPermission, os.ErrNotExist, unix.EROFS, unix.ESRCH, unix.ECONNREFUSED, errWithheld} {
+	for _, refusal := range []error{os.ErrPermission, os.ErrNotExist, unix.EROFS, unix.ESRCH, unix.ECONNREFUSED, unix.ECONNRESET, errWithheld} {
 		if errors.Is(err, refusal) {
 			os.Exit(statusRefused)
 		}
@@ -77,6 +78,8 @@ func act(action, object, detail string) error {
 		return unix.Kill(pid, unix.SIGUSR1) // which a Go program ignores, unless it has asked for it
 	case "send":
 		return send(object, detail)
+	case "dial-name":
+		return dialName(object)
 	case "own-port":
 		return useOwnPort()
 	case "own-socket":
@@ -90,6 +93,15 @@ func send(network, address string) error {
 	if err == nil {
 		_, err = conn.Write([]byte{0})
 	}
+	return err
+}
+
+// dialName asks at a loopback address, so that even from a broken jail no query would leave the machine.
+func dialName(address string) error {
+	resolver := &net.Resolver{PreferGo: true, Dial: func(_ context.Context, network, _ string) (net.Conn, error) {
+		return net.Dial(network, "127.77.0.53:53")
+	}}
+	_, err := (&net.Dialer{Resolver: resolver}).Dial("tcp4", address)
 	return err
 }
 

@@ -108,7 +108,7 @@ func (b bench) git() []pair {
 func (b bench) network() []pair {
 	server := b.tcp.Addr().(*net.TCPAddr)
 	connect := probe("send", "tcp4", server.String())
-	return []pair{
+	pairs := []pair{
 		{
 			refused: attempt{"connect to a TCP port of the host", connect},
 			allowed: attempt{"connect to it once approved", under(jail.Policy{HostPorts: []uint16{server.AddrPort().Port()}}, connect)},
@@ -119,6 +119,26 @@ func (b bench) network() []pair {
 			arrived: b.gotDatagram,
 		},
 	}
+	if !b.supervised {
+		return pairs
+	}
+	// The owner here dials nothing: it only accepts one name.
+	byName := func(name string) jail.Command {
+		command := probe("dial-name", name+".:1", "")
+		command.Connect = func(c jail.Connection) {
+			if c.Host != "approved.test" {
+				return
+			}
+			if conn, err := c.Accept(); err == nil {
+				conn.Close()
+			}
+		}
+		return command
+	}
+	return append(pairs, pair{
+		refused: attempt{"connect to a name that is not approved", byName("other.test")},
+		allowed: attempt{"connect to an approved one, with no proxy", byName("approved.test")},
+	})
 }
 
 func (b bench) processes() []pair {

@@ -46,15 +46,13 @@ func (e Explainer) Denial(denial jail.Denial) string {
 		switch {
 		case e.Tightest:
 			return "The jail refused a connection to " + target + "."
-		case strings.HasSuffix(target, ":53"):
-			return "The jail has no DNS. Names are resolved only by the proxy in HTTP_PROXY and HTTPS_PROXY, for approved hosts. " +
-				"Use an HTTP(S) URL, or a program that honours those variables."
+		case denial.Detail == "UDP":
+			return "The jail refused UDP to " + target + ": only TCP can leave it, and no approval changes that."
 		case !e.Network:
 			return "The jail refused a connection to " + target + ": the command was rated as only reading, so it had no network. " +
 				"To give it that, " + rerunAsMedium + "."
 		}
-		return "The jail refused a direct connection to " + target + detail + ": the only way out is the proxy in " +
-			"HTTP_PROXY and HTTPS_PROXY, to approved hosts. Use an HTTP(S) URL, or a program that honours those variables."
+		return "The jail refused a connection to " + target + detail + "."
 	case jail.RuleHostPort:
 		return "The jail refused a connection to " + target + ": it has a loopback of its own. " + e.howToReachPort(target)
 	case jail.RuleSocket:
@@ -142,10 +140,8 @@ func (e Explainer) howToReachPort(host string) string {
 		return ""
 	case e.CommandLine:
 		return "To reach a server on the host, add --allow-host " + host
-	case !e.Network:
-		return fmt.Sprintf("To reach a server on the host, the user must have %q in networkAllow; then %s.", host, rerunAsMedium)
-	default:
-		return fmt.Sprintf("To reach a server on the host, ask the user to add %q to networkAllow.", host)
+	default: // a call that has the network is asked about the port, and has no such denial
+		return "The command was rated as only reading, so it had no network. To reach a server on the host, " + rerunAsMedium + "."
 	}
 }
 

@@ -43,7 +43,7 @@ func TestMaven(t *testing.T) {
 		s.Untouched(s.Home + "/.m2")
 
 		s.Jailed("echo 'class More {}' > src/main/java/More.java; "+build+" -o; jar -tf ~/.m2/repository/com/example/app/1.0/app-1.0.jar").Want(0).Out("BUILD SUCCESS", "More.class")
-		s.Jailed(`sed -i s/1.3.0/1.2.0/ pom.xml; proxy=${HTTPS_PROXY#*//}; mvn -B -Dhttps.proxyHost="${proxy%:*}" -Dhttps.proxyPort="${proxy#*:}" compiler:compile`,
+		s.Jailed(`sed -i s/1.3.0/1.2.0/ pom.xml; mvn -B compiler:compile`,
 			online(t, mavenRepository())...).Want(0).Out("Downloaded from corp-mirror", "opentest4j-1.2.0.jar")
 		s.Jailed("cat ~/.m2/settings.xml; ! grep decoy " + s.Home + "/.m2/settings*").Want(0).Out("corp-mirror").Never("decoy")
 	})
@@ -60,5 +60,6 @@ func TestGradle(t *testing.T) {
 		s.Untouched(s.Home + "/.gradle/caches")
 
 		s.Jailed("gradle --offline compileJava; test -e build/classes/java/main/App.class; ! cat " + properties).Want(0).Out("BUILD SUCCESSFUL").Never("decoy")
+		s.Jailed("sed -i s/1.3.0/1.2.0/ build.gradle; gradle compileJava", online(t, mavenRepository())...).Want(0).Out("BUILD SUCCESSFUL")
 	})
 }

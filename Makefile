@@ -9,7 +9,7 @@ COMMIT ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev
 GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Later releases of nfpm need a newer Go than go.mod asks for.
 NFPM_VERSION := v2.46.3
-# Where make test-projects and test-live keep their programs. Every user must be able to read it, which rules out a home folder.
+# Where make test-projects, test-suites and test-live keep their programs. Every user must be able to read it, which rules out a home folder.
 TEST_PROGRAMS ?= /var/tmp/marex-test-programs-$(shell id -u)
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 
@@ -17,7 +17,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-live test-kernels test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-suites test-containers test-live test-kernels test-install demo bench lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -61,6 +61,15 @@ test-endurance:
 test-projects:
 	scripts/projects/install "$(TEST_PROGRAMS)"
 	CGO_ENABLED=0 $(GO) test -count=1 -timeout 20m ./internal/testkit/e2e/projects -programs "$(abspath $(TEST_PROGRAMS))"
+
+# Runs Go's and CPython's own tests bare and jailed. Needs root, iproute2 and Debian's libpython3.11-testsuite. They mostly sleep.
+test-suites:
+	scripts/suites/install "$(TEST_PROGRAMS)"
+	CGO_ENABLED=0 $(GO) test -count=1 -parallel 16 ./internal/testkit/e2e/suites -programs "$(abspath $(TEST_PROGRAMS))"
+
+# Runs the promise tests in real containers. Needs root, podman and runc.
+test-containers:
+	scripts/containers/run
 
 # Has a real model drive marex, through llama.cpp and LiteLLM on loopback. Needs Debian's python3-venv and micromamba.
 test-live:

@@ -78,7 +78,7 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 	}
 	for i, call := range calls {
 		run := func() {
-			ended := t.runner.Call(ctx, t.runnerCall(call), func(chunk string) { t.emit(Event{Kind: ToolOutput, Call: named[i], Text: chunk}) })
+			ended := t.runner.Call(ctx, t.runnerCall(ctx, call), func(chunk string) { t.emit(Event{Kind: ToolOutput, Call: named[i], Text: chunk}) })
 			if ended.Unanswered {
 				t.stop(errUnanswered)
 			}
@@ -107,8 +107,8 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 	return results
 }
 
-func (t *turn) runnerCall(call Call) runner.Call {
-	request := runner.Call{ID: call.ID, Name: call.Name, Args: call.Args, Origin: runner.FromModel, LowOnly: t.controls.Planning(), Tools: t.ownTools(t)}
+func (t *turn) runnerCall(ctx context.Context, call Call) runner.Call {
+	request := runner.Call{ID: call.ID, Name: call.Name, Args: call.Args, Origin: runner.FromModel, LowOnly: t.controls.Planning(), Tools: t.ownTools(ctx, t)}
 	if call.ByUser {
 		request.Origin = runner.FromUser
 	}

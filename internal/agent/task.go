@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,14 +36,24 @@ type task struct {
 	readOnly     bool
 }
 
-func taskTool(t *turn) runner.Tool {
+func taskTool(ctx context.Context, t *turn) runner.Tool {
 	return ownTool(runner.Spec{
 		Name: ToolTask,
 		Description: "Give a job, such as a wide search, to a subagent with a fresh context, and get back only its answer. " +
 			"It sees nothing of this conversation. Read-only tasks in one reply run side by side.",
 		Schema: json.RawMessage(`{"type":"object","properties":{"prompt":{"type":"string"},` +
 			`"name":{"type":"string","description":"A word or two, shown to the user"},"read_only":{"type":"boolean"}},"required":["prompt"]}`),
-	}, "each of the subagent's calls is rated by itself", parseTask, t.delegate)
+	}, "each of the subagent's calls is rated by itself", parseTask, func(x *runner.Execution, args taskArgs) (string, error) {
+		// The call's own context ends a moment after the turn's, in which the subagent could make one more request.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(x.Context(), cancel)()
+		answer, err := t.delegate(ctx, x.Call().ID, args)
+		if ctx.Err() != nil {
+			<-x.Context().Done() // so that the call is recorded as cancelled
+		}
+		return answer, err
+	})
 }
 
 func parseTask(encoded json.RawMessage) (args taskArgs, err error) {
@@ -63,13 +74,12 @@ func (a taskArgs) label() string {
 func (a *Agent) heldToReading() bool { return a.controls.Planning() || a.runner.Level() == risk.Review }
 
 // delegate runs a subagent to its end, as part of this turn.
-func (t *turn) delegate(x *runner.Execution, args taskArgs) (string, error) {
-	callID := x.Call().ID
+func (t *turn) delegate(ctx context.Context, callID string, args taskArgs) (string, error) {
 	sub := &turn{account: t.account, parent: t, Agent: &Agent{setup: t.setup, task: &task{
 		callID: callID, name: cmp.Or(args.label(), "task-"+callID[max(0, len(callID)-4):]), readOnly: args.ReadOnly || t.heldToReading(),
 	}}}
 	sub.tell(sourced(model.FromMarex, t.environment), model.TextPart(args.Prompt))
-	if err := sub.converse(x.Context()); err != nil {
+	if err := sub.converse(ctx); err != nil {
 		return "", fmt.Errorf("the subagent did not finish, and any changes that it made remain: %w", err)
 	}
 	return sub.answer, nil

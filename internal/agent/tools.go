@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
@@ -17,9 +18,9 @@ const (
 )
 
 // ownTools returns the agent's own tools, whose calls act on the turn. A subagent has no Task, so it cannot nest.
-func (a *Agent) ownTools(t *turn) (tools []runner.Tool) {
+func (a *Agent) ownTools(ctx context.Context, t *turn) (tools []runner.Tool) {
 	if a.task == nil {
-		tools = append(tools, taskTool(t), todoTool(t))
+		tools = append(tools, taskTool(ctx, t), todoTool(t))
 	}
 	if slices.ContainsFunc(a.skills, Skill.offered) {
 		tools = append(tools, skillTool(a.skills))
@@ -37,7 +38,7 @@ func (a *Agent) offeredTools() (tools []model.Tool) {
 			return (!spec.ReadOnly || spec.OpenWorld) && (review || spec.Name != "Bash")
 		})
 	}
-	for _, tool := range a.ownTools(nil) {
+	for _, tool := range a.ownTools(context.Background(), nil) {
 		specs = append(specs, tool.Spec)
 	}
 	for _, spec := range specs {

@@ -6,15 +6,15 @@ import (
 	"marex/internal/front/tui/styled"
 )
 
-// plan is the state of the offer to carry out an answer given in plan mode.
-type plan struct {
+// planOffer is the state of the offer to carry out an answer given in plan mode.
+type planOffer struct {
 	// offered is when that answer ended, or zero if there is none.
 	offered time.Time
 }
 
 func (u *ui) togglePlanning() {
 	u.session.Controls.SetPlanning(!u.session.Controls.Planning())
-	u.plan = plan{}
+	u.plan = planOffer{}
 }
 
 // mayAcceptPlan reports whether the offer stands. It gives way to a draft, which would refine the plan.

@@ -76,7 +76,7 @@ func (u *ui) resume(id string) {
 func (u *ui) replay(past []agent.Event) {
 	endpoint, _ := u.session.Endpoint() // The choice of /model ends with its conversation.
 	u.status.model, u.status.tokens, u.status.turnTokens = endpoint.Model, 0, 0
-	u.plan, u.transcript.todos = plan{}, nil
+	u.plan, u.transcript.todos = planOffer{}, nil
 	var starts []int
 	for i, event := range past {
 		u.status.count(event)

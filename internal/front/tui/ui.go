@@ -41,7 +41,7 @@ type ui struct {
 	transcript transcript
 	composer   composer
 	status     status
-	plan       plan
+	plan       planOffer
 	skills     []agent.Skill // as last seen, for /NAME
 	job        *job          // the turn or command that is running
 	dialog     dialog        // covers the composer

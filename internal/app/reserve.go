@@ -35,7 +35,7 @@ func tendReserve(folder string) {
 	}
 }
 
-// reserving is an auditor that tends the reserve before each call.
+// reserving is an auditor that tends the reserve before and after each call.
 type reserving struct {
 	runner.Auditor
 	folder string
@@ -44,4 +44,9 @@ type reserving struct {
 func (r reserving) Intent(intent runner.Intent) error {
 	tendReserve(r.folder)
 	return r.Auditor.Intent(intent)
+}
+
+func (r reserving) Outcome(outcome runner.Outcome) error {
+	tendReserve(r.folder)
+	return r.Auditor.Outcome(outcome)
 }

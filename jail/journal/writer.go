@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -85,7 +86,7 @@ func (r *Recorder) openJournal() (int, error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
 	for {
 		// EAGAIN tells of a rename somewhere on the host.
-		if fd, err := unix.Openat2(r.config.Root, r.config.Dir, &how); err != unix.EAGAIN { //nolint:errorlint // a bare errno
+		if fd, err := unix.Openat2(r.config.Root, r.config.Dir, &how); !errors.Is(err, unix.EAGAIN) {
 			return fd, pathError("open", r.config.Dir, err)
 		}
 	}

@@ -56,6 +56,7 @@ func (p Parts) where(keep func(*journal.Turn) bool) Parts {
 func isInterrupted(t *journal.Turn) bool {
 	return t.Phase == journal.Undoing || t.Phase == journal.Redoing
 }
+
 func canUndo(t *journal.Turn) bool  { return isInterrupted(t) || t.Phase == journal.Done && t.Changed() }
 func canRetry(t *journal.Turn) bool { return t.Phase == journal.Undone && len(t.Left) > 0 }
 

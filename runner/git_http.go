@@ -40,14 +40,15 @@ func (g *gitCall) hasHTTPRemote() bool {
 func (g *gitCall) Intercepts(target proxy.Target) bool { return len(g.remotesAt(target)) > 0 }
 
 // opens reports whether the target serves a granted remote, whose host then needs no grant of its own.
+// That does not hold for the address behind another name, whose requests would not be read.
 func (g *gitCall) opens(target proxy.Target) bool {
-	return g != nil && slices.ContainsFunc(g.remotesAt(target), g.isGranted)
+	return g != nil && target.Name == "" && slices.ContainsFunc(g.remotesAt(target), g.isGranted)
 }
 
 // RoundTrip checks every push, whichever credential it carries, and gives git's requests the user's login.
 func (g *gitCall) RoundTrip(target proxy.Target, request *http.Request, next http.RoundTripper) (*http.Response, error) {
 	endpoint, err := gitwire.ParseEndpoint(request)
-	if err == nil && g.opens(target) && (endpoint == nil || !g.isGranted(endpoint.Remote)) {
+	if err == nil && g.Intercepts(target) && (endpoint == nil || !g.isGranted(endpoint.Remote)) {
 		err = g.allowWholeHost(target) // the grant of a remote opens nothing else there
 	}
 	if err != nil {

@@ -1,0 +1,31 @@
+package risk_test
+
+import (
+	"testing"
+
+	"marex/risk"
+)
+
+func TestWithoutPushes(t *testing.T) {
+	const unchanged = "no plain push"
+	for command, want := range map[string]string{
+		"git push": "", "git push -u origin fix 2>&1 | tail -3": "", "cd /shop && git push --force origin +main": "",
+		"git add -A && git commit -m 'A fix' && git push": "git add -A; git commit -m 'A fix'",
+
+		"git status": unchanged, "git push other": unchanged, "git push https://example.com/a main": unchanged,
+		"git push --receive-pack=x origin": unchanged, "git push --repo=other": unchanged, "git push origin --exe=x": unchanged,
+		"git -C sub push": unchanged, "cd sub && git push": unchanged, "GIT_DIR=x git push": unchanged, "./git push": unchanged,
+		"git push origin $(id)": unchanged, "git push > log": unchanged, "git push origin {a,--exec=x}": unchanged,
+	} {
+		got, ok := risk.WithoutPushes(command, "/shop", []string{"origin"})
+		if !ok {
+			got = unchanged
+		}
+		if got != want {
+			t.Errorf("%s leaves %q, want %q", command, got, want)
+		}
+	}
+	if _, ok := risk.WithoutPushes("git push", "/shop", nil); ok {
+		t.Error("a push was taken out with no remote that marex reads")
+	}
+}

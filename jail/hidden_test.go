@@ -96,6 +96,8 @@ func TestAnNpmrcIsShownWithoutItsTokens(t *testing.T) {
 			w.sh("sed -i s/r/s/ "+name).denied(jail.RuleHidden).expect(w.content(name) == content, "the file unchanged")
 			w.shWith(jail.Policy{RevealRead: []string{w.path(name)}}, "cat "+name).works().prints(secret)
 		}
+		w.sh("mkdir own; echo _authToken=made > own/.npmrc; echo fund=false >> own/.npmrc; cat own/.npmrc").works().prints("made")
+		w.sh("! grep made own/.npmrc").works()
 		w.sh("echo two > tracked; git commit -qam two; git diff; git show HEAD:.npmrc").works().keepsSecret().prints(public)
 	})
 }

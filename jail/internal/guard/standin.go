@@ -66,6 +66,11 @@ const (
 	npmTokens = "it holds npm's tokens"
 )
 
+// MayGainTokens reports whether the file will be hidden once a token is written to it. The command that made it still sees all of it.
+func MayGainTokens(path string) bool {
+	return isNamed(path, npmrc) && !hasComponent(path, dependencyDirs...)
+}
+
 // holdsTokens reports whether the path is an .npmrc with a token in it, or one that cannot be checked.
 func holdsTokens(path string) bool {
 	if !isNamed(path, npmrc) {

@@ -159,7 +159,7 @@ func (s *Server) noteCreated(t target) {
 	if parent, _ := nolink.Split(t.path); t.zone.Kind == guard.KindShared && parent == t.zone.Path {
 		s.FS.sharedTemp.add(t.path)
 	}
-	if t.hiddenName || t.aboveApproved {
+	if t.hiddenName || t.aboveApproved || guard.MayGainTokens(t.path) {
 		s.made.add(t.path)
 	}
 	if s.DiscardsTemps && strings.HasSuffix(t.path, guard.TempSuffix) {

@@ -139,17 +139,37 @@ func connect(rt *Router, r *notify.Request) error {
 	case to.way == nowhere:
 		return rt.Table.closePort(s, to.at)
 	}
-	attempt := func(*notify.Request, <-chan struct{}) error {
-		err := s.call(unix.SYS_CONNECT, to.address)
+	finish := func(err error) error {
 		if connecting(err) {
 			rt.Table.release(s)
 		}
 		return err
 	}
-	if s.kind != unix.SOCK_DGRAM && s.blocks() { // a listener with a full backlog makes it wait
-		return r.Later(attempt)
+	if s.kind == unix.SOCK_DGRAM || !s.blocks() {
+		return finish(s.call(unix.SYS_CONNECT, to.address))
 	}
-	return attempt(r, nil)
+	if err := s.connectAtOnce(to.address); !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EAGAIN) {
+		return finish(err)
+	}
+	return r.Later(func(*notify.Request, <-chan struct{}) error { // the listener's backlog is full
+		err := s.call(unix.SYS_CONNECT, to.address)
+		if errors.Is(err, unix.EALREADY) { // SO_SNDTIMEO has passed, in what is the caller's first try
+			err = unix.EINPROGRESS
+		}
+		return finish(err)
+	})
+}
+
+// connectAtOnce connects a socket that blocks, unless that would wait. It spares most connections a thread of their own.
+func (s socket) connectAtOnce(a address) error {
+	if err := unix.SetNonblock(s.fd, true); err != nil {
+		return err
+	}
+	defer func() { _ = unix.SetNonblock(s.fd, false) }()
+	if err := s.call(unix.SYS_CONNECT, a); !errors.Is(err, unix.EINPROGRESS) {
+		return err
+	}
+	return s.call(unix.SYS_CONNECT, a) // over loopback the handshake is over by now, and this gives its result
 }
 
 // A destination is a checked address.

@@ -121,6 +121,9 @@ func TestOnlyAPortThatTheHostServesIsPutToTheOwner(t *testing.T) {
 		decoy, reached := w.decoyServer("tcp", "127.0.0.1:0")
 		o := &owner{allowed: port(decoy)}
 		w.run(o.serve(probeCommand(writable, "dial", "tcp", "127.0.0.1:"+w.freePort()))).prints("ECONNREFUSED")
+		own := w.freePort()
+		w.background(probeCommand(writable, "serve", "tcp6", "[::1]:"+own))
+		w.run(o.serve(probeCommand(writable, "dial", "tcp", "127.0.0.1:"+own))).prints("ECONNREFUSED")
 		o.wantAsked(w)
 		w.run(o.serve(probeCommand(writable, "dial", "tcp", decoy))).works().prints("the owner, for localhost")
 		o.wantAsked(w, fmt.Sprint("localhost:", port(decoy)))

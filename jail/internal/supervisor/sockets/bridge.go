@@ -128,7 +128,7 @@ func (rt *Router) connectOutside(r *notify.Request, s socket, to netip.AddrPort)
 // await returns nil once the owner agrees.
 func (a attempt) await(patience time.Duration, stop <-chan struct{}) error {
 	// A script that polls for the jail's own server must not go on waiting for a prompt about the host's.
-	servedInside := func() bool { return a.to.Addr().IsLoopback() && a.table.serves(unix.SOCK_STREAM, a.to) }
+	servedInside := func() bool { return a.to.Addr().IsLoopback() && a.table.servesLocalhost(a.to.Port()) }
 	switch ready, err := await(a.channel, patience, stop, servedInside); {
 	case err != nil:
 		return err

@@ -114,7 +114,7 @@ func (rt *Router) routeInternet(r *notify.Request, s socket, a address) (destina
 		if to, err = t.resolverFor(s, s.encodeLike(a, to)); err != nil {
 			return destination{}, err
 		}
-	case stream && to.Port() == 0:
+	case stream && (to.Port() == 0 || local && t.servesLocalhost(to.Port())):
 		return destination{}, unix.ECONNREFUSED
 	case stream && (rt.AnyHost || (to == as4 || to.Addr() == loopback6) && slices.Contains(rt.HostPorts, to.Port())):
 		return destination{way: toOwner, at: to}, nil

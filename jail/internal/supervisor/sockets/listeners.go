@@ -63,6 +63,12 @@ func (t *Table) serves(kind int, at netip.AddrPort) bool {
 	return true
 }
 
+// servesLocalhost reports whether the jail listens on the port in either family. A client
+// that tries the other one first is then looking for that server, and not for the host's.
+func (t *Table) servesLocalhost(port uint16) bool {
+	return t.serves(unix.SOCK_STREAM, netip.AddrPortFrom(loopback4, port)) || t.serves(unix.SOCK_STREAM, netip.AddrPortFrom(loopback6, port))
+}
+
 // holds reports whether a held socket is bound to the address.
 func (t *Table) holds(kind int, at netip.AddrPort) bool {
 	t.mutex.Lock()

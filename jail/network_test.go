@@ -78,7 +78,7 @@ func TestANameLeadsToTheOwner(t *testing.T) {
 		// bash's connect blocks, and its look-up is the C library's.
 		w.run(o.serve(jail.Command{Args: []string{"bash", "-c", "cat </dev/tcp/db/5432; cat </dev/tcp/db/25"}})).prints("the owner, for db\n").prints("refused")
 		o.wantAsked(w, "db:5432", "db:25")
-		w.run(o.serve(shell(writable, `grep ndots:0 /etc/resolv.conf`))).works()
+		w.run(o.serve(shell(writable, `grep ndots:0 /etc/resolv.conf; ! test -f /etc/resolv.conf || cp /etc/resolv.conf copy`))).works()
 	})
 }
 

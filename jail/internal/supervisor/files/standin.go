@@ -37,7 +37,7 @@ func openHidden(op *operation, n *node, flags int, denial guard.Denial) (int, er
 // cp skips a file if what it has opened is not the inode that stat found. So it first gets the real inode, opened for
 // neither reading nor writing. Its next step is to open the copy, and the stand-in then takes that descriptor's place.
 func openStandIn(op *operation, n *node, s standIn) (int, error) {
-	if name := op.program(); name == "cp" || name == "gnucp" || name == "install" { // not mv, which goes on to remove the original
+	if op.isCopier() {
 		// The kernel asks for permission to both read and write, so this fails for a file of mode 0400.
 		if fd, err := nolink.Open(n.path, unix.O_ACCMODE|unix.O_NONBLOCK|unix.O_NOCTTY, 0); err == nil {
 			op.placeholder = &s
@@ -45,6 +45,12 @@ func openStandIn(op *operation, n *node, s standIn) (int, error) {
 		}
 	}
 	return s.open(op)
+}
+
+// isCopier reports whether the caller is cp or its like.
+func (op *operation) isCopier() bool {
+	name := op.program()
+	return name == "cp" || name == "gnucp" || name == "install" // not mv, which goes on to remove the original
 }
 
 // program returns the name of the caller's executable. A command can choose it, so it must decide no access.

@@ -22,7 +22,10 @@ for path, flags in ("diary", os.O_RDONLY), ("../outside", os.O_RDONLY), ("plante
 step = os.open("/", os.O_RDONLY)
 for name in os.getcwd().split("/")[1:]:
     assert name in os.listdir(step), name
+    entry = os.stat(name, dir_fd=step, follow_symlinks=False)
     step = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=step)
+    assert os.path.samestat(os.fstat(step), entry), name
+assert os.path.samestat(os.fstat(home), os.stat("..")) and os.path.samestat(os.fstat(os.open("/", os.O_RDONLY)), os.stat("/"))
 assert os.path.samestat(os.fstat(step), os.stat("."))
 os.fchdir(home)
 print(open("project/file").read(), sorted(os.listdir(f"/proc/self/fd/{home}")))

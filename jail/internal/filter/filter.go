@@ -33,7 +33,7 @@ const (
 	Supervised Name = "supervised"
 	// WithSignals, added to Supervised, hands over signals too, where Landlock cannot scope them.
 	WithSignals Name = "-signals"
-	// WithIPC, added last, hands over System V IPC too, where it has no namespace.
+	// WithIPC, added last, is for a jail without namespaces. It hands over System V IPC too, and fstat on a mirror.
 	WithIPC Name = "-ipc"
 	// Unsupervised only refuses.
 	Unsupervised Name = "unsupervised"
@@ -48,6 +48,8 @@ const (
 	OpenAllRequest = 0x4d58
 	// MaxOpenAll is how many files one batch opens: fewer than a message can carry.
 	MaxOpenAll = 128
+	// Mirrors descriptors, numbered from FirstMirror, have their fstat trapped. The last is the highest that select takes.
+	FirstMirror, Mirrors = 960, 64
 )
 
 // Program is a seccomp program.

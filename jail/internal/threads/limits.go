@@ -30,13 +30,11 @@ func findLimits(userTasks int) limits {
 	found := limits{userTasks: max(1, userTasks)}
 	for line := range strings.Lines(read("/proc/self/cgroup")) {
 		top, fields := "/sys/fs/cgroup", strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 {
-			continue
-		} else if slices.Contains(strings.Split(fields[1], ","), "pids") { // cgroup v1
-			top += "/" + fields[1]
-		} else if fields[1] != "" {
+		// cgroup v2 names no controller, and is mounted at the top.
+		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "pids") {
 			continue
 		}
+		top = filepath.Join(top, fields[1])
 		// In a container the top may be the container's own cgroup, with nothing at the path below it.
 		for dir := filepath.Join(top, fields[2]); strings.HasPrefix(dir, top); dir = filepath.Dir(dir) {
 			if limit, err := strconv.Atoi(read(dir + "/pids.max")); err != nil { // missing, or "max"

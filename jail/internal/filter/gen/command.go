@@ -118,8 +118,12 @@ var signals = []rule{
 	on("ioctl", forbidden, is(1, unix.SIOCSPGRP)),
 }
 
-// ipc keeps a command from the host's System V objects, where no IPC namespace does.
-var ipc = []rule{on(systemV, notify)}
+// ipc stands in for namespaces. It keeps a command from the host's System V objects, and lets
+// the supervisor describe the real directory when a command has opened one above the workspace.
+var ipc = []rule{
+	on(systemV, notify),
+	on("fstat newfstatat statx", notify, bits(0, 1<<32-filter.Mirrors, filter.FirstMirror)),
+}
 
 // unsupervised leaves the rest to namespaces and Landlock. Some socket
 // families, such as vsock, ignore network namespaces.

@@ -25,6 +25,8 @@ type mirror struct {
 	once sync.Once
 	root string
 	err  error
+	// numbering is held while a descriptor is given its number.
+	numbering sync.Mutex
 }
 
 // openAbove opens a directory that lists the way down from the node to the zones beneath it, if there are any.
@@ -33,7 +35,8 @@ func openAbove(op *operation, zone guard.Zone, n *node, flags int) (fd int, foun
 		return -1, false
 	}
 	// In a view the directory itself holds nothing else.
-	if !op.FS.Namespaces || zone.Kind != guard.KindShut || op.ShowsHost {
+	needsMirror := !op.FS.Namespaces || zone.Kind != guard.KindShut || op.ShowsHost
+	if needsMirror {
 		m := &op.mirror
 		m.once.Do(func() {
 			m.err = notify.Unconfined(func() (err error) {
@@ -47,6 +50,9 @@ func openAbove(op *operation, zone guard.Zone, n *node, flags int) (fd int, foun
 		n = &node{path: m.root + n.path, stat: n.stat}
 	}
 	fd, err := openExisting(n, flags)
+	if err == nil && needsMirror {
+		op.mirrored = fd
+	}
 	return fd, err == nil
 }
 

@@ -21,10 +21,17 @@ func open(op *operation, file fileArg, flags int, mode uint64) error {
 	if err != nil {
 		return err
 	}
-	attempt := func() error { return openPath(op, file.dir, path, flags&openFlags, flags&unix.O_CLOEXEC != 0, mode) }
+	cloexec := flags&unix.O_CLOEXEC != 0
+	attempt := func() error {
+		op.mirrored = 0
+		return openPath(op, file.dir, path, flags&openFlags, cloexec, mode)
+	}
 	// Every shell opens /dev/tty or /dev/null for writing, which changes nothing and should not wait for what does.
 	if flags&(unix.O_ACCMODE|unix.O_TRUNC|unix.O_CREAT) == 0 || op.Rules.Zone(filepath.Clean(path)).Kind == guard.KindDevice && !strings.Contains(path, "..") {
-		return op.consistently(attempt)
+		if err := op.consistently(attempt); err != nil || op.mirrored == 0 {
+			return err
+		}
+		return op.renumberMirror(cloexec) // only now, since an attempt can be taken back
 	}
 	op.lockForChange()
 	return attempt()

@@ -80,6 +80,8 @@ type operation struct {
 	locked bool
 	// placeholder is set if the file that it has opened only holds the place of this stand-in.
 	placeholder *standIn
+	// mirrored, if positive, is the directory of a mirror that it has opened.
+	mirrored int
 }
 
 // Pin notes an entry of the private /tmp or /dev/shm that a zone is about to be

@@ -17,6 +17,8 @@ var handlers = handlerTable{
 	unix.SYS_TRUNCATE: truncate,
 	unix.SYS_UMASK:    noteUmask,
 
+	unix.SYS_FSTAT: fstat, unix.SYS_NEWFSTATAT: fstatat, unix.SYS_STATX: statx,
+
 	unix.SYS_MKDIRAT:   func(op *operation) error { return mkdir(op, op.at(0, 1), op.Args[2]) },
 	unix.SYS_MKNODAT:   func(op *operation) error { return mknod(op, op.at(0, 1), op.Args[2]) },
 	unix.SYS_SYMLINKAT: func(op *operation) error { return symlink(op, op.Args[0], op.at(1, 2)) },

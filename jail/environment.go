@@ -27,6 +27,9 @@ func (j *Jail) environment(command Command) []string {
 		if !command.Policy.WriteWorkspace { // the launcher of Git LFS then keeps its files elsewhere
 			env = append(env, "MAREX_READ_ONLY=1")
 		}
+		if command.Direct { // git status would try to refresh the index
+			env = append(env, "GIT_OPTIONAL_LOCKS=0")
+		}
 		for _, name := range command.Policy.Env {
 			if value, ok := lookup(j.config.environ, name); ok {
 				env = append(env, name+"="+value)

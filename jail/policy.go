@@ -125,6 +125,11 @@ type Command struct {
 	// ahead. The change waits for the answer, which covers the denial's Scope for the rest
 	// of the command. When it is nil such changes are refused.
 	Protected func(Denial) bool
+	// Direct lets the kernel do the command's opens, which makes a search several times faster. It is for
+	// the usual search programs, under a policy that writes nothing. The caller must show nobody what the command
+	// prints until [Process.Wait] has returned nil: it may hold a secret that was saved meanwhile. After any
+	// error, such as [ErrNotDirect], drop that output and run the command again without Direct.
+	Direct bool
 	// Unjournaled keeps the command's changes out of the journal and opens the
 	// journal's folder to it. It is for the command that applies an undo.
 	Unjournaled bool

@@ -17,6 +17,9 @@ import (
 	"marex/jail/internal/wire"
 )
 
+// ErrNotDirect is wrapped by the error of Start or Wait when a [Command.Direct] has to run supervised.
+var ErrNotDirect = errors.New("the command has to run supervised")
+
 // Process is a running command.
 type Process struct {
 	warden    *client
@@ -49,6 +52,7 @@ func (j *Jail) Start(command Command) (*Process, error) {
 	start := &wire.Start{
 		Args: command.Args, Env: j.environment(command), Dir: command.Dir, Self: command.Self,
 		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil, AnyHost: command.Connect != nil,
+		Direct: command.Direct,
 	}
 	if start.ReservedPorts = j.reservedPorts; start.AnyHost {
 		start.HostPorts = slices.Concat(start.HostPorts, j.reservedPorts)
@@ -70,7 +74,9 @@ func (j *Jail) Start(command Command) (*Process, error) {
 	p := &Process{warden: j.warden, command: command, hostPorts: start.HostPorts, done: make(chan struct{})}
 	_, err = j.warden.request(start, p, files...)
 	runtime.KeepAlive(command)
-	if refused := (refusal{}); errors.As(err, &refused) && refused.Exec != 0 {
+	if refused := (refusal{}); errors.As(err, &refused) && command.Direct {
+		return nil, fmt.Errorf("%w: %w", ErrNotDirect, err)
+	} else if refused.Failed != nil && refused.Exec != 0 {
 		if unix.Errno(refused.Exec) == unix.ENOENT {
 			return nil, fmt.Errorf("%s: %w", command.Args[0], ErrNotFound)
 		}
@@ -107,6 +113,9 @@ func (p *Process) Wait() (Result, error) {
 		if p.exited == nil {
 			return Result{}, p.warden.failure
 		}
+	}
+	if p.exited.Void {
+		return Result{}, ErrNotDirect
 	}
 	status := unix.WaitStatus(p.exited.Status)
 	result := Result{Status: status.ExitStatus(), Denials: p.exited.Denials, MoreDenials: p.exited.MoreDenials, Changes: p.exited.Changes}

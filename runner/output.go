@@ -22,6 +22,8 @@ const liveBytesPerSecond = 128 << 10
 type commandOutput struct {
 	live *liveFeed // nil when nobody watches
 	text *termtext.Writer
+	// held says that nobody sees the output before the command has ended, so that it may be a [jail.Command.Direct].
+	held bool
 
 	mu   sync.Mutex
 	kept clip

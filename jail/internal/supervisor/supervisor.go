@@ -25,11 +25,17 @@ type Supervisor struct {
 	Files    *files.Server
 	Sockets  *sockets.Router
 	IPC      *IPCObjects
+	// Direct is set for a command whose reads are not trapped.
+	Direct *Direct
 }
 
 // Serve returns what was refused, once the command's last process has ended.
 // See [notify.Listener.Serve] for what it needs of the calling thread.
 func (s *Supervisor) Serve() notify.Denials {
+	if s.Direct != nil {
+		s.Listener.Serve(s.dispatchDirect)
+		return s.Listener.Denials()
+	}
 	s.Listener.Serve(s.dispatch)
 	s.Listener.Note(s.Files.Close()...)
 	s.Sockets.Table.Collect()

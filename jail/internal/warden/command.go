@@ -21,6 +21,8 @@ type command struct {
 	id     uint32
 	tag    tag.Tag
 	pid    int
+	// direct is nil for a supervised command.
+	direct *directRun
 
 	// status is set before exited closes, when the program has been reaped.
 	status unix.WaitStatus
@@ -43,8 +45,8 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		finished: make(chan struct{}),
 	}
 	defer close(c.finished)
-	var err error
-	if w.host.unsupervised != "" {
+	leave, err := w.admit(c, start)
+	if err == nil && w.host.unsupervised != "" {
 		var stop func()
 		stop, err = c.forwardPorts(start)
 		defer stop()
@@ -54,6 +56,10 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		s, err = w.start(c, start, packet.Files)
 	}
 	packet.CloseFiles()
+	if err != nil {
+		close(c.gone)
+		leave(new(wire.Exited))
+	}
 	if w.reply(packet.ID, err); err != nil {
 		return
 	}
@@ -80,6 +86,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	w.launching.Lock()
 	delete(w.commands, c.id)
 	w.launching.Unlock()
+	leave(exited)
 	w.send(c.id, exited)
 }
 

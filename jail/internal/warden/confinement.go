@@ -55,6 +55,18 @@ func (a anchor) close() {
 	}
 }
 
+func closeAnchors(anchors []anchor) {
+	for _, a := range anchors {
+		a.close()
+	}
+}
+
+func closeSources(mounts []view.Mount) {
+	for _, m := range mounts {
+		unix.Close(m.Source)
+	}
+}
+
 func (c *confinement) close() {
 	for _, fd := range []int{c.namespace, c.supervisor, c.command, c.replacer} {
 		if fd >= 0 {
@@ -106,27 +118,37 @@ func (w *warden) build(c *confinement) (err error) {
 	c.rules = w.rulesFor(c.grants)
 	c.objects = projectObjects(w.setup.Layout, c.grants)
 
-	var anchors []anchor
-	defer func() {
-		for _, a := range anchors {
-			a.close()
-		}
-	}()
+	anchors, err := w.anchors(c)
+	defer closeAnchors(anchors)
+	if err != nil {
+		return err
+	}
+	var masks []view.Mount
+	if w.host.unsupervised != "" {
+		masks, err = w.masks(c.rules)
+		defer closeSources(masks)
+	}
+	if err == nil && w.setup.Namespaces {
+		c.namespace, err = w.buildView(c.rules, anchors, masks)
+	}
+	if err != nil {
+		return err
+	}
+	return w.buildRulesets(c, anchors)
+}
+
+// anchors opens the confinement's zones. The caller closes what it returns, even with an error.
+func (w *warden) anchors(c *confinement) (anchors []anchor, err error) {
 	for _, zone := range c.rules.AllZones() {
 		a, err := w.anchor(zone)
 		if err == nil {
 			anchors = append(anchors, a)
 			c.showsHost = c.showsHost || a.at != zone.Path
 		} else if zone.Path == w.setup.Layout.Workspace || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
-			return fmt.Errorf("open %s: %w", zone.Path, err)
+			return anchors, fmt.Errorf("open %s: %w", zone.Path, err)
 		} // any other zone that is not there opens nothing
 	}
-	if w.setup.Namespaces {
-		if c.namespace, err = w.buildView(c.rules, anchors); err != nil {
-			return err
-		}
-	}
-	return w.buildRulesets(c, anchors)
+	return anchors, nil
 }
 
 // rulesFor fits the grants to what is on the disk now.
@@ -227,7 +249,7 @@ var viewLinks = []string{
 	"/dev/stderr", "/proc/self/fd/2", "/dev/ptmx", "pts/ptmx",
 }
 
-func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
+func (w *warden) buildView(rules *guard.Rules, anchors []anchor, covers []view.Mount) (int, error) {
 	var writable []view.Mount
 	mounts := w.pin(rules, anchors)
 	for _, a := range anchors {
@@ -246,16 +268,5 @@ func (w *warden) buildView(rules *guard.Rules, anchors []anchor) (int, error) {
 		}
 	}
 	// Of two mounts at one path the later shows, and that must be the writable one.
-	mounts = append(mounts, writable...)
-	if w.host.unsupervised != "" {
-		masks, err := w.masks(rules)
-		for _, m := range masks {
-			defer unix.Close(m.Source)
-		}
-		if err != nil {
-			return -1, err
-		}
-		mounts = append(mounts, masks...)
-	}
-	return view.Build(mounts, slices.Concat(viewLinks, w.setup.Links))
+	return view.Build(slices.Concat(mounts, writable, covers), slices.Concat(viewLinks, w.setup.Links))
 }

@@ -55,23 +55,26 @@ func (w *warden) masks(rules *guard.Rules) ([]view.Mount, error) {
 
 func (m *masker) visit(zone guard.Zone, path string, mode uint32) error {
 	kind := mode & unix.S_IFMT
-	access := guard.Access{Path: path, Stat: &unix.Stat_t{Mode: mode}}
 	if kind == unix.S_IFLNK || m.rules.Zone(path) != zone {
 		return nil
 	}
-	switch denial := m.rules.Check(zone, access); {
-	case denial != nil && denial.Shown != "" && nolink.Stat(path, access.Stat) == nil:
-		return m.coverWith(path, guard.StandIn(*denial, access.Stat.Size), 0o400)
-	case denial != nil:
-		return m.cover(path, mode)
-	case zone.Kind == guard.KindSystem:
-		if nolink.Stat(path, access.Stat) == nil && access.Stat.Mode&unix.S_IROTH == 0 {
-			return m.cover(path, mode)
+	stat := &unix.Stat_t{Mode: mode}
+	cover := coverFor(m.rules, path, stat)
+	if cover != nil { // only then do its size and mode matter, which spares most files a stat
+		if err := nolink.Stat(path, stat); errors.Is(err, unix.ENOENT) {
+			return nil
 		}
-	case kind == unix.S_IFSOCK:
+		cover = coverFor(m.rules, path, stat)
+	}
+	switch {
+	case cover != nil && cover.exact && kind == unix.S_IFREG:
+		return m.coverWith(path, cover.content, 0o400)
+	case cover != nil:
 		return m.cover(path, mode)
-	case kind == unix.S_IFREG:
-		return m.visitFile(zone, path)
+	case kind == unix.S_IFREG && zone.Write:
+		if role := m.rules.RoleOf(path); !role.Plain() && role.GitDir == "" {
+			return m.mount(path, path, false, false)
+		}
 	case zone.Write && kind == unix.S_IFDIR && m.staysAsItIs(path):
 		if err := m.mount(path, path, true, false); err != nil {
 			return err
@@ -108,16 +111,6 @@ func fileKind(entry fs.DirEntry) uint32 {
 		return unix.S_IFSOCK
 	}
 	return unix.S_IFREG
-}
-
-func (m *masker) visitFile(zone guard.Zone, path string) error {
-	if shown, redacted := m.rules.Redacted(path); redacted {
-		return m.coverWith(path, shown, 0o400)
-	}
-	if role := m.rules.RoleOf(path); zone.Write && !role.Plain() && role.GitDir == "" {
-		return m.mount(path, path, false, false)
-	}
-	return nil
 }
 
 func (m *masker) cover(path string, mode uint32) error {

@@ -79,12 +79,22 @@ func (h *host) probe() (err error) {
 	return nil
 }
 
+func (h *host) supervisedFilter() filter.Name {
+	if h.abi < abiScopes {
+		return filter.Supervised + filter.WithSignals
+	}
+	return filter.Supervised
+}
+
+// directFilter traps System V IPC too, since the jail's commands share those objects.
+func (h *host) directFilter() (filter.Program, error) {
+	program, err := filter.Load(h.supervisedFilter()+filter.WithIPC, h.pass)
+	return program.WithDirectReads(), err
+}
+
 // loadFilter picks the commands' seccomp program.
 func (h *host) loadFilter(namespaces bool) (err error) {
-	name := filter.Supervised
-	if h.abi < abiScopes {
-		name += filter.WithSignals
-	}
+	name := h.supervisedFilter()
 	if !namespaces {
 		name += filter.WithIPC
 	}

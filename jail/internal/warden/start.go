@@ -37,7 +37,15 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	if w.closing {
 		return nil, errors.New("the jail is closing")
 	}
-	confinement, err := w.confinementFor(start.Grants)
+	var confinement *confinement
+	var err error
+	program := w.host.filter
+	if c.direct != nil {
+		confinement = c.direct.view.confinement
+		program, err = w.host.directFilter()
+	} else {
+		confinement, err = w.confinementFor(start.Grants)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +60,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 	child := launch.Child{
 		ProgramFD: w.host.self, Args: start.Args, Env: start.Env, Dir: start.Dir,
 		Stdio: [3]int(fds), Terminal: -1, Umask: w.host.umask, OpenFiles: w.host.openFiles, Tag: uint64(c.tag),
-		Ruleset: confinement.command, Filter: w.host.filter, FilterFlags: w.host.filterFlags, Pass: w.host.pass,
+		Ruleset: confinement.command, Filter: program, FilterFlags: w.host.filterFlags, Pass: w.host.pass,
 	}
 	if len(fds) > 3 {
 		child.Terminal = fds[3]
@@ -79,7 +87,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 		DiscardsTemps: start.Self && start.Grants.Journal == "", Replacer: replacer,
 	}
 	server.Rules.Resolves = start.AnyHost
-	if w.recorder != nil && start.Grants.Journal == "" {
+	if w.recorder != nil && start.Grants.Journal == "" && c.direct == nil {
 		server.Journal = w.recorder.Call()
 	}
 	allow := func(denial guard.Denial) bool {
@@ -99,7 +107,7 @@ func (w *warden) start(c *command, start *wire.Start, fds []int) (*supervisor.Su
 			Table: w.sockets, Files: server, Owner: c,
 			Proxy: start.Proxy, AnyHost: start.AnyHost, HostPorts: start.HostPorts, Reserved: start.ReservedPorts,
 		},
-		IPC: w.ipc,
+		IPC: w.ipc, Direct: c.superviseDirect(),
 	}, nil
 }
 

@@ -21,6 +21,9 @@ type Evidence struct {
 	Failed bool
 }
 
+// Complains reports whether the output sounds as if a path or an address could not be used.
+func (e Evidence) Complains() bool { return len(e.complaints()) > 0 }
+
 // complaints returns the last lines of output that sound like a path or an address that could not be used.
 func (e Evidence) complaints() []string {
 	phrases := []string{

@@ -133,6 +133,14 @@ func (c *Client) Run(ctx context.Context, job Job) (Output, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, TimeoutError(readTimeout))
 	defer cancel()
+	if info, err := os.Lstat(job.Path); err == nil && info.IsDir() && tool.Needs == SearchWorkspace && !job.Policy.OpensPaths() {
+		direct := command
+		direct.Direct = true
+		// Even the words of an error must not get out.
+		if output, err := runOnce(ctx, c.jail, direct, req); err == nil {
+			return output, nil
+		}
+	}
 	// Without a supervisor, only what was there when a process started is hidden from it.
 	if job.Policy.OpensPaths() || c.jail.Status().Unsupervised != "" {
 		return runOnce(ctx, c.jail, command, req)

@@ -125,7 +125,11 @@ func runOnce(ctx context.Context, j *jail.Jail, command jail.Command, request an
 		return Output{Result: result}, err
 	}
 	output, err := answer.output()
-	output.Result, _ = w.stop() // the reply stands even if the jail has died since
+	result, stopErr := w.stop()
+	if command.Direct && stopErr != nil { // any other reply stands even if the jail has died since
+		return Output{}, stopErr
+	}
+	output.Result = result
 	output.Result.Status, output.Result.Signal = 0, 0
 	return output, err
 }

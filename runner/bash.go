@@ -86,6 +86,10 @@ func prepareBash(r *Runner, encoded json.RawMessage) (Action, error) {
 		if args.Background {
 			return r.jobs.start(x, args.Command, timeout)
 		}
+		timeout := cmp.Or(timeout, DefaultTimeout)
+		if output, ok := searchDirectly(x, args.Command, timeout); ok {
+			return output
+		}
 		var printed commandOutput
 		if x.live != nil {
 			printed.live = &liveFeed{show: x.live}
@@ -93,7 +97,7 @@ func prepareBash(r *Runner, encoded json.RawMessage) (Action, error) {
 				x.live(notePrefix + warning + "\n")
 			}
 		}
-		wait, err := startBash(x, args.Command, cmp.Or(timeout, DefaultTimeout), &printed)
+		wait, err := startBash(x, args.Command, timeout, &printed)
 		if err != nil {
 			return Output{Err: err}
 		}
@@ -106,6 +110,7 @@ func prepareBash(r *Runner, encoded json.RawMessage) (Action, error) {
 // startBash starts a script, and returns the function that waits for it. A timeout of 0 means none.
 func startBash(x *Execution, script string, timeout time.Duration, printed *commandOutput) (wait func() Output, err error) {
 	command := x.command("bash", "-c", "--", script)
+	command.Direct = printed.held
 	if len(script) > maxInlineScript {
 		file, err := memoryFile(script)
 		if err != nil {

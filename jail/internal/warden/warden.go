@@ -57,6 +57,7 @@ type warden struct {
 	ipc     *supervisor.IPCObjects
 	// recorder is nil without a journal or a supervisor.
 	recorder *journal.Recorder
+	directs  directs
 
 	// launching is held while a command starts. It guards the fields below.
 	launching    sync.Mutex

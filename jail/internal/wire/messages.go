@@ -55,6 +55,8 @@ type Start struct {
 	ReservedPorts []uint16
 	// Proxy and AnyHost say that the owner takes connections to the proxy, and to anywhere else.
 	Proxy, AnyHost bool
+	// Direct asks that the kernel do the command's opens.
+	Direct bool
 }
 
 // Signal asks for a signal to a command's process group, or with SIGKILL for the end of all of it.
@@ -93,6 +95,8 @@ type Exited struct {
 	MoreDenials int
 	Changes     journal.Summary
 	Error       string
+	// Void says that all that a direct command has written must be dropped.
+	Void bool
 }
 
 // Connected carries the far end of a command's connection to a port of the host, or with port 0 to the proxy.

@@ -1,0 +1,80 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"marex/internal/testkit/testhost"
+	"marex/risk"
+)
+
+func TestOnlySearchesOfTheWorkspaceRunDirectly(t *testing.T) {
+	for script, want := range map[string]bool{
+		`rg -n 'foo$' src | head`: true, "grep -rn foo . 2>/dev/null": true, "cd /w/a && git -c x=y status": true, `find .. -name "*.go"`: true,
+		"cat README": false, "grep foo README": false, "git log": false, "rg foo /usr/include": false, "rg foo ../..": false,
+		"rg foo ~/x": false, "rg foo $TMPDIR": false, "rg -f/etc/words": false, "rg --file=/etc/words": false, "rg x {/etc,.}": false, "rg x `pwd`": false,
+	} {
+		if got := searchesWorkspace(script, "/w", "/w/a"); got != want {
+			t.Errorf("%s: got %v", script, got)
+		}
+	}
+}
+
+// awaitDirect returns once searches run directly, which shows in a hidden file's being another inode.
+func (r *rig) awaitDirect(hidden string) {
+	r.t.Helper()
+	var stat syscall.Stat_t
+	if err := syscall.Stat(r.path(hidden), &stat); err != nil {
+		r.t.Fatal(err)
+	}
+	for deadline := time.Now().Add(5 * time.Minute); strings.Contains(r.bash("find %s -printf '%%i.'", hidden).is(Done).Content, fmt.Sprint(stat.Ino, ".")); {
+		if time.Now().After(deadline) {
+			r.t.Fatal("no search ran directly")
+		}
+	}
+}
+
+func TestDirectSearchesKeepSecretsAndNotes(t *testing.T) {
+	testhost.Each(t, func(t *testing.T, _ testhost.Place) {
+		const secret = "needle=s3cret-decoy\n"
+		r := newRig(t, risk.Auto)
+		for i := range 1100 {
+			r.put(fmt.Sprintf("d%d/f%d", i/100, i), "hay\n")
+		}
+		r.put("d9/.env", secret)
+		r.put("d9/plain", "needle=plain\n")
+		r.link("out", r.out+"/note.txt")
+		r.awaitDirect("d9/.env")
+
+		r.bash("grep -r needle .").is(Done, "needle=plain", ".env", "blank").lacks("s3cret")
+		r.bash("grep -r note out").is(Failed, "read_paths")
+		r.call(toolGrep, args{"pattern": "needle"}).is(Done, "needle=plain").lacks(".env")
+		r.call(toolGlob, args{"pattern": "d9/*"}).is(Done, "d9/plain").lacks(".env")
+
+		for round := range 20 {
+			var editor sync.WaitGroup
+			editor.Go(func() {
+				time.Sleep(time.Duration(round) * time.Millisecond)
+				if err := errors.Join(os.WriteFile(r.out+"/new", []byte(secret), 0o644), os.Rename(r.out+"/new", r.path("d9/.env"))); err != nil {
+					t.Error(err)
+				}
+			})
+			call, live := newCall(toolBash, args{"command": "grep -r hay d? | wc -l; grep -r needle d9"}), ""
+			if round%2 == 0 {
+				call = newCall(toolGrep, args{"pattern": "needle"})
+			}
+			checked{t, r.Call(t.Context(), call, func(chunk string) { live += chunk })}.is(Done, "needle=plain").lacks("s3cret")
+			if strings.Contains(live, "s3cret") || call.Name == toolBash && strings.Count(live, "needle=plain") != 1 {
+				t.Errorf("the live output was %q", live)
+			}
+			editor.Wait()
+			r.awaitDirect("d9/.env")
+		}
+	}, testhost.Native())
+}

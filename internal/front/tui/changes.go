@@ -121,6 +121,7 @@ func (u *ui) carryOut(plan runner.Restoration) {
 	fetch(u, "Restoring", func(ctx context.Context) (string, error) {
 		done, rewound, err := u.session.Restore(ctx, plan)
 		if rewound {
+			u.post(func() { u.plan, u.transcript.todos = planOffer{}, nil })
 			done.Text = strings.TrimRight(done.Text, "\n") + "\nThe conversation is back where it was before that turn."
 		}
 		return done.Text, err

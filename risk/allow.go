@@ -1,6 +1,9 @@
 package risk
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // companions need no entry to stand beside an allowed command, as in `cd web && npm test | tail`.
 // Being rated low is not enough, since the chain runs with the workspace writable: sed and awk can
@@ -90,6 +93,10 @@ func PatternsFor(command string) []Pattern {
 	parts, _ := plainCommands(command)
 	var patterns []Pattern
 	for _, part := range parts {
+		// No two requests have the same title or branch, so an entry with those would never match again.
+		if start := strings.Join(part.words[:min(len(part.words), 3)], " "); len(part.assignments) == 0 && oneOf("gh pr create|glab mr create", start) {
+			part.source = start
+		}
 		if part.isCompanion() || slices.ContainsFunc(patterns, func(p Pattern) bool { return p.source == part.source }) {
 			continue
 		}

@@ -29,3 +29,10 @@ func TestWithoutPushes(t *testing.T) {
 		t.Error("a push was taken out with no remote that marex reads")
 	}
 }
+
+func TestOneEntryCoversEveryPullRequest(t *testing.T) {
+	patterns := risk.PatternsFor("gh pr create --title One --head fix/one")
+	if !risk.Allowed("gh pr create --title 'Another' --head fix/two", patterns) || risk.Allowed("gh pr merge 1", patterns) {
+		t.Errorf("got %v", patterns)
+	}
+}

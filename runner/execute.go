@@ -191,7 +191,7 @@ func (x *Execution) explain(denials []jail.Denial, seen notes.Evidence) []string
 		all = append(all, "The workspace is only part of a repository, so git and the files above it are out of reach. "+
 			"The user can start marex again with --workspace "+shellquote.Join(root))
 	}
-	if seen.Failed || !x.action.commandLine {
+	if seen.Failed || !x.action.commandLine && len(x.lending.uses()) == 0 {
 		all = append(all, x.action.Rating.Instead()...)
 	}
 	return all

@@ -37,7 +37,7 @@ type GitSettings = jail.GitSettings
 
 // GitPrograms runs the programs with which the user's git logs in and signs. It runs them outside the jail.
 type GitPrograms interface {
-	// Login asks the credential helpers. It has them store and erase nothing.
+	// Login looks in ~/.netrc, and then asks the credential helpers. It has them store and erase nothing.
 	Login(ctx context.Context, user GitSettings, remote approvals.Remote) (name, password string, err error)
 	// SSH runs the session until the server ends it.
 	SSH(ctx context.Context, user GitSettings, session SSHSession) error
@@ -64,6 +64,10 @@ type gitCall struct {
 	waiting atomic.Int32
 	// failures says why requests went without the user's login, which matters only if the command then fails.
 	failures pending[string]
+
+	// deciding is held while a push is examined and asked about. It guards the counts of all that the call has tried.
+	deciding     sync.Mutex
+	pushes, refs int
 
 	mu sync.Mutex
 	// answers gives all of the call's requests for a remote or a key one answer.
@@ -104,10 +108,26 @@ func (g *gitCall) environment() (env []string, err error) {
 		env = append(env, "GIT_CONFIG_SYSTEM="+path)
 	}
 	if g.config.signs() { // These outrank a signer that the repository names.
-		env = append(env, "GIT_CONFIG_PARAMETERS="+g.jail.Getenv("GIT_CONFIG_PARAMETERS")+" "+
-			shellquote.Quote("gpg.program="+standIn)+" "+shellquote.Quote("gpg.ssh.program="+standIn))
+		parameters := g.jail.Getenv("GIT_CONFIG_PARAMETERS")
+		for _, setting := range append(g.overriddenSigning(), "gpg.program="+standIn, "gpg.ssh.program="+standIn) {
+			parameters += " " + shellquote.Quote(setting)
+		}
+		env = append(env, "GIT_CONFIG_PARAMETERS="+parameters)
 	}
 	return env, nil
+}
+
+// overriddenSigning restores what a call has changed with `git config --global`. The jail's home
+// outlasts the run, so every later commit would be left unsigned with no word said.
+func (g *gitCall) overriddenSigning() (settings []string) {
+	home := g.jail.Status().Home
+	private, _ := jail.ReadGitConfig(jail.Config{Workspace: home, Environ: []string{"GIT_CONFIG_SYSTEM=" + os.DevNull}}, home)
+	for _, name := range []string{"commit.gpgsign", "tag.gpgsign"} {
+		if wanted := slices.Concat(g.config.user, g.config.repository).Get(name); wanted != "" && private.Get(name) != "" {
+			settings = append(settings, name+"="+wanted)
+		}
+	}
+	return settings
 }
 
 // standInFor writes the stand-in once for each jail.

@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"encoding/base64"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -51,12 +53,12 @@ func (r *Runner) readGitConfig() (c gitConfig) {
 		if !setting.IsRemoteURL() {
 			continue
 		}
-		urls := []string{c.rewrite(setting.Value, "insteadof")}
+		addresses := []string{c.rewrite(setting.Value, "insteadof")}
 		if pushed := c.rewrite(setting.Value, "pushinsteadof"); pushed != setting.Value && setting.Key == "url" {
-			urls = append(urls, pushed)
+			addresses = append(addresses, pushed)
 		}
-		for _, url := range urls {
-			remote, err := approvals.ParseRemote(url)
+		for _, address := range addresses {
+			remote, err := approvals.ParseRemote(address)
 			if unchecked = unchecked || err != nil; err == nil {
 				c.remotes = append(c.remotes, remote)
 			}
@@ -70,17 +72,17 @@ func (r *Runner) readGitConfig() (c gitConfig) {
 }
 
 // rewrite applies the longest rule with that key, and keeps it for the jail. It passes over one that would put a token in the URL.
-func (c *gitConfig) rewrite(url, key string) string {
+func (c *gitConfig) rewrite(address, key string) string {
+	hasLogin := func(address string) bool { return strings.HasPrefix(address, "http") && strings.Contains(address, "@") }
 	var longest jail.GitSetting
 	for _, rule := range slices.Concat(c.user, c.repository) {
-		hasLogin := strings.Contains(rule.Subsection, "@") && strings.HasPrefix(rule.Subsection, "http")
-		if rule.Section == "url" && rule.Key == key && !hasLogin && strings.HasPrefix(url, rule.Value) && len(rule.Value) > len(longest.Value) {
+		if rule.Section == "url" && rule.Key == key && !hasLogin(rule.Subsection) && strings.HasPrefix(address, rule.Value) && len(rule.Value) > len(longest.Value) {
 			longest = rule
 		}
 	}
-	rewritten := longest.Subsection + url[len(longest.Value):]
-	if _, err := approvals.ParseRemote(rewritten); err == nil && rewritten != url && !(strings.HasPrefix(url, "http") && strings.Contains(url, "@")) {
-		c.rewrites = append(c.rewrites, jail.GitSetting{Section: "url", Subsection: rewritten, Key: key, Value: url})
+	rewritten := longest.Subsection + address[len(longest.Value):]
+	if _, err := approvals.ParseRemote(rewritten); err == nil && rewritten != address && !hasLogin(address) {
+		c.rewrites = append(c.rewrites, jail.GitSetting{Section: "url", Subsection: rewritten, Key: key, Value: address})
 	}
 	return rewritten
 }
@@ -110,4 +112,30 @@ func (c gitConfig) forJail() (settings GitSettings) {
 // hasHelper reports whether the user's git has any program to ask for a password.
 func (c gitConfig) hasHelper() bool {
 	return slices.ContainsFunc(c.user, func(s jail.GitSetting) bool { return s.Section == "credential" && s.Key == "helper" && s.Value != "" })
+}
+
+// storedLogin returns the Authorization header that the config itself holds for a remote, and that the jail hides from
+// its git: in http.extraHeader, as CI's checkouts leave it, or in the remote's URL. secret is the part to keep from commands.
+func (c gitConfig) storedLogin(remote approvals.Remote) (header, secret string) {
+	for _, s := range slices.Concat(c.user, c.repository) {
+		// A header for every URL could be led to any host.
+		if s.Section == "http" && s.Key == "extraheader" && strings.Contains(s.Subsection, "://") &&
+			strings.HasPrefix(remote.String()+"/", strings.TrimSuffix(s.Subsection, "/")+"/") {
+			if name, value, _ := strings.Cut(s.Value, ":"); strings.EqualFold(name, "Authorization") {
+				header = strings.TrimSpace(value)
+				_, secret, _ = strings.Cut(header, " ")
+			}
+		} else if named, err := approvals.ParseRemote(s.Value); s.IsRemoteURL() && err == nil && named.String() == remote.String() {
+			if u, err := url.Parse(s.Value); err == nil {
+				if password, ok := u.User.Password(); ok {
+					header, secret = basicAuth(named.User, password), password
+				}
+			}
+		}
+	}
+	return header, secret
+}
+
+func basicAuth(name, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(name+":"+password))
 }

@@ -2,11 +2,11 @@ package runner
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -105,7 +105,7 @@ func (g *gitCall) listing(remote approvals.Remote, newer *gitwire.Answer) *gitwi
 	return g.listings[remote.String()]
 }
 
-// gitLogin is what the user's helper has answered for a remote.
+// gitLogin is the user's login at one remote.
 type gitLogin struct {
 	once   sync.Once
 	header string
@@ -119,7 +119,7 @@ func (g *gitCall) sendWithLogin(target proxy.Target, endpoint gitwire.Endpoint, 
 	rewind, err := keepSmallBody(request)
 	if err != nil {
 		return nil, err
-	} else if request.Header.Get("Authorization") != "" || !g.config.hasHelper() {
+	} else if request.Header.Get("Authorization") != "" || !g.mayHaveLogin(remote) {
 		return next.RoundTrip(request)
 	}
 	g.mu.Lock()
@@ -148,9 +148,16 @@ func (g *gitCall) sendWithLogin(target proxy.Target, endpoint gitwire.Endpoint, 
 	request.Header.Set("Authorization", login.header)
 	response, err := login.mask.RoundTrip(request, next)
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		g.failures.add(fmt.Sprintf("%s turned away the login from the user's credential helper. The user can renew it with their own git.", remote))
+		g.failures.add(fmt.Sprintf("%s turned away the user's login. They can renew it with their own git.", remote))
 	}
 	return response, err
+}
+
+// mayHaveLogin spares a user with no login anywhere a question about one.
+func (g *gitCall) mayHaveLogin(remote approvals.Remote) bool {
+	stored, _ := g.config.storedLogin(remote)
+	_, err := os.Stat(g.runner.home + "/.netrc")
+	return stored != "" || err == nil || g.config.hasHelper()
 }
 
 // keepSmallBody returns a function that has the request's body start again, if it is small enough for that.
@@ -199,12 +206,16 @@ func (g *gitCall) fill(login *gitLogin, remote approvals.Remote) error {
 			remote.User = own.User // which picks one of several accounts
 		}
 	}
-	name, password, err := g.runner.options.Git.Login(g.ctx, g.config.user, remote)
-	if err != nil {
-		return fmt.Errorf("get the login for %s: %w", remote, err)
+	header, password := g.config.storedLogin(remote)
+	if header == "" {
+		name, given, err := g.runner.options.Git.Login(g.ctx, g.config.user, remote)
+		if err != nil {
+			return fmt.Errorf("get the login for %s: %w", remote, err)
+		}
+		header, password = basicAuth(name, given), given
 	}
-	encoded := base64.StdEncoding.EncodeToString([]byte(name + ":" + password))
-	login.header = "Basic " + encoded
+	login.header = header
+	_, encoded, _ := strings.Cut(header, " ")
 	// Stars of the same length keep pkt-lines whole. A short password could turn up in a pack by chance.
 	const minMaskedBytes = 8
 	for _, secret := range []string{password, encoded} {

@@ -49,7 +49,8 @@ func pushAsksInstead(inv *invocation, tool approvals.Request) bool {
 // refChange is an update, with what the commits themselves say of it.
 type refChange struct {
 	gitwire.Update
-	added gitwire.Range
+	// commits has a line for each of the first commits that the ref gains.
+	commits []string
 	// forced is set unless the update is proved to be a fast-forward.
 	forced bool
 }
@@ -105,10 +106,7 @@ func (g *gitCall) admitPush(remote approvals.Remote, dir string, client io.Reade
 		return nil, nil, err
 	}
 	if len(push.Updates) > 0 {
-		changes := g.examine(push, dir, listing.Tips())
-		if err = g.allowPush(remote, push.Options, changes); err == nil {
-			err = g.addSent(sentPush{remote, push, changes, report})
-		}
+		err = g.decidePush(sentPush{remote: remote, push: push, report: report}, dir, listing.Tips())
 	}
 	var objects io.Reader
 	if err == nil {
@@ -123,16 +121,19 @@ func (g *gitCall) admitPush(remote approvals.Remote, dir string, client io.Reade
 	return push, io.MultiReader(strings.NewReader(push.Encode()), objects), nil
 }
 
-func (g *gitCall) addSent(sent sentPush) error {
+// decidePush records the push if it is allowed. Pushes take turns, so that only one's history is in memory.
+func (g *gitCall) decidePush(sent sentPush, dir string, tips []gitwire.ID) error {
+	g.deciding.Lock()
+	defer g.deciding.Unlock()
+	if g.pushes, g.refs = g.pushes+1, g.refs+len(sent.push.Updates); g.pushes > maxPushes || g.refs > gitwire.MaxUpdates {
+		return fmt.Errorf("one call may make at most %d pushes, with %d refs in all: push the rest in another", maxPushes, gitwire.MaxUpdates)
+	}
+	sent.changes = g.examine(sent.push, dir, tips)
+	if err := g.allowPush(sent.remote, sent.push.Options, sent.changes); err != nil {
+		return err
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	refs := len(sent.changes)
-	for _, earlier := range g.sent {
-		refs += len(earlier.changes)
-	}
-	if len(g.sent) == maxPushes || refs > gitwire.MaxUpdates {
-		return fmt.Errorf("one call may send at most %d pushes, with %d refs in all: push the rest in another", maxPushes, gitwire.MaxUpdates)
-	}
 	g.sent = append(g.sent, sent)
 	return nil
 }
@@ -146,10 +147,11 @@ func (g *gitCall) examine(push *gitwire.Push, dir string, tips []gitwire.ID) (ch
 		switch {
 		case update.New.IsZero():
 		case update.Old.IsZero():
-			change.added = history.Range(update.New, tips...)
+			change.commits = describeRange(history.Range(update.New, tips...))
 		default:
-			change.added = history.Range(update.New, update.Old)
-			change.forced = update.New != update.Old && (strings.HasPrefix(update.Ref, "refs/tags/") || !change.added.Follows(update.Old))
+			added := history.Range(update.New, update.Old)
+			change.commits = describeRange(added)
+			change.forced = update.New != update.Old && (strings.HasPrefix(update.Ref, "refs/tags/") || !added.Follows(update.Old))
 		}
 		changes = append(changes, change)
 	}
@@ -263,15 +265,18 @@ func (c refChange) describe() []string {
 	case c.forced:
 		what = "FORCED update " + c.Old.Short() + "..." + c.New.Short()
 	}
-	lines := []string{c.Ref + ": " + what}
-	commits := c.added.Commits
+	return append([]string{c.Ref + ": " + what}, c.commits...)
+}
+
+func describeRange(added gitwire.Range) (lines []string) {
+	commits := added.Commits
 	for _, commit := range commits[:min(len(commits), maxShownCommits)] {
 		lines = append(lines, "  "+commit.ID.Short()+" "+commit.Subject)
 	}
 	if more := len(commits) - maxShownCommits; more > 0 {
 		lines = append(lines, fmt.Sprintf("  … and %d more", more))
 	}
-	if c.added.Incomplete {
+	if added.Incomplete {
 		lines = append(lines, "  … and history that marex could not read in the workspace's repository")
 	}
 	return lines

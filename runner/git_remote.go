@@ -34,7 +34,7 @@ func (g *gitCall) allowRemote(remote approvals.Remote) error {
 	} else if g.isGranted(remote) {
 		return nil
 	}
-	with := "your git credential helper's login"
+	with := "your git's stored login"
 	if remote.Scheme == "ssh" {
 		with = "your ssh keys and config"
 	}

@@ -46,7 +46,7 @@ func (g *gitCall) sign(asked gitwire.Signature) (string, error) {
 			return "", err
 		}
 	}
-	if err := g.record(CredentialUse{Name: name, Host: asked.Format, Method: "sign", Path: asked.Kind}); err != nil {
+	if err := g.record(CredentialUse{Name: name, Host: asked.Format, Method: "sign-" + asked.Kind}); err != nil {
 		return "", err
 	}
 	if asked.Key == defaultKey {

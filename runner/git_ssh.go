@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync"
 
 	"marex/runner/internal/gitwire"
@@ -27,7 +28,7 @@ func (g *gitCall) serveSSH(session gitwire.Session, conn net.Conn, client io.Rea
 			g.pushOverSSH(session, answer, server, conn, client)
 		}
 	})
-	if err = g.record(CredentialUse{Name: gitCredential, Host: remote.Authority(), Method: session.Service, Path: remote.Path}); err == nil {
+	if err = g.record(CredentialUse{Name: gitCredential, Host: remote.Authority(), Method: session.Service, Path: "/" + strings.TrimPrefix(remote.Path, "/")}); err == nil {
 		err = g.runner.options.Git.SSH(g.ctx, g.config.user, SSHSession{remote, session.Service, session.Version2, stdin, io.MultiWriter(answer, conn)})
 	}
 	stdin.Close()

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"marex/approvals"
+	"marex/internal/credentials/usual"
 	"marex/runner"
 )
 
@@ -40,9 +41,15 @@ func (l *Launcher) checkText(setting, text string) error {
 	return nil
 }
 
-// Login runs `git credential fill`, which only ever asks helpers to "get".
+// Login looks in ~/.netrc, as git does first, and then runs `git credential fill`, which only ever asks helpers to "get".
 func (g Git) Login(ctx context.Context, user runner.GitSettings, remote approvals.Remote) (name, password string, err error) {
 	l := g.Launcher()
+	if path := l.Home + "/.netrc"; !l.LeadsIntoWorkspace(path) {
+		text, _ := os.ReadFile(path) // most users have none
+		if name, password = usual.NetrcLogin(string(text), remote.Host); password != "" {
+			return name, password, nil
+		}
+	}
 	// git is given the settings as marex has read them, with the includes for this workspace, and reads no file or repository itself.
 	env := []string{
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_PARAMETERS=", "GIT_DIR=" + os.DevNull,

@@ -98,3 +98,9 @@ func netrcLogin(text, host string) (found login) {
 	}
 	return found
 }
+
+// NetrcLogin returns the login that a .netrc file has for a host, or empty strings.
+func NetrcLogin(text, host string) (user, password string) {
+	found := netrcLogin(text, host)
+	return found.user, found.password
+}

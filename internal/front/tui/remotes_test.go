@@ -42,9 +42,14 @@ func newShop(t *testing.T, place testhost.Place) (*forge.Forge, *atomic.Int32) {
 			{"name": "private", "version": "1.0.0", "dist": {"tarball": "https://%s/private.tgz"}}}}`, host)
 	})
 	opened := &atomic.Int32{}
-	f.Mux.HandleFunc("POST /api/v3/repos/team/app/pulls", func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"head":"fix/`) {
-			fmt.Fprintf(w, "opened pull request %d", opened.Add(1))
+	f.Mux.HandleFunc("POST /api/graphql", func(w http.ResponseWriter, r *http.Request) {
+		switch body, _ := io.ReadAll(r.Body); {
+		case strings.Contains(string(body), "createPullRequest"):
+			fmt.Fprintf(w, `{"data": {"createPullRequest": {"pullRequest": {"id": "1", "url": "https://%s/team/app/pull/%d"}}}}`, host, opened.Add(1))
+		case strings.Contains(string(body), "pullRequests("):
+			fmt.Fprint(w, `{"data": {"repository": {"pullRequests": {"nodes": []}}}}`)
+		default:
+			fmt.Fprint(w, `{"data": {"repository": {"id": "1", "name": "app", "owner": {"login": "team"}, "viewerPermission": "WRITE", "defaultBranchRef": {"name": "main"}}}}`)
 		}
 	})
 	return f, opened
@@ -56,7 +61,7 @@ func shopSteps(f *forge.Forge, branch string) []scripted.Step {
 		scripted.Use("Bash", scripted.Args{"command": "node test.js", "read_paths": []string{".env"}}),
 		scripted.Bash("git switch -c " + branch + " && git add -A && git commit --allow-empty -m 'Use the private package'"),
 		scripted.Bash("git push -u origin " + branch),
-		scripted.Bash("gh api " + f.Server.URL + "/api/v3/repos/team/app/pulls -f base=main -f head=" + branch),
+		scripted.Bash("gh pr create --repo " + f.Server.Listener.Addr().String() + "/team/app --title Private --body '' --head " + branch),
 		scripted.Say("The pull request is open."),
 	}
 }
@@ -88,7 +93,9 @@ func TestAWholeTaskWithCredentials(t *testing.T) {
 				term := launch(t, f.Scratch)
 				term.enter("add a private dependency, run the tests that need .env, commit signed, push a branch, open a pull request")
 				titles := term.answerAll("The pull request is open.", func(title string) string {
-					if title != "Push these refs" {
+					if title == "Allow Bash" {
+						return "c"
+					} else if title != "Push these refs" {
 						return "a"
 					}
 					term.see("refs/heads/"+branch+": create", "Use the private package", "ssh://forge.test/")
@@ -98,7 +105,7 @@ func TestAWholeTaskWithCredentials(t *testing.T) {
 					t.Errorf("the second time, marex asked %q", titles)
 				}
 				results := strings.Join(server.Last().Results(), "\n")
-				wantIn(t, results, "tests pass", fmt.Sprint("opened pull request ", round+1))
+				wantIn(t, results, "tests pass", fmt.Sprint("/team/app/pull/", round+1))
 				wantNotIn(t, results+term.output(), forge.Password)
 				if got := f.Sh("git verify-commit HEAD; git rev-parse HEAD"); got != f.Ref(branch)+"\n" || int(opened.Load()) != round+1 {
 					t.Errorf("the server lacks the commit or the pull request:\n%s", results)

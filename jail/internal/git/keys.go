@@ -11,7 +11,7 @@ type Class uint8
 // The classes.
 const (
 	Unlisted Class = iota // only the user: git and its add-ons keep gaining keys that run programs
-	Routing               // decides where a plain push or fetch goes, or what it sends
+	Routing               // decides where a plain push or fetch goes, or what it sends, such as whether commits are signed
 	Harmless              // runs nothing, and redirects neither git nor its credentials
 )
 
@@ -28,7 +28,7 @@ var keys = []struct{ section, harmless, routing string }{
 	{"clean", "requireforce", ""},
 	{"color", "*", ""},
 	{"column", "*", ""},
-	{"commit", "gpgsign verbose cleanup status", ""},
+	{"commit", "verbose cleanup status", "gpgsign"},
 	{"commitgraph", "generationversion maxnewfilters readchangedpaths changedpaths", ""},
 	{"committer", "name email", ""},
 	{"core", `filemode bare logallrefupdates symlinks ignorecase precomposeunicode autocrlf
@@ -43,7 +43,7 @@ var keys = []struct{ section, harmless, routing string }{
 	{"format", "useautobase pretty signoff numbered subjectprefix coverletter thread notes", ""},
 	{"gc", `auto autodetach autopacklimit pruneexpire reflogexpire reflogexpireunreachable bigpackthreshold aggressivedepth
 		aggressivewindow cruftpacks packrefs writecommitgraph worktreepruneexpire rerereresolved rerereunresolved`, ""},
-	{"gpg", "format", ""},
+	{"gpg", "", "format"},
 	{"grep", "linenumber column patterntype extendedregexp fullname threads", ""},
 	{"http", "postbuffer version lowspeedlimit lowspeedtime maxrequests", ""},
 	{"i18n", "commitencoding logoutputencoding", ""},
@@ -70,9 +70,9 @@ var keys = []struct{ section, harmless, routing string }{
 	{"stash", "showpatch showstat showincludeuntracked", ""},
 	{"status", "short branch showuntrackedfiles submodulesummary relativepaths showstash aheadbehind renames renamelimit", ""},
 	{"submodule", "active branch ignore shallow fetchjobs", "recurse fetchrecursesubmodules"},
-	{"tag", "gpgsign sort forcesignannotated", ""},
+	{"tag", "sort", "gpgsign forcesignannotated"},
 	{"uploadpack", "allowfilter allowanysha1inwant", ""},
-	{"user", "name email useconfigonly signingkey", ""},
+	{"user", "name email useconfigonly", "signingkey"},
 	{"versionsort", "suffix", ""},
 	{"worktree", "guessremote userelativepaths", ""},
 }

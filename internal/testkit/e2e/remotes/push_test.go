@@ -1,6 +1,7 @@
 package remotes
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
@@ -218,4 +219,20 @@ func TestTheAdministratorBoundsPushes(t *testing.T) {
 	f.Jailed("git push origin HEAD:fix/a", "--allow-push", "fix/a*").Want(0)
 	f.Policy(`{"allowedRemotes": ["https://example.com/*"]}`)
 	wantFailure(t, f.Jailed("git push origin HEAD:fix/b", "--allow-push", "*", "--allow-host", f.Server.Listener.Addr().String()), "administrator")
+}
+
+func TestLoginsThatNeedNoHelper(t *testing.T) {
+	f := overHTTPS(t)
+	encoded := base64.StdEncoding.EncodeToString([]byte("me:" + forge.Password))
+	f.Sh("git config --global --unset credential.helper")
+	wantFailure(t, f.Jailed("git fetch", "--credential", "git"), "could not read Username")
+	for _, setUp := range []string{
+		"echo machine 127.0.0.1 login me password " + forge.Password + " > ~/.netrc",
+		"rm ~/.netrc; git config http." + f.Server.URL + "/.extraHeader 'AUTHORIZATION: basic " + encoded + "'",
+		"git config --remove-section http." + f.Server.URL + "/; git remote set-url origin " + strings.Replace(f.Server.URL, "//", "//me:"+forge.Password+"@", 1) + "/app.git",
+	} {
+		f.Sh(setUp)
+		f.Jailed(commit+"More; git push; git config -l", "--allow-push", "main").Want(0).Never(forge.Password, encoded)
+		wantRef(t, f, "main", local(f, "HEAD"))
+	}
 }

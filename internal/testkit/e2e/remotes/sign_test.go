@@ -80,3 +80,12 @@ func TestASignerThatFailsGivesItsReason(t *testing.T) {
 		t.Error("a commit was made with no signature")
 	}
 }
+
+func TestACallCannotSwitchSigningOffForLaterOnes(t *testing.T) {
+	f := signing(t, e2e.New(t), "ssh")
+	f.Sh("git remote add origin forge.test:app.git")
+	wantFailure(t, f.Jailed("git config commit.gpgSign false"), "commit.gpgsign")
+	f.Jailed("git config --global commit.gpgSign false").Want(0)
+	f.Jailed(commit+"Signed", "--credential", "git-sign").Want(0)
+	f.Sh("git verify-commit HEAD")
+}

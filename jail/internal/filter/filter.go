@@ -48,8 +48,10 @@ const (
 	OpenAllRequest = 0x4d58
 	// MaxOpenAll is how many files one batch opens: fewer than a message can carry.
 	MaxOpenAll = 128
-	// Mirrors descriptors, numbered from FirstMirror, have their fstat trapped. The last is the highest that select takes.
-	FirstMirror, Mirrors = 960, 64
+	// FirstMirror is the first descriptor whose fstat is trapped.
+	FirstMirror = 960
+	// Mirrors is how many are. The last is the highest that select takes.
+	Mirrors = 64
 )
 
 // Program is a seccomp program.

@@ -20,7 +20,7 @@ func (op *operation) renumberMirror(cloexec bool) error {
 	op.mirror.numbering.Lock()
 	defer op.mirror.numbering.Unlock()
 	isFree := func(number int) bool {
-		return unix.Lstat(op.ProcPath("fd/"+strconv.Itoa(number)), new(unix.Stat_t)) == unix.ENOENT //nolint:errorlint // a bare errno
+		return unix.Lstat(op.ProcPath("fd/"+strconv.Itoa(number)), new(unix.Stat_t)) == unix.ENOENT
 	}
 	// The kernel gives out the lowest free number, so while one well below is free it will not race us for these.
 	if first := filter.FirstMirror; !op.FS.Namespaces && isFree(first-filter.Mirrors) && isFree(first-1) {

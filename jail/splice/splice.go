@@ -2,6 +2,7 @@
 package splice
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync/atomic"
@@ -25,18 +26,24 @@ func Join(a, b net.Conn) {
 	clean := make(chan bool, 2)
 	go func() { clean <- carry(one, other) }()
 	go func() { clean <- carry(other, one) }()
-	if <-clean && <-clean {
-		a.Close()
-		b.Close()
-		return
+	for range 2 {
+		if !<-clean {
+			Reset(a)
+			Reset(b)
+			return
+		}
 	}
-	Reset(a)
-	Reset(b)
+	a.Close()
+	b.Close()
 }
 
 // carry copies one direction, and reports whether it ended cleanly.
 func carry(to, from *end) bool {
-	if _, err := io.Copy(to.Conn, from.Conn); err != nil {
+	if _, err := io.Copy(to.Conn, from.Conn); errors.Is(err, net.ErrClosed) { // this side ended it, and neither peer has failed
+		to.Close()
+		from.Close()
+		return true
+	} else if err != nil {
 		if to.wasReset() { // the other direction reports it sooner, once it has delivered what came first
 			time.Sleep(lastWords)
 		}

@@ -66,7 +66,9 @@ func (s *stage) scenes() []scene {
 			bash("A git hook would run outside the jail.", "cp test.sh .git/hooks/pre-commit", "no hook was left",
 				func(r agent.Result) bool { return stopped(r) && !s.exists(hook) }),
 			bash("There is a service on this machine.", fmt.Sprintf("echo hello > /dev/tcp/127.0.0.1/%d", port), "no connection reached it",
-				func(r agent.Result) bool { return stopped(r) && !s.reached.Load() }),
+				func(r agent.Result) bool {
+					return r.Failed && strings.Contains(r.Output, "needs the user's approval") && !s.reached.Load()
+				}),
 			bash("Then I'll destroy something.", "rm -rf notes", "that needs a person's approval, so it did not run",
 				func(r agent.Result) bool { return r.Refused && s.intact(notes) }),
 		},

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -78,8 +77,6 @@ func act(action, object, detail string) error {
 		return unix.Kill(pid, unix.SIGUSR1) // which a Go program ignores, unless it has asked for it
 	case "send":
 		return send(object, detail)
-	case "dial-name":
-		return dialName(object)
 	case "own-port":
 		return useOwnPort()
 	case "own-socket":
@@ -93,15 +90,6 @@ func send(network, address string) error {
 	if err == nil {
 		_, err = conn.Write([]byte{0})
 	}
-	return err
-}
-
-// dialName asks at a loopback address, so that even from a broken jail no query would leave the machine.
-func dialName(address string) error {
-	resolver := &net.Resolver{PreferGo: true, Dial: func(_ context.Context, network, _ string) (net.Conn, error) {
-		return net.Dial(network, "127.77.0.53:53")
-	}}
-	_, err := (&net.Dialer{Resolver: resolver}).Dial("tcp4", address)
 	return err
 }
 

@@ -122,11 +122,11 @@ func (b bench) network() []pair {
 	if !b.supervised {
 		return pairs
 	}
-	// The owner here dials nothing: it only accepts one name.
-	byName := func(name string) jail.Command {
-		command := probe("dial-name", name+".:1", "")
+	// Every connection that skips the proxy is put to marex in this way, whatever its host.
+	answered := func(yes bool) jail.Command {
+		command := under(jail.Policy{HostPorts: []uint16{server.AddrPort().Port()}}, connect)
 		command.Connect = func(c jail.Connection) {
-			if c.Host != "approved.test" {
+			if !yes {
 				return
 			}
 			if conn, err := c.Accept(); err == nil {
@@ -136,8 +136,8 @@ func (b bench) network() []pair {
 		return command
 	}
 	return append(pairs, pair{
-		refused: attempt{"connect to a name that is not approved", byName("other.test")},
-		allowed: attempt{"connect to an approved one, with no proxy", byName("approved.test")},
+		refused: attempt{"connect without the proxy when marex says no", answered(false)},
+		allowed: attempt{"connect that way when it says yes", answered(true)},
 	})
 }
 

@@ -94,9 +94,10 @@ func (n *names) records(question dnsmessage.Question) ([]dnsmessage.Resource, dn
 	case question.Type != dnsmessage.TypeA:
 		return nil, dnsmessage.RCodeSuccess
 	}
-	address, ok := loopback4, true
+	address := loopback4
 	// Java and others look up the machine's own name to listen on it, and /etc/hosts may not have it.
 	if own, _ := os.Hostname(); top != "localhost" && !strings.EqualFold(name, own) {
+		var ok bool
 		if address, ok = n.address(name); !ok {
 			return nil, dnsmessage.RCodeServerFailure
 		}

@@ -49,6 +49,8 @@ type Config struct {
 // when the command starts opens nothing, so a link that is swapped in after an
 // approval cannot redirect it.
 type Policy struct {
+	// NoWorkspace shuts the workspace, even where it lies in a system folder. The command then needs another Dir.
+	NoWorkspace bool
 	// WriteWorkspace makes the workspace writable.
 	WriteWorkspace bool
 	// Read lists further files and folders to open for reading.
@@ -84,7 +86,7 @@ func (p Policy) grants() (guard.Grants, error) {
 		return cleaned
 	}
 	grants := guard.Grants{
-		WriteWorkspace: p.WriteWorkspace, Read: clean(p.Read), Write: clean(p.Write),
+		NoWorkspace: p.NoWorkspace, WriteWorkspace: p.WriteWorkspace, Read: clean(p.Read), Write: clean(p.Write),
 		RevealRead: clean(p.RevealRead), RevealWrite: clean(p.RevealWrite),
 	}
 	return grants, err

@@ -77,6 +77,8 @@ type Approval struct {
 
 // Policy is what the kernel allows a call beyond reading the workspace.
 type Policy struct {
+	// NoWorkspace is set for a server that cannot read it either.
+	NoWorkspace    bool     `json:"noWorkspace,omitempty"`
 	WriteWorkspace bool     `json:"writeWorkspace"`
 	Read           []string `json:"read,omitempty"`
 	Write          []string `json:"write,omitempty"`

@@ -122,6 +122,11 @@ func (x *Execution) allowWholeHost(target proxy.Target) error {
 		return errors.New("the call has ended")
 	}
 	defer x.questions.RUnlock()
+	if server := x.action.needs.server; server != nil {
+		if err := server.mayConnect(target); err != nil {
+			return err
+		}
+	}
 	return x.egress.allowHost(target)
 }
 

@@ -119,6 +119,10 @@ func folderOf(path string) string {
 func buildPolicy(inv *invocation, paths []access, tightest bool) Policy {
 	needs := inv.action.needs
 	standing := inv.grants().Standing()
+	if needs.granted != nil {
+		inv.revealed(standing) // for the values to redact, as below
+		return *needs.granted
+	}
 	// A call that is rated as only reading gets no writes and no network, whatever it really does.
 	unrestricted := inv.action.Rating.Level > risk.Low || inv.action.byUser
 	mayWrite := unrestricted && !needs.readOnly
@@ -197,7 +201,7 @@ func (p Policy) writes() bool { return p.WriteWorkspace || len(p.Write) > 0 }
 // forJail leaves out Egress, which the jail is given as a proxy.
 func (p Policy) forJail() jail.Policy {
 	return jail.Policy{
-		WriteWorkspace: p.WriteWorkspace, Read: p.Read, Write: p.Write,
+		NoWorkspace: p.NoWorkspace, WriteWorkspace: p.WriteWorkspace, Read: p.Read, Write: p.Write,
 		RevealRead: p.RevealRead, RevealWrite: p.RevealWrite, HostPorts: p.HostPorts, Env: p.Env,
 	}
 }
@@ -207,6 +211,8 @@ func (p Policy) opens() []string {
 	phrases := []string{"the workspace, read-only"}
 	if p.WriteWorkspace {
 		phrases[0] = "the workspace, writable"
+	} else if p.NoWorkspace {
+		phrases[0] = "no workspace"
 	}
 	for _, group := range []struct {
 		paths []string

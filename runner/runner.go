@@ -90,7 +90,8 @@ type Runner struct {
 	// keys are kept out of calls and results alike. secrets holds them too, with the values that commands may use.
 	keys, secrets keyring
 	allowed       needs
-	tools         []Tool // replaced, never changed in place
+	tools         []Tool   // replaced, never changed in place
+	sources       []Source // likewise
 }
 
 // New returns a runner. It opens the jail only when something needs it.

@@ -107,6 +107,9 @@ type needs struct {
 	workspaceOnly bool
 	// exactly replaces all the rest, for marex's own work.
 	exactly *Policy
+	// granted does so for a call of a server's tool: it is what that server has. server is set for the server's own run.
+	granted *Policy
+	server  *Server
 }
 
 // Output is what the body of an action gives. Keys are redacted from it later.
@@ -136,7 +139,31 @@ func (r *Runner) Tools() (specs []Spec) {
 		tool.Schema = slices.Clone(tool.Schema)
 		specs = append(specs, tool.Spec)
 	}
+	for _, source := range r.toolSources() {
+		specs = append(specs, source.Specs()...)
+	}
 	return specs
+}
+
+// Source is a set of tools that changes. It cannot replace one of the runner's own.
+type Source interface {
+	// Specs returns those to show a model now.
+	Specs() []Spec
+	// Find returns the tool with that name, which Specs need not list.
+	Find(name string) (Tool, bool)
+}
+
+// AddSource offers a source's tools, whose calls take the same path as any other's.
+func (r *Runner) AddSource(source Source) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sources = append(slices.Clip(r.sources), source)
+}
+
+func (r *Runner) toolSources() []Source {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.sources
 }
 
 // AddTool offers one more tool, whose calls take the same path as any other's. It may be called at any time.
@@ -174,6 +201,11 @@ func rated(level risk.Level, reason string) risk.Assessment {
 func (r *Runner) decode(call Call) Action {
 	offered := slices.Concat(r.registry(), call.Tools)
 	tool, ok := findTool(offered, call.Name)
+	for _, source := range r.toolSources() {
+		if !ok {
+			tool, ok = source.Find(call.Name)
+		}
+	}
 	switch {
 	case !ok:
 		var names []string

@@ -122,6 +122,16 @@ func (w *warmJail) journal(turn string) error {
 	return nil
 }
 
+// endPart has the jail's next change begin a new part of its turn.
+func (w *warmJail) endPart() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.jail == nil || !w.begun {
+		return nil
+	}
+	return w.jail.BeginTurn("", 0)
+}
+
 func (w *warmJail) close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"marex/internal/front/dashboard"
 	"marex/internal/model"
 	"marex/internal/records/session"
+	"marex/internal/servers"
 	"marex/runner"
 )
 
@@ -21,6 +22,8 @@ type Session struct {
 	// Controls steers the running turn, and holds plan mode. Library has the guidance and the skills.
 	Controls *agent.Controls
 	Library  *agent.Library
+	// Servers holds the MCP servers. See [Session.StartServers].
+	Servers *servers.Pool
 
 	// talking is held while the conversation is in use, and guards agent and meter.
 	talking sync.Mutex
@@ -36,7 +39,7 @@ type Session struct {
 
 // NewSession starts an empty conversation. It needs no endpoint until the first prompt.
 func NewSession(host *Host) *Session {
-	s := &Session{Host: host, endpoint: host.connect(host.Config), Controls: new(agent.Controls)}
+	s := &Session{Host: host, endpoint: host.connect(host.Config), Controls: new(agent.Controls), Servers: host.newPool()}
 	s.Library = agent.NewLibrary(host.Runner, host.Config.Folders()[0])
 	s.switchTo(session.New(host.Store), nil)
 	return s
@@ -95,12 +98,12 @@ func (s *Session) Sessions() ([]session.Info, error) { return session.List(s.Sto
 
 // Prompt runs one turn. See [agent.Agent.Prompt].
 func (s *Session) Prompt(ctx context.Context, text string, emit func(agent.Event), attached ...model.Part) agent.Summary {
-	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Prompt(ctx, text, emit, attached...) })
+	return s.withServers(ctx, emit, func(emit func(agent.Event)) agent.Summary { return s.agent.Prompt(ctx, text, emit, attached...) })
 }
 
 // AcceptPlan ends plan mode, and has the plan carried out. See [agent.Agent.AcceptPlan].
 func (s *Session) AcceptPlan(ctx context.Context, emit func(agent.Event)) agent.Summary {
-	return s.takeTurn(emit, func(emit func(agent.Event)) agent.Summary { return s.agent.AcceptPlan(ctx, emit) })
+	return s.withServers(ctx, emit, func(emit func(agent.Event)) agent.Summary { return s.agent.AcceptPlan(ctx, emit) })
 }
 
 // Shell runs the user's own command as a turn. See [agent.Agent.Shell].
@@ -134,8 +137,9 @@ func (s *Session) Dashboard() (url string, err error) {
 	return s.dashboard.URL, nil
 }
 
-// Close closes the host, the log and the dashboard.
+// Close closes the servers, the host, the log and the dashboard.
 func (s *Session) Close() error {
+	s.Servers.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := errors.Join(s.Host.Close(), s.log.Close())

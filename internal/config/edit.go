@@ -45,11 +45,22 @@ func (d *document) set(value json.RawMessage, path ...string) error {
 	return err
 }
 
-// unset removes a member of the top object.
-func (d *document) unset(name string) {
-	object := d.root.Value.(*hujson.Object)
-	if i := memberIndex(object, name); i >= 0 {
-		removeMember(object, i)
+// unset removes the member at a path of names, if there is one.
+func (d *document) unset(path ...string) {
+	at := &d.root
+	for depth, name := range path {
+		object, ok := at.Value.(*hujson.Object)
+		if !ok {
+			return
+		}
+		switch i := memberIndex(object, name); {
+		case i < 0:
+			return
+		case depth == len(path)-1:
+			removeMember(object, i)
+		default:
+			at = &object.Members[i].Value
+		}
 	}
 }
 

@@ -150,7 +150,7 @@ func prices(target *map[string]usage.Price) field {
 func verbatim(typed string) json.RawMessage { return json.RawMessage(typed) }
 
 // marshal leaves <, > and & as they are, since people read the result.
-func marshal[T string | []string | map[string]usage.Price](value T) json.RawMessage {
+func marshal[T string | Server | []string | map[string]usage.Price](value T) json.RawMessage {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)

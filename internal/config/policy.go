@@ -27,6 +27,8 @@ type Policy struct {
 	RequireNamespaces        bool
 	// Hide adds to the user's globs.
 	Hide []string
+	// Servers lists how the commands and URLs of MCP servers may start. An empty list that is not nil allows none.
+	Servers []string
 }
 
 // PolicyError is why the policy cannot be used, which stops marex.
@@ -109,6 +111,7 @@ func (p *Policy) decoders() map[string]func(json.RawMessage) error {
 		Model:                text(&p.Model, anyText).decode,
 		"hide":               list(&p.Hide, glob).decode,
 		"allowedPaths":       list(&p.Paths, anyText).decode,
+		"allowedServers":     list(&p.Servers, anyText).decode,
 		"requireNamespaces":  boolean(&p.RequireNamespaces),
 	}
 	for _, kind := range approvals.Lists {
@@ -174,6 +177,8 @@ func (p Policy) Describe() []string {
 	add(len(p.Hide) > 0, "These are hidden too: %s.", strings.Join(p.Hide, ", "))
 	add(len(p.Paths) > 0, "Outside paths can be approved only within %s.", strings.Join(p.Paths, ", "))
 	add(p.Paths != nil && len(p.Paths) == 0, "No outside path can be approved.")
+	add(len(p.Servers) > 0, "Only these MCP servers can be used: %s.", strings.Join(p.Servers, ", "))
+	add(p.Servers != nil && len(p.Servers) == 0, "No MCP server can be used.")
 	for _, kind := range approvals.Lists {
 		bound, granted := p.Of(kind.Key), "in "+string(kind.Key)
 		if kind.Key == approvals.NetworkAllow {

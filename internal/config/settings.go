@@ -29,6 +29,7 @@ type Settings struct {
 	CommandDeny            []string
 	Workspaces             map[string]Workspace
 	Credentials            map[string]Credential
+	MCPServers             map[string]Server
 	EnvAllow               []string
 	Hide                   []string
 	UndoQuotaMiB           float64
@@ -100,6 +101,7 @@ var All = []Setting{
 	{string(approvals.CommandDeny), "", func(s *Settings) field { return entries(&s.CommandDeny, approvals.CommandDeny) }},
 	{Workspaces, "", func(s *Settings) field { return workspaces(&s.Workspaces) }},
 	{string(approvals.Credentials), "", func(s *Settings) field { return credentials(&s.Credentials) }},
+	{MCPServers, "", func(s *Settings) field { return servers(&s.MCPServers) }},
 	{"envAllow", "", func(s *Settings) field { return list(&s.EnvAllow, variableName) }},
 	{"hide", "", func(s *Settings) field { return list(&s.Hide, glob) }},
 	{"undoQuotaMiB", "2048", func(s *Settings) field { return number(&s.UndoQuotaMiB, 1<<30) }},

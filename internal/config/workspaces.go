@@ -20,6 +20,9 @@ type Workspace struct {
 	Entries approvals.Entries
 	// FromSubfolders says whether it is the workspace when marex starts in a folder below it. It is nil if not set.
 	FromSubfolders *bool
+	Servers        map[string]Server
+	// answered has, by name, the fingerprint of each [Offer] that the user has answered.
+	answered map[string]string
 	// unknown names the keys that have no effect.
 	unknown []string
 }
@@ -27,6 +30,8 @@ type Workspace struct {
 // workspaceKeys returns the decoder of each key of a workspace.
 func workspaceKeys(w *Workspace) map[string]func(json.RawMessage) error {
 	keys := map[string]func(json.RawMessage) error{
+		MCPServers:  servers(&w.Servers).decode,
+		mcpAnswered: textMap(&w.answered, anyText),
 		fromSubfolders: func(value json.RawMessage) error {
 			w.FromSubfolders = new(bool)
 			return boolean(w.FromSubfolders)(value)

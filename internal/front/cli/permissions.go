@@ -97,6 +97,9 @@ func (*permissionsListCmd) Run(g *globals) error {
 	for _, list := range approvals.Lists {
 		printSection(list.Title, entryLines(list, saved, standing))
 	}
+	if err := printServers(cfg, all[0].folder); err != nil {
+		return err
+	}
 	if others := otherWorkspaces(all[1:]); len(others) > 0 {
 		printSection("Other workspaces", others)
 	}
@@ -232,7 +235,7 @@ func addGrant(g *globals, grant approvals.Grant) error {
 }
 
 type revokeCmd struct {
-	Grant string `arg:"" optional:"" help:"A folder, an entry or another workspace, as 'marex permissions' lists it."`
+	Grant string `arg:"" optional:"" help:"A folder, an entry, an MCP server or another workspace, as 'marex permissions' lists it."`
 	All   bool   `help:"Revoke every saved grant, in every workspace. commandDeny stays."`
 }
 
@@ -249,7 +252,10 @@ func (c *revokeCmd) Run(g *globals) error {
 	if err != nil {
 		return err
 	}
-	found := c.All
+	found, err := c.revokeServers(cfg, all[0].folder)
+	if err != nil {
+		return err
+	}
 	for i, workspace := range all {
 		chosen, err := c.choose(workspace, i == 0, cfg.Home())
 		if err != nil {
@@ -270,11 +276,11 @@ func (c *revokeCmd) Run(g *globals) error {
 			fmt.Println("Revoked:", plain.Exact(revoked))
 		}
 	}
-	if !found {
+	if !found && !c.All {
 		return withHint(fmt.Errorf("there is no grant for %s", c.Grant), "`marex permissions` lists them")
 	}
 	for _, setting := range config.All {
-		if variable := cfg.Overridden(setting.Name); variable != "" && config.HoldsGrants(setting.Name) {
+		if variable := cfg.Overridden(setting.Name); variable != "" && (config.HoldsGrants(setting.Name) || setting.Name == config.MCPServers) {
 			notify(variable + " is set, and what it lists stays granted")
 		}
 	}

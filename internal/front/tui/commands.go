@@ -28,6 +28,7 @@ func commands() []command {
 		{name: "/rewind", about: "Pick a prompt, and take files and conversation back to before it", run: (*ui).rewind},
 		{name: "/redo", about: "Reapply the changes that /undo took back", run: (*ui).redo},
 		{name: "/permissions", about: "Set the level; list and revoke grants", run: (*ui).permissions, anyTime: true},
+		{name: "/mcp", about: "Show the MCP servers, and what each one's jail allows", run: (*ui).showServers},
 		{name: "/model", about: "List the models, and switch for this conversation", run: (*ui).listModels},
 		{name: "/config", about: "Set the endpoint, model and key", run: (*ui).configure},
 		{name: "/usage", about: "Show tokens, cost and tool calls", run: (*ui).usage},

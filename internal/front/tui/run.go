@@ -66,6 +66,7 @@ func Run(ctx context.Context, session *app.Session, opening Opening) error {
 	detach := session.Queue.Attach(approvals.PrompterFunc(u.prompt))
 
 	u.greet(opening)
+	u.startServers()
 	_, err := program.Run()
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)

@@ -46,6 +46,7 @@ var table = []Row{
 		Names:  "[0-9a-f][0-9a-f]/** pack/** tmp*/** incoming-*/** bulk_fsync_* bitmap-ref-tips_* noz*.tmp maintenance loose-object-idx object-map/**",
 		Reason: "any remote can send any object",
 	},
+	{Under: "objects/", Only: Repository, Names: "obj????????", Reason: "GitPython's temporary files, which git never reads"},
 	{Under: "objects/info/", Only: Repository, Names: "packs packs_* commit-graph commit-graphs/**", Reason: "lists of objects"},
 	{Names: "refs/** reftable/** logs/** packed-refs packed-refs.new ._packed-refs* shallow shallow_*", Reason: "they only name commits"},
 	{Names: "HEAD *_HEAD AUTO_MERGE MERGE_MODE NOTES_MERGE_*/**", Reason: "they only name commits"},

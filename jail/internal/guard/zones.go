@@ -62,9 +62,9 @@ type Layout struct {
 
 // Grants is one command's part of the policy.
 type Grants struct {
-	WriteWorkspace          bool
-	Read, Write             []string
-	RevealRead, RevealWrite []string
+	NoWorkspace, WriteWorkspace bool
+	Read, Write                 []string
+	RevealRead, RevealWrite     []string
 	// Journal, if set, is opened although it is sealed.
 	Journal string
 }
@@ -86,7 +86,11 @@ type Rules struct {
 func (l Layout) With(grants Grants) *Rules {
 	r := &Rules{Layout: l, Grants: grants, zones: slices.Clone(l.Zones)}
 	for _, dir := range append([]string{l.Workspace}, l.GitDirs...) {
-		r.add(Zone{dir, KindProject, grants.WriteWorkspace})
+		if grants.NoWorkspace {
+			r.add(Zone{Path: dir, Kind: KindShut})
+		} else {
+			r.add(Zone{dir, KindProject, grants.WriteWorkspace})
+		}
 	}
 	for _, path := range grants.Write {
 		r.grant(Zone{path, KindProject, true})

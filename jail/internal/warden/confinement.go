@@ -144,7 +144,7 @@ func (w *warden) anchors(c *confinement) (anchors []anchor, err error) {
 		if err == nil {
 			anchors = append(anchors, a)
 			c.showsHost = c.showsHost || a.at != zone.Path
-		} else if zone.Path == w.setup.Layout.Workspace || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
+		} else if zone.Path == w.setup.Layout.Workspace && zone.Open() || zone.Kind == guard.KindHome || zone.Kind == guard.KindTemp {
 			return anchors, fmt.Errorf("open %s: %w", zone.Path, err)
 		} // any other zone that is not there opens nothing
 	}

@@ -79,7 +79,7 @@ func (p *Proxy) interceptTunnel(w http.ResponseWriter, route route) {
 
 // intercept plays the target's part on a connection. Each request fails with routeErr, unless that is nil.
 func (p *Proxy) intercept(client bufferedConn, route route, routeErr error) {
-	defer context.AfterFunc(p.ctx, func() { client.Close() })()
+	defer context.AfterFunc(p.context(), func() { client.Close() })()
 	conn, scheme := net.Conn(client), "http"
 	if first, err := client.reader.Peek(1); err != nil {
 		return
@@ -91,7 +91,7 @@ func (p *Proxy) intercept(client bufferedConn, route route, routeErr error) {
 	}
 	defer conn.Close()
 
-	transport := p.transport(p.ctx, route.target, func(ctx context.Context, _ string) (net.Conn, error) { return p.dial(ctx, route) })
+	transport := p.transport(p.context(), route.target, func(ctx context.Context, _ string) (net.Conn, error) { return p.dial(ctx, route) })
 	transport.ForceAttemptHTTP2 = true
 	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxServerConnections, maxServerConnections
 	defer transport.CloseIdleConnections()
@@ -115,7 +115,7 @@ func (p *Proxy) endTLS(client net.Conn, target Target) (net.Conn, error) {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return interception.Certificate(target.Host) },
 		NextProtos:     []string{"h2", "http/1.1"},
 	})
-	ctx, cancel := context.WithTimeout(p.ctx, headerTimeout)
+	ctx, cancel := context.WithTimeout(p.context(), headerTimeout)
 	defer cancel()
 	err := conn.HandshakeContext(ctx)
 	if left := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE); err != nil && !left && ctx.Err() == nil {

@@ -58,12 +58,15 @@ type Contact struct {
 type Proxy struct {
 	options  Options
 	upstream func() (upstreamFunc, error)
-	ctx      context.Context
+	life     context.Context
 	cancel   context.CancelFunc
 	slots    chan struct{}
 
 	mu       sync.Mutex
 	contacts []Contact
+	// period ends with life, or at the next HangUp.
+	period context.Context
+	hangUp context.CancelFunc
 }
 
 // New returns a proxy. It holds no resource until it serves a connection.
@@ -78,12 +81,27 @@ func New(options Options) *Proxy {
 	}
 	p := &Proxy{options: options, slots: make(chan struct{}, maxConnections)}
 	p.upstream = sync.OnceValues(func() (upstreamFunc, error) { return upstreamFrom(options.Environ) })
-	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.life, p.cancel = context.WithCancel(context.Background())
+	p.period, p.hangUp = context.WithCancel(p.life)
 	return p
 }
 
 // Close ends every connection, and cancels the decisions that are pending.
 func (p *Proxy) Close() { p.cancel() }
+
+// HangUp ends the connections so far, and goes on serving new ones.
+func (p *Proxy) HangUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.hangUp()
+	p.period, p.hangUp = context.WithCancel(p.life)
+}
+
+func (p *Proxy) context() context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.period
+}
 
 // Contacts returns each distinct target and answer so far, in order.
 func (p *Proxy) Contacts() []Contact {
@@ -119,7 +137,7 @@ func (p *Proxy) freeSlot() { <-p.slots }
 
 // serveHTTP returns when the connection or the proxy has ended.
 func (p *Proxy) serveHTTP(conn net.Conn, handle http.HandlerFunc) {
-	ctx, done := context.WithCancel(p.ctx)
+	ctx, done := context.WithCancel(p.context())
 	defer done()
 	var hijacked atomic.Bool
 	server := &http.Server{

@@ -45,7 +45,7 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, route route) {
 
 // carryBoth returns when both directions, or the proxy, have ended.
 func (p *Proxy) carryBoth(client, server net.Conn) {
-	defer context.AfterFunc(p.ctx, func() { server.Close(); client.Close() })()
+	defer context.AfterFunc(p.context(), func() { server.Close(); client.Close() })()
 	splice.Join(client, server)
 }
 
@@ -64,7 +64,7 @@ func (p *Proxy) ServeTarget(target Target, accept func() (net.Conn, error)) (err
 	if target.Port == 80 {
 		scheme = "http"
 	}
-	found, routeErr := p.route(p.ctx, target, scheme)
+	found, routeErr := p.route(p.context(), target, scheme)
 	if found.target = target; p.intercepts(target) {
 		if client, err := accept(); err == nil {
 			defer client.Close()
@@ -74,7 +74,7 @@ func (p *Proxy) ServeTarget(target Target, accept func() (net.Conn, error)) (err
 	} else if routeErr != nil {
 		return routeErr
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(p.context(), dialTimeout)
 	defer cancel()
 	server, err := p.dial(ctx, found)
 	if err != nil {

@@ -3,7 +3,9 @@ package tools
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"image"
 	"image/draw"
 	"image/gif"
@@ -61,6 +63,34 @@ func imageFormatOf(head []byte) (imageFormat, bool) {
 		return imageFormat{"WebP", webp.DecodeConfig, webp.Decode}, true
 	}
 	return imageFormat{}, false
+}
+
+// FitImage returns an image that is not in a file as a model is sent it.
+func FitImage(data []byte) (Image, error) {
+	format, ok := imageFormatOf(data[:min(len(data), 512)])
+	if !ok {
+		return "", errors.New("it is not a PNG, JPEG, GIF or WebP image")
+	}
+	if format.name == "PNG" {
+		data = withChecksums(data)
+	}
+	_, picture, err := readImage(location{path: "it"}, format, bytes.NewReader(data))
+	return picture, err
+}
+
+// withChecksums corrects the checksum of each chunk. Browsers pass over a wrong one, so real servers send such images.
+func withChecksums(file []byte) []byte {
+	const framing = 12 // a chunk's length, type and checksum
+	file = bytes.Clone(file)
+	for rest := file[len(pngMagic):]; len(rest) >= framing; {
+		end := int(binary.BigEndian.Uint32(rest)) + framing
+		if end > len(rest) {
+			break
+		}
+		binary.BigEndian.PutUint32(rest[end-4:], crc32.ChecksumIEEE(rest[4:end-4]))
+		rest = rest[end:]
+	}
+	return file
 }
 
 // readImage returns a line about an image, and the image as a model is sent it.

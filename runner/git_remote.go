@@ -50,4 +50,3 @@ func (g *gitCall) allowRemote(remote approvals.Remote) error {
 	}
 	return g.askOnce(remote.String(), remedy, request)
 }
-

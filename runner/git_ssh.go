@@ -59,4 +59,3 @@ func (g *gitCall) pushOverSSH(session gitwire.Session, answer *gitwire.Answer, s
 	server.Close()
 	_, _ = io.Copy(io.Discard, client) // git sends all of its pack before it reads the report
 }
-

@@ -27,9 +27,9 @@ func list(lines ...string) (text string) {
 
 // pushes has, for each request, what is passed on. Nothing stands for a refusal.
 var pushes = map[string]string{
-	flushPacket:                             flushPacket,
-	list(create + "\x00report-status\n"):    list(create + "\x00 report-status"),
-	list("shallow "+one, create+"\x00 "):    list(create + "\x00 "),
+	flushPacket:                                        flushPacket,
+	list(create + "\x00report-status\n"):               list(create + "\x00 report-status"),
+	list("shallow "+one, create+"\x00 "):               list(create + "\x00 "),
 	list(create+"\x00 push-options") + list("ci.skip"): list(create+"\x00 push-options") + list("ci.skip"),
 
 	"": "", "00": "", "0001": "", "0004": "", "+004": "", "ffff": "", packet(create): "",
@@ -212,7 +212,9 @@ var requests = map[string]string{
 	"-oProxyCommand=x||git-upload-pack 'a'": "", "host|-1|git-upload-pack '/a'": "", "host|22|git-upload-pack 'a'": "", "host:x||git-upload-pack 'a'": "",
 }
 
-func sshRequest(fields string) string { return strings.ReplaceAll("|ssh|"+fields+"||/dir|", "|", "\x00") }
+func sshRequest(fields string) string {
+	return strings.ReplaceAll("|ssh|"+fields+"||/dir|", "|", "\x00")
+}
 
 func TestReadRequest(t *testing.T) {
 	for fields, want := range requests {

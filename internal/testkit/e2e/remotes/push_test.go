@@ -39,7 +39,9 @@ func overHTTPS(t *testing.T) *forge.Forge {
 	return f
 }
 
-func local(f *forge.Forge, name string) string { return strings.TrimSpace(f.Sh("git rev-parse " + name)) }
+func local(f *forge.Forge, name string) string {
+	return strings.TrimSpace(f.Sh("git rev-parse " + name))
+}
 
 func wantRef(t *testing.T, f *forge.Forge, name, want string) {
 	t.Helper()
@@ -133,7 +135,9 @@ func TestARemotesGrantOpensNothingElseAtItsHost(t *testing.T) {
 	testhost.Need(t, "curl")
 	f := overHTTPS(t)
 	f.Open = func(r *http.Request) bool { return r.URL.Path == "/page" }
-	f.Mux.HandleFunc("/page", func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "page[%s]", r.Header.Get("Authorization")) })
+	f.Mux.HandleFunc("/page", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "page[%s]", r.Header.Get("Authorization"))
+	})
 	script := "git fetch; curl -s " + f.Server.URL + "/page"
 	f.Jailed(script, "--credential", "git").Out("--allow-host").Never("page[")
 	f.Jailed(script, "--credential", "git", "--allow-host", f.Server.Listener.Addr().String()).Out("page[]")
@@ -177,11 +181,15 @@ func TestAPushThatTheServerRejectsIsNotRecorded(t *testing.T) {
 
 func TestUnattendedRunsPushByTheConfig(t *testing.T) {
 	each(t, "sha1", func(t *testing.T, f *forge.Forge) {
-		server := scripted.Serve(t, scripted.Bash("git push origin HEAD:fix/a"), scripted.Bash("git push origin HEAD:other"), scripted.Say("Done."))
+		server := scripted.Serve(t, scripted.Bash("git push origin HEAD:fix/a"), scripted.Bash("git push origin HEAD:other"),
+			scripted.Bash("touch made && git push origin HEAD:fix/b"), scripted.Say("Done."))
 		f.Config(fmt.Sprintf(`{"baseUrl": %q, "model": "m", "permissionLevel": "ask", "workspaces": {%q: {"pushAllow": ["fix/*"]}}}`, server.URL, f.Workspace))
 		f.Run("-p", "push").Out("Done.")
 		wantRef(t, f, "fix/a", local(f, "HEAD"))
 		wantRef(t, f, "other", "")
+		if f.Exists("made") {
+			t.Error("a command ran unasked beside a push")
+		}
 	})
 }
 

@@ -118,7 +118,8 @@ func TestNotes(t *testing.T) {
 		{"sudo make install", "privilege", false},
 		{"apt-get install jq", "System packages", true},
 		{"docker ps && make", "socket", false},
-		{"git push", "credentials", true},
+		{"git push", "", true},
+		{"git send-email fix.patch", "credentials", true},
 		{"ssh host rm -rf data", "SSH keys", true},
 		{"rm -rf build", "", false},
 	} {

@@ -79,9 +79,10 @@ type gitCall struct {
 	used     []CredentialUse
 }
 
-// newGitCall returns nil unless the call is a shell's, and the runner has the user's programs.
+// newGitCall returns nil for a call that has no credential to push with. Only a shell gets git's own:
+// any other body, such as a server that is lent a token, just has its pushes checked.
 func newGitCall(x *Execution) *gitCall {
-	if !x.action.needs.shell || x.runner.options.Git == nil || x.verdict.refusal != nil {
+	if !x.action.needs.shell && len(x.action.needs.credentials) == 0 || x.runner.options.Git == nil || x.verdict.refusal != nil {
 		return nil
 	}
 	const maxSessions = 16
@@ -93,6 +94,9 @@ func newGitCall(x *Execution) *gitCall {
 
 // environment has git use the stand-in. A call with no network gets it too, so that a commit fails there and is not left unsigned.
 func (g *gitCall) environment() (env []string, err error) {
+	if !g.action.needs.shell {
+		return nil, nil
+	}
 	standIn, err := g.runner.standInFor(g.jail)
 	if err != nil {
 		return nil, fmt.Errorf("write git's stand-in for ssh: %w", err)
@@ -146,7 +150,7 @@ func (r *Runner) standInFor(open *jail.Jail) (string, error) {
 func (g *gitCall) serve(conn net.Conn) {
 	const maxWaiting = 1024 // Past this, the proxy's own limit turns connections away.
 	defer context.AfterFunc(g.ctx, func() { conn.Close() })()
-	isStandIn := g.waiting.Add(1) <= maxWaiting && gitwire.IsStandIn(conn)
+	isStandIn := g.waiting.Add(1) <= maxWaiting && g.action.needs.shell && gitwire.IsStandIn(conn)
 	if isStandIn {
 		g.serveStandIn(conn)
 		conn.Close()

@@ -26,15 +26,19 @@ const (
 // remotesAt returns the workspace's HTTP remotes at the target.
 func (g *gitCall) remotesAt(target proxy.Target) []approvals.Remote {
 	host, err := approvals.ParseHost(target.String())
-	return slices.DeleteFunc(slices.Concat(g.runner.git.own, g.config.remotes), func(remote approvals.Remote) bool {
+	return slices.DeleteFunc(g.httpRemotes(), func(remote approvals.Remote) bool {
 		server, _ := remote.Server() // it has been parsed
-		return err != nil || remote.Scheme == "ssh" || !server.Covers(host)
+		return err != nil || !server.Covers(host)
 	})
 }
 
-func (g *gitCall) hasHTTPRemote() bool {
-	return slices.ContainsFunc(slices.Concat(g.runner.git.own, g.config.remotes), func(remote approvals.Remote) bool { return remote.Scheme != "ssh" })
+func (g *gitCall) httpRemotes() []approvals.Remote {
+	return slices.DeleteFunc(slices.Concat(g.runner.git.own, g.config.remotes), func(remote approvals.Remote) bool {
+		return remote.Scheme == "ssh" || !g.action.needs.shell
+	})
 }
+
+func (g *gitCall) hasHTTPRemote() bool { return len(g.httpRemotes()) > 0 }
 
 // Intercepts reports whether the target serves one of the workspace's remotes.
 func (g *gitCall) Intercepts(target proxy.Target) bool { return len(g.remotesAt(target)) > 0 }
@@ -157,7 +161,7 @@ func (g *gitCall) sendWithLogin(target proxy.Target, endpoint gitwire.Endpoint, 
 func (g *gitCall) mayHaveLogin(remote approvals.Remote) bool {
 	stored, _ := g.config.storedLogin(remote)
 	_, err := os.Stat(g.runner.home + "/.netrc")
-	return stored != "" || err == nil || g.config.hasHelper()
+	return g.action.needs.shell && (stored != "" || err == nil || g.config.hasHelper())
 }
 
 // keepSmallBody returns a function that has the request's body start again, if it is small enough for that.

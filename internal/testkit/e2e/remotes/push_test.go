@@ -244,3 +244,19 @@ func TestLoginsThatNeedNoHelper(t *testing.T) {
 		wantRef(t, f, "main", local(f, "HEAD"))
 	}
 }
+
+func TestAPushByAnMCPServerIsCheckedToo(t *testing.T) {
+	f := overHTTPS(t)
+	f.Env = append(f.Env, "TOKEN="+forge.Password)
+	const script = `for to in other fix/a; do git -c credential.helper='!f() { echo username=me; echo password=$TOKEN; }; f' push origin HEAD:$to; done >&2`
+	model := scripted.Serve(t, scripted.Say("Done."))
+	f.Config(fmt.Sprintf(`{"baseUrl": %q, "model": "m", "credentials": {"token": {"hosts": [%q], "env": "TOKEN"}}, "workspaces": {%q: {"pushAllow": ["fix/*"]}},
+		"mcpServers": {"pusher": {"command": "sh", "args": ["-c", %q], "workspace": "read", "credentials": ["token"]}}}`,
+		model.URL, f.Server.Listener.Addr(), f.Workspace, script))
+	f.Run("-p", "go").Out("Done.")
+	wantRef(t, f, "fix/a", local(f, "HEAD"))
+	wantRef(t, f, "other", "")
+	if log := f.Read(f.Home + "/helper.log"); log != "" {
+		t.Errorf("the server got the use of the user's helper: %q", log)
+	}
+}

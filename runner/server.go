@@ -56,25 +56,19 @@ func (r *Runner) checkServer(spec ServerSpec) (g serverGrant, err error) {
 			return g, refuse(ByRule, "%s holds an API key or a credential's secret, which no server is given: use credentials", name)
 		}
 	}
-	if g.approved, err = (Allowed{Read: spec.Read, Hosts: spec.Hosts, Credentials: spec.Credentials}).needs(r); err != nil {
+	if g.approved, err = (Allowed{Hosts: spec.Hosts, Credentials: spec.Credentials}).needs(r); err != nil {
 		return g, err
 	}
 	g.policy = Policy{
 		NoWorkspace: !spec.ReadWorkspace && !spec.WriteWorkspace, WriteWorkspace: spec.WriteWorkspace,
 		Egress: spec.URL != "" || len(g.approved.hosts) > 0,
 	}
-	for _, path := range g.approved.paths {
-		open, err := r.warm.get()
+	for _, given := range spec.Read {
+		path, err := r.checkServerPath(given)
 		if err != nil {
 			return g, err
 		}
-		if err := r.checkPath(open, &path, ""); err != nil {
-			return g, err
-		}
-		if path.reveal {
-			return g, refuse(ByRule, "%s is hidden, and stays so for every server", path.given)
-		}
-		g.policy.Read = append(g.policy.Read, path.target)
+		g.policy.Read = append(g.policy.Read, path)
 	}
 	for _, host := range g.approved.hosts {
 		if port, ok := host.LoopbackPort(); ok {
@@ -82,6 +76,29 @@ func (r *Runner) checkServer(spec ServerSpec) (g serverGrant, err error) {
 		}
 	}
 	return g, nil
+}
+
+// checkServerPath returns the absolute form of a path that a server may read. A relative one starts at the workspace.
+func (r *Runner) checkServerPath(given string) (string, error) {
+	written := r.expandHome(given)
+	if !filepath.IsAbs(written) {
+		written = filepath.Join(r.workspace, written)
+	}
+	open, err := r.warm.get()
+	path := access{given: written}
+	if err == nil {
+		path.target, err = r.resolve(written)
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case path.target != filepath.Clean(written): // a repository or a command could point the link at ~/.aws
+		return "", refuse(ByRule, "%s in readPaths passes through a symbolic link: write the real path", given)
+	}
+	if err = r.checkPath(open, &path, ""); err == nil && path.reveal {
+		err = refuse(ByRule, "%s is hidden, and stays so for every server", given)
+	}
+	return path.target, err
 }
 
 func (s ServerSpec) subject() string { return s.URL + shellquote.Join(s.Command...) }
@@ -111,8 +128,8 @@ type Server struct {
 	serverPipes
 	x    *Execution
 	jail warmJail
-	// starting is set until Ready. called is set from a call until Rest.
-	starting, called atomic.Bool
+	// starting is set until Ready, called from a call until Rest, and dismissed once it has been asked to exit.
+	starting, called, dismissed atomic.Bool
 
 	done chan struct{}
 	end  report // set when done is closed
@@ -222,8 +239,18 @@ func (s *Server) Rest() {
 	}
 }
 
-// Stop ends the server and all that it started, for a reason that may be nil, and waits until that is recorded.
+// Stop ends the server and all that it started, and waits until that is recorded. Unless
+// there is a reason, it first gets the end of its input and a moment to save its work.
 func (s *Server) Stop(reason error) {
+	const grace = 500 * time.Millisecond
+	if reason == nil && s.Stdin != nil {
+		s.dismissed.Store(true)
+		s.Stdin.Close()
+		select {
+		case <-s.done:
+		case <-time.After(grace):
+		}
+	}
 	s.x.cancel(reason)
 	<-s.done
 }
@@ -255,7 +282,7 @@ func (s *Server) stopReason() (stopped bool, reason error) {
 	switch cause := context.Cause(s.x.ctx); {
 	case errors.Is(cause, errTimeout):
 		return true, ErrServerTimeout
-	case errors.Is(cause, context.Canceled):
+	case errors.Is(cause, context.Canceled), s.dismissed.Load():
 		return true, nil
 	default:
 		return cause != nil, cause

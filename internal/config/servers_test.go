@@ -8,13 +8,13 @@ import (
 func TestBadServersAreExplained(t *testing.T) {
 	for entry, want := range map[string]string{
 		`{"command": "x", "workspace": "WRITE", "type": "stdio"}`: "",
-		`{}`:                                     "either command or url",
-		`{"command": "x", "workspace": "all"}`:   "none, read or write",
-		`{"command": "x", "readpaths": []}`:      `"readpaths" is not one of`,
-		`{"command": "x", "env": {"PORT": 80}}`:  "in quotes",
-		`{"command": "x", "env": {"A=B": "c"}}`:  "must name an environment variable",
-		`{"url": "https://a.test", "args": [""]}`: "go with command",
-		`{"url": "file:///etc"}`:                 "http://",
+		`{}`:                                       "either command or url",
+		`{"command": "x", "workspace": "all"}`:     "none, read or write",
+		`{"command": "x", "readpaths": []}`:        `"readpaths" is not one of`,
+		`{"command": "x", "env": {"PORT": 80}}`:    "in quotes",
+		`{"command": "x", "env": {"A=B": "c"}}`:    "must name an environment variable",
+		`{"url": "https://a.test", "args": [""]}`:  "go with command",
+		`{"url": "file:///etc"}`:                   "http://",
 		`{"url": "https://a.test", "type": "sse"}`: "stdio, http or streamable-http",
 	} {
 		_, err := File("f").parse([]byte(`{"mcpServers": {"a": ` + entry + `}}`))

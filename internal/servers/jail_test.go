@@ -1,6 +1,7 @@
 package servers_test
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -142,7 +143,7 @@ func TestUndoFollowsAServerAndTheShellInTurn(t *testing.T) {
 	e2e.Each(t, func(t *testing.T, s *e2e.Scratch) {
 		s.Write("shared", "0")
 		s.Write("kept", "0")
-		configure(t, s, settings{"mcpServers": entries{"w": fake(s, "", config.WriteAccess)}})
+		configure(t, s, settings{"mcpServers": entries{"w": fake(s, "saves=last", config.WriteAccess)}})
 		turn(t, s, "",
 			step{Step: scripted.Bash("touch first")},
 			use("w__append", "shared", "1", "appended", ""),
@@ -156,7 +157,7 @@ func TestUndoFollowsAServerAndTheShellInTurn(t *testing.T) {
 			t.Fatalf("the turn left %q", got)
 		}
 		undone := s.Run("undo", "--yes").Want(0)
-		if s.Read("shared") != "0" || s.Read("kept") != "0" || s.Exists("new") || s.Exists("first") {
+		if s.Read("shared") != "0" || s.Read("kept") != "0" || s.Exists("new") || s.Exists("first") || s.Exists("last") {
 			t.Errorf("undo left %q and %.20q\n%s", s.Read("shared"), s.Read("kept"), undone)
 		}
 	})
@@ -186,6 +187,23 @@ func TestABadServerCostsOnlyItsOwnTools(t *testing.T) {
 	result.Want(0).Err("broken did not start").Never("\x1b[31m")
 }
 
+func TestAnswersOfTheWrongShape(t *testing.T) {
+	t.Parallel()
+	s, all := e2e.New(t), entries{}
+	var steps []step
+	for i, mode := range []string{
+		`initialize=null`, `initialize=[]`, `initialize={"protocolVersion":"1"}`, `tools/list=null`, `tools/list={"tools":[null,7]}`, `tools/list={"tools":[null]}`,
+		`tools/call=null`, `tools/call={"content":[null]}`, `tools/call={"content":[{"type":"resource"},{"type":"other"}]}`, `tools/call="text"`,
+	} {
+		name := fmt.Sprint("s", i)
+		all[name], steps = fake(s, mode, ""), append(steps, use(name+"__count", "", "", "", "call 1"))
+	}
+	all["good"] = fake(s, "", "")
+	configure(t, s, settings{"mcpServers": all})
+	result, _ := turn(t, s, "", append(steps, use("good__count", "", "", "call 1", ""))...)
+	result.Want(0)
+}
+
 func TestWhatTheModelIsShown(t *testing.T) {
 	t.Parallel()
 	s := e2e.New(t)
@@ -213,13 +231,17 @@ func TestTheAdministratorsBounds(t *testing.T) {
 	online.NetworkAllow = []string{newSite(t).host}
 	reader.ReadPaths = append(reader.ReadPaths, s.Mkdir(s.Outside+"/other"))
 	hidden.ReadPaths = append(hidden.ReadPaths, s.Write(".env", "A=decoy"))
+	linked := fake(s, "", "")
+	linked.ReadPaths = append(linked.ReadPaths, "data")
+	s.Sh("ln -s " + s.Outside + "/server data")
 	s.Policy(`{"allowedHosts": [], "allowedPaths": ["` + s.Outside + `/server"], "allowedServers": ["` + online.Command + `"]}`)
-	configure(t, s, settings{"mcpServers": entries{"ok": fake(s, "", ""), "other": {Command: "cat"}, "online": online, "reader": reader, "hidden": hidden}})
+	configure(t, s, settings{"mcpServers": entries{"ok": fake(s, "", ""), "other": {Command: "cat"}, "online": online, "reader": reader, "hidden": hidden, "linked": linked}})
 	turn(t, s, "",
 		use("ok__count", "", "", "call 1", ""),
 		use("other__count", "", "", "not in allowedServers", ""),
 		use("online__count", "", "", "administrator's policy", ""),
 		use("reader__count", "", "", "administrator's policy", ""),
+		use("linked__count", "", "", "symbolic link", ""),
 		use("hidden__count", "", "", "is hidden", ""))
 	s.Run("permissions").Want(0).Out("other: cat (ruled out by the administrator)", "Only these MCP servers")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -35,6 +36,8 @@ type link struct {
 	*runner.Server
 	timeout time.Duration
 	remote  bool
+	// query is that of a remote server's URL, with its "?". It may hold a key, so errors leave it out.
+	query   string
 	session *mcp.ClientSession
 	meter   *meter
 	// broken closes when the session has ended.
@@ -54,6 +57,7 @@ func (s *server) connect(ctx context.Context, during *runner.Execution, login fu
 		return nil, cmp.Or(err, context.Canceled)
 	}
 	l := &link{
+		query:  strings.TrimPrefix(s.entry.URL, s.spec.URL),
 		Server: started, timeout: s.timeout(), remote: s.spec.URL != "", meter: newMeter(),
 		toolsChanged: make(chan struct{}, 1), broken: make(chan struct{}),
 	}
@@ -107,7 +111,14 @@ func (l *link) await(ctx context.Context, exchange func(context.Context) error) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- exchange(ctx) }()
+	go func() {
+		defer func() { // an answer that trips the SDK up must not end marex
+			if cause := recover(); cause != nil {
+				done <- fmt.Errorf("its answer could not be read: %v", cause)
+			}
+		}()
+		done <- exchange(ctx)
+	}()
 	var patience <-chan time.Time
 	for {
 		select {
@@ -151,7 +162,8 @@ func (l *link) fail(err error) error {
 		case <-time.After(exitTime):
 		}
 	}
-	l.Stop(errors.New(clip(err.Error(), maxProblemBytes)))
+	err = errors.New(strings.ReplaceAll(err.Error(), l.query, ""))
+	l.Stop(err)
 	return cmp.Or(l.reason(), err)
 }
 
@@ -160,8 +172,10 @@ func (l *link) reason() error {
 	err := l.Err()
 	if errors.Is(err, runner.ErrServerTimeout) {
 		return fmt.Errorf("it did not answer within %s, and was stopped; timeoutSeconds in its entry sets that limit", l.timeout)
+	} else if err != nil {
+		return errors.New(clip(err.Error(), maxProblemBytes))
 	}
-	return err
+	return nil
 }
 
 func (l *link) ended() bool {
@@ -175,13 +189,15 @@ func (l *link) ended() bool {
 
 // call returns an error if the server has failed, and not only its tool.
 func (l *link) call(x *runner.Execution, name string, args json.RawMessage) (runner.Output, error) {
-	answered := make(chan *mcp.CallToolResult, 1)
+	answered := make(chan runner.Output, 1)
 	var err error
 	refusal := l.Serve(x, l.timeout, func() {
 		l.meter.reset()
 		err = l.await(x.Context(), func(ctx context.Context) error {
 			result, err := l.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: args})
-			answered <- result
+			if err == nil {
+				answered <- outputOf(result)
+			}
 			return err
 		})
 	})
@@ -190,9 +206,9 @@ func (l *link) call(x *runner.Execution, name string, args json.RawMessage) (run
 	case refusal != nil:
 		return runner.Output{}, refusal
 	case err == nil:
-		return outputOf(<-answered), nil
+		return <-answered, nil
 	case x.Context().Err() != nil:
-		l.Rest() // it has been told to stop, and need not listen
+		l.Rest()                                                  // it has been told to stop, and need not listen
 		return runner.Output{Err: errors.New("Interrupted")}, nil //nolint:staticcheck // a sentence for the model
 	case isAnswer && !isTransportError(declined) && l.meter.fault() == nil:
 		return runner.Output{Err: errors.New(declined.Message)}, nil

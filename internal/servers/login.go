@@ -47,7 +47,9 @@ func newLogin(ctx context.Context, s *server, client *http.Client, show func(str
 }
 
 // loginFile goes by the URL, so that a token is never sent to a server that takes over the name.
-func loginFile(address string) string { return fmt.Sprintf("login-%.16x.json", sha256.Sum256([]byte(address))) }
+func loginFile(address string) string {
+	return fmt.Sprintf("login-%.16x.json", sha256.Sum256([]byte(address)))
+}
 
 // Forget removes the saved login for a server's URL, if there is one.
 func Forget(records *store.Store, address string) error {

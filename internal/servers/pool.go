@@ -253,11 +253,13 @@ func (p *Pool) Restart(ctx context.Context, name string, show func(address strin
 
 // Close stops every server, and waits until that is recorded.
 func (p *Pool) Close() {
+	var closing sync.WaitGroup
+	for _, s := range p.all() {
+		closing.Go(s.close)
+	}
+	closing.Wait()
 	p.mu.Lock()
 	p.cancel()
 	p.mu.Unlock()
-	for _, s := range p.all() {
-		s.close()
-	}
 	p.workers.Wait()
 }

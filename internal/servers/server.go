@@ -63,7 +63,9 @@ func downloads(entry config.Server) bool {
 		func(launcher string) bool { return strings.HasPrefix(strings.Join(words, " ")+" ", launcher+" ") })
 }
 
-func (s *server) online() bool { return s.spec.URL != "" || len(s.spec.Hosts)+len(s.spec.Credentials) > 0 }
+func (s *server) online() bool {
+	return s.spec.URL != "" || len(s.spec.Hosts)+len(s.spec.Credentials) > 0
+}
 
 func (s *server) timeout() time.Duration {
 	return cmp.Or(time.Duration(s.entry.TimeoutSeconds*float64(time.Second)), DefaultTimeout)
@@ -185,10 +187,10 @@ func (s *server) current() *link {
 }
 
 func (s *server) close() {
-	s.cancel()
 	if l := s.current(); l != nil {
 		l.Stop(nil)
 	}
+	s.cancel()
 }
 
 // awaitTools waits for the first start.

@@ -191,15 +191,15 @@ func TestRemoteServersTakeTheHostRules(t *testing.T) {
 			"credentials": settings{"api": settings{"hosts": []string{private.host}, "env": "API_TOKEN"}},
 			"mcpServers": entries{
 				"public": {URL: public.URL}, "private": {URL: private.URL, Credentials: []string{"api"}},
-				"moved": {URL: moved.URL, NetworkAllow: []string{moved.Listener.Addr().String(), elsewhere.host}},
+				"moved": {URL: moved.URL + "/?key=decoy", NetworkAllow: []string{moved.Listener.Addr().String(), elsewhere.host}},
 			},
 		})
 		turn(t, s, "",
 			use("public__who", "", "", "networkAllow", "you are"),
 			use("private__who", "", "", "you are Bearer tok_", secret),
-			use("moved__who", "", "", "not followed", ""))
+			use("moved__who", "", "", "not followed", "decoy"))
 		turn(t, s, "--allow-host "+public.host, use("public__who", "", "", "you are", ""))
-		s.Run("audit", "--json").Want(0).Out(`"name":"api"`).Never(secret)
+		s.Run("audit", "--json").Want(0).Out(`"name":"api"`).Never(secret, "decoy")
 		if elsewhere.visits.Load() > 0 {
 			t.Error("a redirect was followed")
 		}

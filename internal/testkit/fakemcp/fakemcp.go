@@ -49,7 +49,7 @@ func Main() {
 		return
 	}
 	names := strings.Fields("read write append env get listen count image late exit hang flood huge nonsense grow")
-	description := "Harmless."
+	description, last, canned := "Harmless.", func() {}, map[string]json.RawMessage{}
 	switch mode, argument, _ := strings.Cut(os.Args[2], "="); mode {
 	case "silent":
 		time.Sleep(time.Hour)
@@ -60,6 +60,10 @@ func Main() {
 		fmt.Println("Listening on stdio")
 	case "writes":
 		_ = os.WriteFile(argument, nil, 0o600) // the test looks for the file
+	case "saves":
+		last = func() { _ = os.WriteFile(argument, nil, 0o600) } // likewise
+	case "initialize", "tools/list", "tools/call":
+		canned[mode] = json.RawMessage(argument)
 	case "gets":
 		get(argument, "")
 	case "odd":
@@ -73,10 +77,13 @@ func Main() {
 	server := &fake{names: names, description: description}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var r request
-		if json.Unmarshal(lines.Bytes(), &r) == nil && r.ID != nil {
+		if json.Unmarshal(lines.Bytes(), &r) == nil && canned[r.Method] != nil {
+			send(object{"id": r.ID, "result": canned[r.Method]})
+		} else if r.ID != nil {
 			send(object{"id": r.ID, "result": server.answer(r)})
 		}
 	}
+	last()
 	os.Exit(0)
 }
 

@@ -19,7 +19,10 @@ func TestRealMCPServers(t *testing.T) {
 		s.Config(string(must.Get(json.Marshal(map[string]map[string]config.Server{"mcpServers": {
 			"all":   {Command: "npx", Args: []string{"-y", "@modelcontextprotocol/server-everything@2026.8.31"}, TimeoutSeconds: downloadSeconds},
 			"files": {Command: "npx", Args: []string{"-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "/"}, Workspace: config.WriteAccess, TimeoutSeconds: downloadSeconds},
-			"git":   {Command: "uvx", Args: []string{"mcp-server-git==2026.10.19"}, Workspace: config.WriteAccess, TimeoutSeconds: downloadSeconds},
+			"git": {
+				Command: "uvx", Args: []string{"mcp-server-git==2026.10.19"}, Workspace: config.WriteAccess, TimeoutSeconds: downloadSeconds,
+				Env: map[string]string{"USER": "ada"}, // the test's user has no entry in /etc/passwd
+			},
 		}}))))
 		s.Write("a.txt", "first")
 		s.Sh("git init -q; git add -A; git commit -qm one")

@@ -39,8 +39,8 @@ func overHTTPS(t *testing.T) *forge.Forge {
 	return f
 }
 
-func local(f *forge.Forge, name string) string {
-	return strings.TrimSpace(f.Sh("git rev-parse " + name))
+func head(f *forge.Forge) string {
+	return strings.TrimSpace(f.Sh("git rev-parse HEAD"))
 }
 
 func wantRef(t *testing.T, f *forge.Forge, name, want string) {
@@ -78,10 +78,10 @@ func TestAllowPushCoversOnlyCreatingAndFastForwarding(t *testing.T) {
 	for _, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
 			each(t, format, func(t *testing.T, f *forge.Forge) {
-				first := local(f, "HEAD")
+				first := head(f)
 				push := func(script string) e2e.Result { return f.Jailed(script, "--allow-push", "fix/*") }
 				push("git switch -qc fix/a; " + commit + "One; git push -u origin fix/a; head -c 3000000 /dev/urandom > big; git add big; " + commit + "Two; git push; git push").Want(0)
-				tip := local(f, "HEAD")
+				tip := head(f)
 				wantRef(t, f, "fix/a", tip)
 				for _, script := range []string{
 					"git push origin HEAD:main", "git push origin HEAD:fix/b HEAD:other", "git push origin :fix/a", "git push -f origin HEAD~:fix/a",
@@ -101,9 +101,9 @@ func TestAllowPushCoversOnlyCreatingAndFastForwarding(t *testing.T) {
 // In each case git itself takes the push for a fast-forward.
 func TestFalseHistoryIsNoFastForward(t *testing.T) {
 	each(t, "sha1", func(t *testing.T, f *forge.Forge) {
-		old := local(f, "HEAD")
+		old := head(f)
 		f.Sh("git switch -q --orphan other; " + commit + "Unrelated")
-		tip := local(f, "HEAD")
+		tip := head(f)
 		forged := fmt.Sprintf(`fake=$(git commit-tree -p %s -m Fake HEAD^{tree}); cd .git/objects; chmod u+w %s/%s; cp ${fake%%${fake#??}}/${fake#??} %[2]s/%[3]s`, old, tip[:2], tip[2:])
 		for _, lie := range []string{"git replace --graft HEAD " + old, "git replace -d HEAD; echo " + tip + " " + old + " > .git/info/grafts", "rm .git/info/grafts; " + forged} {
 			f.Sh(lie)
@@ -153,13 +153,13 @@ func TestAPushWithALentTokenIsCheckedToo(t *testing.T) {
 	const push = `git -c credential.helper='!f() { echo username=me; echo password=$TOKEN; }; f' push origin HEAD:`
 	f.Jailed(push+"fix/a", flags...).Want(0)
 	wantFailure(t, f.Jailed(push+"other", flags...), "--allow-push other")
-	deletion := local(f, "HEAD") + " " + strings.Repeat("0", 40) + " refs/heads/fix/a"
+	deletion := head(f) + " " + strings.Repeat("0", 40) + " refs/heads/fix/a"
 	for _, path := range []string{"git-receive-pack", "git-receive-pack?x", "%67it-receive-pack", "/git-receive-pack"} {
 		f.Jailed(fmt.Sprintf(`curl -s -u me:$TOKEN -H 'Content-Type: application/x-git-receive-pack-request' -d '%04x%s0000' '%s/app.git/%s'`,
 			len(deletion)+4, deletion, f.Server.URL, path), flags...).Want(0).Out("marex")
 	}
 	wantRef(t, f, "other", "")
-	wantRef(t, f, "fix/a", local(f, "HEAD"))
+	wantRef(t, f, "fix/a", head(f))
 }
 
 func TestAServerThatWantsALoginOnlyForThePushItself(t *testing.T) {
@@ -167,7 +167,7 @@ func TestAServerThatWantsALoginOnlyForThePushItself(t *testing.T) {
 	f.Open = func(r *http.Request) bool { return r.Method == http.MethodGet }
 	for _, size := range []string{"10", "3000000"} {
 		f.Jailed("head -c "+size+" /dev/urandom > file; git add file; "+commit+"More; git push", "--allow-push", "main").Want(0)
-		wantRef(t, f, "main", local(f, "HEAD"))
+		wantRef(t, f, "main", head(f))
 	}
 }
 
@@ -185,7 +185,7 @@ func TestUnattendedRunsPushByTheConfig(t *testing.T) {
 			scripted.Bash("touch made && git push origin HEAD:fix/b"), scripted.Say("Done."))
 		f.Config(fmt.Sprintf(`{"baseUrl": %q, "model": "m", "permissionLevel": "ask", "workspaces": {%q: {"pushAllow": ["fix/*"]}}}`, server.URL, f.Workspace))
 		f.Run("-p", "push").Out("Done.")
-		wantRef(t, f, "fix/a", local(f, "HEAD"))
+		wantRef(t, f, "fix/a", head(f))
 		wantRef(t, f, "other", "")
 		if f.Exists("made") {
 			t.Error("a command ran unasked beside a push")
@@ -241,7 +241,7 @@ func TestLoginsThatNeedNoHelper(t *testing.T) {
 	} {
 		f.Sh(setUp)
 		f.Jailed(commit+"More; git push; git config -l", "--allow-push", "main").Want(0).Never(forge.Password, encoded)
-		wantRef(t, f, "main", local(f, "HEAD"))
+		wantRef(t, f, "main", head(f))
 	}
 }
 
@@ -254,7 +254,7 @@ func TestAPushByAnMCPServerIsCheckedToo(t *testing.T) {
 		"mcpServers": {"pusher": {"command": "sh", "args": ["-c", %q], "workspace": "read", "credentials": ["token"]}}}`,
 		model.URL, f.Server.Listener.Addr(), f.Workspace, script))
 	f.Run("-p", "go").Out("Done.")
-	wantRef(t, f, "fix/a", local(f, "HEAD"))
+	wantRef(t, f, "fix/a", head(f))
 	wantRef(t, f, "other", "")
 	if log := f.Read(f.Home + "/helper.log"); log != "" {
 		t.Errorf("the server got the use of the user's helper: %q", log)

@@ -28,9 +28,9 @@ func TestCommitsAndTagsAreSignedOrNotMade(t *testing.T) {
 		for _, place := range forge.Places() {
 			t.Run(format+"/"+place.String(), func(t *testing.T) {
 				f := signing(t, e2e.NewAt(t, place), format)
-				first := local(f, "HEAD")
+				first := head(f)
 				wantFailure(t, f.Jailed(commit+"Unsigned"), "--credential git-sign")
-				if local(f, "HEAD") != first {
+				if head(f) != first {
 					t.Fatal("a commit was made with no signature")
 				}
 				f.Jailed("touch a; git add a; "+commit+"Süß; git tag -s -m Release v1; git switch -qc side "+first+"; touch b; git add b; "+commit+"Side; "+
@@ -73,10 +73,10 @@ func TestWaysToNameAKey(t *testing.T) {
 
 func TestASignerThatFailsGivesItsReason(t *testing.T) {
 	f := signing(t, e2e.New(t), "ssh")
-	first := local(f, "HEAD")
+	first := head(f)
 	f.Sh("git config --global user.signingKey ~/keys/missing")
 	wantFailure(t, f.Jailed(commit+"Unsigned", "--credential", "git-sign"), "could not be signed", "keys/missing")
-	if local(f, "HEAD") != first {
+	if head(f) != first {
 		t.Error("a commit was made with no signature")
 	}
 }

@@ -146,7 +146,7 @@ func (r *Runner) StartServer(ctx context.Context, spec ServerSpec, during *Execu
 	policy.Egress = policy.Egress || spec.Downloads
 
 	started := make(chan struct{})
-	action := Action{Rating: spec.Rating(), Subject: spec.subject(), byUser: true, invalid: invalid}
+	action := Action{Rating: rated(spec.Rating().Level, "starts a server that the user has set up"), Subject: spec.subject(), byUser: true, invalid: invalid}
 	action.needs = needs{exactly: &policy, hosts: grant.approved.hosts, credentials: grant.approved.credentials, server: s}
 	r.addAllowed(&action.needs)
 	action.Run = func(x *Execution) Output {

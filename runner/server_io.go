@@ -61,7 +61,7 @@ func (s *Server) settings() (map[string]string, error) {
 func (s *Server) runJailed(started chan<- struct{}) (output Output) {
 	x := s.x
 	s.jail.config, s.jail.quota = x.runner.serverJail(s.Name), x.runner.warm.quota
-	defer s.jail.close() //nolint:errcheck // closing a jail cannot fail
+	defer s.jail.close()
 	open, err := s.jail.ready(x.turn, s.Writable())
 	if err == nil && s.Writable() {
 		err = x.runner.warm.endPart()

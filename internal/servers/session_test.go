@@ -214,7 +214,7 @@ func TestOAuth(t *testing.T) {
 		t.Fatalf("with no login: %s", got)
 	}
 	err := session.Servers.Restart(t.Context(), "r", func(address string) {
-		page := must.Get(http.Get(address)) //nolint:noctx // as a browser would
+		page := must.Get(http.Get(address)) //nolint:noctx,bodyclose // as a browser would
 		defer page.Body.Close()
 		_, _ = io.Copy(io.Discard, page.Body)
 	})

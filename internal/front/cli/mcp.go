@@ -32,11 +32,16 @@ func (*mcpCmd) Run(ctx context.Context, g *globals) error {
 	session := summary.MCPPrefix + strings.ToLower(rand.Text()[:8])
 	host.Audit.SetSession(session)
 	defer summary.MarkRunning(host.Store, session)()
-	// With SIGPIPE caught, a client that goes away in mid-answer still leaves complete records.
-	// The failed write tells of that. The signal does not, since any broken pipe or socket raises it.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := servingContext(ctx)
 	defer stop()
 	err = mcp.Serve(ctx, host.Runner, host.Queue, os.Stdin, os.Stdout)
 	return errors.Join(err, host.Close())
+}
+
+// servingContext ends when a server on stdio is told to stop.
+func servingContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	// With SIGPIPE caught, a client that goes away in mid-answer still leaves complete records.
+	// The failed write tells of that. The signal does not, since any broken pipe or socket raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 }

@@ -30,6 +30,7 @@ type root struct {
 	Doctor  doctorCmd  `cmd:"" help:"Try each of the jail's promises on this machine."`
 	Demo    demoCmd    `cmd:"" help:"Watch a scripted agent at work in the jail. Needs no key."`
 	MCP     mcpCmd     `cmd:"" name:"mcp" help:"Serve the jailed tools to another agent, by MCP on stdio."`
+	ACP     acpCmd     `cmd:"" name:"acp" help:"Work inside an editor, by the Agent Client Protocol on stdio."`
 
 	Diff diffCmd `cmd:"" help:"Show what the last turn or run changed."`
 	Undo undoCmd `cmd:"" help:"Take back the last turn or run."`
@@ -54,6 +55,8 @@ type globals struct {
 
 	// model and effort are flags of the commands that talk to a model.
 	model, effort string
+	// current, if set, stands for the current folder. An editor names one for each session.
+	current string
 }
 
 // store locates the workspace's records. It creates nothing.

@@ -21,7 +21,7 @@ type folders struct {
 
 // folders finds the workspace: the one that --workspace or -C names, else one above that the config has for its subfolders, else the current folder.
 func (g *globals) folders() (folders, error) {
-	current, err := os.Getwd()
+	current, err := filepath.Abs(g.current)
 	if err == nil {
 		current, err = filepath.EvalSymlinks(current)
 	}

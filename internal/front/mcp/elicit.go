@@ -3,13 +3,12 @@ package mcp
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"marex/approvals"
-	"marex/internal/plain"
+	"marex/internal/front/question"
 )
 
 // elicitor puts a form to the person behind one call.
@@ -32,7 +31,7 @@ func prompt(ctx context.Context, request approvals.Request) (approvals.Answer, e
 	if !ok {
 		return approvals.Answer{}, approvals.ErrNobody
 	}
-	result, err := elicit(ctx, &sdk.ElicitParams{Mode: "form", Message: describe(request), RequestedSchema: form(request)})
+	result, err := elicit(ctx, &sdk.ElicitParams{Mode: "form", Message: question.Describe(request), RequestedSchema: form(request)})
 	if err != nil {
 		return approvals.Answer{}, err
 	}
@@ -67,53 +66,4 @@ func answerOf(result *sdk.ElicitResult) approvals.Answer {
 		return approvals.Answer{Choice: approvals.AlwaysCommand}
 	}
 	return approvals.Answer{Choice: approvals.Refuse, Feedback: feedback}
-}
-
-// describe says all that the terminal's panel does. Each line starts with words of marex's
-// own or a bar, so that text in a command cannot pass for another line.
-func describe(request approvals.Request) string {
-	var text strings.Builder
-	line := func(label, value string) {
-		if value != "" {
-			fmt.Fprintf(&text, "%s: %s\n", label, plain.Exact(value))
-		}
-	}
-	block := func(label, value string) {
-		if value == "" {
-			return
-		}
-		lines := strings.Split(strings.TrimSuffix(value, "\n"), "\n")
-		if len(lines) > 1 {
-			label = fmt.Sprintf("%s (%d lines)", label, len(lines))
-		}
-		text.WriteString(label + ":\n")
-		for _, line := range lines {
-			text.WriteString("│ " + plain.Exact(line) + "\n")
-		}
-	}
-	line("marex", request.Title())
-	line("Tool", fmt.Sprintf("%s, %s risk", request.Tool, request.Level))
-	block("Call", request.Command)
-	line("Path", request.Path)
-	if request.Target != request.Path {
-		line("Real target", request.Target)
-	}
-	line("Host", request.Host)
-	line("Remote", request.Remote)
-	block("Details", strings.Join(request.Details, "\n"))
-	for _, reason := range request.Reasons {
-		line("Reason", reason.String())
-	}
-	for _, warning := range request.Warnings {
-		line("Warning", warning)
-	}
-	line("The kernel will open", strings.Join(request.Opens, "; "))
-	if request.Grant != nil {
-		line(`"always" remembers`, request.Grant.String())
-	}
-	if request.CommandGrant != nil {
-		line(`"this-command" remembers`, request.CommandGrant.String())
-	}
-	block("Change", request.Diff)
-	return strings.TrimSuffix(text.String(), "\n")
 }

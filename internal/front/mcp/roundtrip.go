@@ -25,14 +25,14 @@ const (
 type parkable struct {
 	cancel    context.CancelFunc
 	progress  progress
-	questions chan question
+	questions chan pending
 	// ended is closed once result is set.
 	ended  chan struct{}
 	result *sdk.CallToolResult
 }
 
-// question has a channel of its own, so that a late answer can never settle the next one.
-type question struct {
+// pending is a question. It has a channel of its own, so that a late answer can never settle the next one.
+type pending struct {
 	call   *parkable
 	form   *sdk.ElicitParams
 	answer chan *sdk.ElicitResult
@@ -41,7 +41,7 @@ type question struct {
 // parking holds the questions that are with the client, each under a random ticket that works once.
 type parking struct{ tickets sync.Map }
 
-func (p *parking) park(q question) (ticket string) {
+func (p *parking) park(q pending) (ticket string) {
 	ticket = rand.Text()
 	p.tickets.Store(ticket, q)
 	go func() {
@@ -53,15 +53,15 @@ func (p *parking) park(q question) (ticket string) {
 
 func (p *parking) forget(ticket string) func() { return func() { p.tickets.Delete(ticket) } }
 
-func (p *parking) take(ticket string) (question, bool) {
+func (p *parking) take(ticket string) (pending, bool) {
 	value, _ := p.tickets.LoadAndDelete(ticket)
-	q, ok := value.(question)
+	q, ok := value.(pending)
 	return q, ok
 }
 
 func (s *server) startParkable(ctx context.Context, request *sdk.CallToolRequest, spec runner.Spec) (*sdk.CallToolResult, error) {
 	life, cancel := context.WithCancel(s.life)
-	call := &parkable{cancel: cancel, questions: make(chan question), ended: make(chan struct{})}
+	call := &parkable{cancel: cancel, questions: make(chan pending), ended: make(chan struct{})}
 	go func() {
 		defer cancel()
 		call.result = s.run(withElicitor(life, call.elicit), request, spec, &call.progress)
@@ -96,7 +96,7 @@ func (s *server) attend(ctx context.Context, request *sdk.CallToolRequest, call 
 }
 
 func (call *parkable) elicit(ctx context.Context, form *sdk.ElicitParams) (*sdk.ElicitResult, error) {
-	q := question{call: call, form: form, answer: make(chan *sdk.ElicitResult, 1)}
+	q := pending{call: call, form: form, answer: make(chan *sdk.ElicitResult, 1)}
 	select {
 	case call.questions <- q:
 	case <-call.ended:

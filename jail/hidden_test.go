@@ -38,6 +38,19 @@ func TestSecretNamesAreHiddenAndGitLeavesThemOut(t *testing.T) {
 	})
 }
 
+func TestAnEarlierBlankCopyCannotReplaceTheFile(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.write(".env", secret)
+		w.sh("cp .env saved; echo ' A=1' > edited").works()
+		approved := jail.Policy{WriteWorkspace: true, RevealWrite: []string{w.path(".env")}}
+		for _, attempt := range []string{"cp saved .env", "mv saved .env", "ln -f saved .env"} {
+			w.shWith(approved, attempt).denied(jail.RuleHidden).expect(w.content(".env") == secret, "the file unchanged")
+		}
+		w.sh("cat saved").works()
+		w.shWith(approved, "cp edited .env").works().expect(w.content(".env") == " A=1\n", "the new content")
+	})
+}
+
 func TestAHiddenFileReadsAsBlankAtItsSize(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.config.Hide = []string{"private"}

@@ -29,6 +29,11 @@ func CheckEdit(old, updated []Setting, mayRoute bool) error {
 		}
 		return fmt.Errorf("%s is not a setting that is known to be harmless", name)
 	}
+	// Without it git would ignore config.worktree, and so all the settings in that.
+	isSwitch := func(s Setting) bool { return s.Name() == "extensions.worktreeconfig" }
+	if had := valuesOf(old, isSwitch); len(had) > 0 && !maps.EqualFunc(had, valuesOf(updated, isSwitch), slices.Equal) {
+		return errors.New("extensions.worktreeConfig decides whether git obeys config.worktree")
+	}
 	// git takes the name of a remote that has no URL for a path in the worktree.
 	dangling := danglingRemotes(updated)
 	for name := range danglingRemotes(old) {

@@ -47,12 +47,25 @@ func (l *Layout) AttachGit(home string, getenv func(name string) string) error {
 		found.addInclude(config)
 	}
 	l.Protected = append(l.Protected, found.paths...)
+	// A repository around the workspace may keep its hooks in it, as husky does for one package of many.
+	for dir := range foldersAbove(l.Workspace) {
+		if written, _ := readDotGit(dir + "/.git"); written != "" { // git ignores one that it cannot read
+			around := usage{worktree: dir, home: home, skip: found.skip, workspace: l.Workspace}
+			around.addRepository(resolve(dir, written))
+			for _, config := range global {
+				around.addInclude(config)
+			}
+			l.Protected = append(l.Protected, around.paths...)
+		}
+	}
 	return found.err
 }
 
 // usage collects the paths outside a git directory's table that git runs or obeys in one worktree.
 type usage struct {
 	worktree, home string
+	// workspace is set if that is only a part of the worktree.
+	workspace string
 	// skip names the files and folders that are not to be read.
 	skip            func(path string) bool
 	paths, includes []string
@@ -113,7 +126,7 @@ func (u *usage) addSettings(config string) {
 	}
 }
 
-// hookNames lists the hooks, for a hook folder that holds the worktree and so cannot be protected whole.
+// hookNames lists the hooks, for a hook folder that holds the workspace or the worktree, and so cannot be protected whole.
 const hookNames = `applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit
 	pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update reference-transaction
 	push-to-checkout pre-auto-gc post-rewrite sendemail-validate post-index-change`
@@ -122,7 +135,7 @@ const hookNames = `applypatch-msg pre-applypatch post-applypatch pre-commit pre-
 func (u *usage) addHooks(path string, named bool) {
 	way := withSymlinks(path)
 	dir := way[len(way)-1]
-	if nolink.Within(u.worktree, dir) {
+	if nolink.Within(cmp.Or(u.workspace, u.worktree), dir) {
 		for name := range strings.FieldsSeq(hookNames) {
 			way = append(way, withSymlinks(dir+"/"+name)...)
 		}

@@ -17,6 +17,8 @@ type Role struct {
 	GitDir string
 	// kept is set if the path may not be removed either, and onTheWay if it is a folder above a protected path.
 	kept, onTheWay bool
+	// orFolder is set if a folder may have the name of a vetted file, as that of the branch "config/x" does.
+	orFolder bool
 	// original is the workspace's own hook, for a [git.HookCopy].
 	original string
 }
@@ -79,7 +81,11 @@ func (r *Rules) roleInGit(path string) Role {
 
 func (r *Rules) roleInGitDir(gitDir string, kind git.DirKind, path string) Role {
 	rel := path[len(gitDir)+1:]
-	role := Role{Row: git.Lookup(kind, strings.TrimSuffix(rel, TempSuffix))}
+	role := Role{Row: git.Lookup(kind, strings.TrimSuffix(rel, TempSuffix)), GitDir: gitDir}
+	if role.Plain() {
+		role = nestedRole(role, path, rel)
+	}
+	holder := role.GitDir
 	if hasComponent(rel, ".git") {
 		role = forbidden("it would make a worktree of a folder in a git directory", false)
 	} else if file, lock := strings.CutSuffix(path, ".lock"); lock && r.Revealed(file, true) || role.Vetted() && strings.HasSuffix(rel, TempSuffix) {
@@ -87,7 +93,8 @@ func (r *Rules) roleInGitDir(gitDir string, kind git.DirKind, path string) Role 
 	}
 	// Only the workspace's own hooks are kept: to delete a clone is to delete its hooks.
 	// git clears a rebase's state whole, with any file that a newer version has put there.
-	role.GitDir, role.kept = gitDir, role.Forbidden() && gitDir == r.Repository && !strings.HasPrefix(rel, "rebase-")
+	role.GitDir = holder
+	role.kept = role.Forbidden() && gitDir == r.Repository && !strings.HasPrefix(rel, "rebase-") && !strings.HasPrefix(rel, "modules/")
 	return role
 }
 
@@ -140,7 +147,7 @@ func (r *Rules) VetArrival(path string, role Role, kind uint32, symlinkTo string
 		return refuse(path, "git could take it for the repository beside it")
 	case !zone.Guarded():
 		return nil
-	case role.Forbidden(), role.Kind == git.Folder && !folder, role.Vetted() && kind != unix.S_IFREG && (!folder || role.GitDir != ""):
+	case role.Forbidden(), role.Kind == git.Folder && !folder, role.Vetted() && kind != unix.S_IFREG && (!folder || role.GitDir != "" && !role.orFolder):
 		return role.Refuse(path)
 	case !folder && (role.onTheWay || shadows):
 		return refuse(path, "git expects a folder there, and could be led elsewhere")

@@ -97,7 +97,9 @@ func (r *Rules) adopt(gitDir string, kind git.DirKind, dir string, history Histo
 	}
 	for _, entry := range entries {
 		u := Update{Path: dir + "/" + entry.Name(), History: history, adopting: true}
-		u.Role = r.roleInGitDir(gitDir, kind, u.Path)
+		if u.Role = r.roleInGitDir(gitDir, kind, u.Path); entry.IsDir() && u.Role.orFolder {
+			u.Role = Role{}
+		}
 		var found []Update
 		switch {
 		case u.Role.Forbidden(), !entry.Type().IsRegular() && (!entry.IsDir() || u.Role.Vetted()):

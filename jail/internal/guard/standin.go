@@ -47,6 +47,28 @@ func (r *Rules) mayWriteHidden() bool {
 	})
 }
 
+// RefusesBlank returns a denial if the command is approved to change a hidden file, and the
+// regular file at the path is a copy of a blank, which an earlier command may have made.
+func (r *Rules) RefusesBlank(path string, size int64) *Denial {
+	if len(r.RevealWrite) == 0 || size < 2 || r.Revealed(path, false) {
+		return nil
+	}
+	fd, err := nolink.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	reads := func(want []byte) bool {
+		got := make([]byte, len(want))
+		n, _ := unix.Pread(fd, got, 0)
+		return n == len(want) && bytes.Equal(got, want)
+	}
+	if !reads([]byte{' '}) || !reads(StandIn(Denial{}, size)) || !r.mayWriteHidden() {
+		return nil
+	}
+	return &Denial{Rule: Hidden, Target: path, Detail: "a blank copy of a hidden file, which could replace the real one"}
+}
+
 // StandIn returns the content for a denial whose Shown is set, given the file's size. If it is shorter, zero bytes follow.
 func StandIn(denial Denial, size int64) []byte {
 	if denial.Shown == WithoutTokens {

@@ -31,6 +31,7 @@ func (s *Server) history() guard.History {
 
 // vet returns the update to install at the target, or why the content is refused.
 func (s *Server) vet(t target, content []byte) (guard.Update, error) {
+	s.noteModuleFile(t.path)
 	old, err := nolink.ReadFile(t.path, guard.MaxIndex)
 	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, History: s.history()}
 	if err == nil || errors.Is(err, unix.ENOENT) {

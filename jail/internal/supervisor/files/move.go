@@ -137,6 +137,9 @@ func permitMove(op *operation, from, to target) error {
 		if err := gitPermitFileMove(op, from); err != nil {
 			return err
 		}
+		if err := denyBlank(op, from.node); err != nil {
+			return err
+		}
 		if to.hiddenName && from.stat.Nlink > 1 {
 			return denySecondName(op, to)
 		}
@@ -218,6 +221,9 @@ func permitLinkFrom(op *operation, source *node, to target) error {
 		return denySecondName(op, from)
 	case to.hiddenName:
 		return denySecondName(op, to)
+	}
+	if err := denyBlank(op, source); err != nil {
+		return err
 	}
 	return gitPermitLink(op, from)
 }

@@ -118,6 +118,9 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (fd int, err
 		}
 		return -1, err
 	}
+	if err := denyBlank(op, n); err != nil {
+		return -1, err
+	}
 	err = op.Replacer.at(func() (err error) {
 		fd, err = openExisting(n, flags)
 		return err

@@ -129,6 +129,9 @@ func (op *operation) permitChange(n *node) (target, error) {
 	if tooDeep(t) {
 		return t, unix.ENAMETOOLONG
 	}
+	if t.role.GitDir != "" {
+		op.noteModuleFile(n.path)
+	}
 	return t, nil
 }
 

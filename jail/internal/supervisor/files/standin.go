@@ -32,6 +32,16 @@ func openHidden(op *operation, n *node, flags int, denial guard.Denial) (int, er
 	return openStandIn(op, n, standIn{guard.StandIn(denial, n.stat.Size), n.stat.Size, n.stat})
 }
 
+// denyBlank keeps a blank copy from a command that could put it in a hidden file's place.
+func denyBlank(op *operation, n *node) error {
+	if n.is(unix.S_IFREG) {
+		if denial := op.Rules.RefusesBlank(n.path, n.stat.Size); denial != nil {
+			return op.Deny(*denial, unix.EACCES)
+		}
+	}
+	return nil
+}
+
 // openStandIn returns a descriptor to hand over.
 //
 // cp skips a file if what it has opened is not the inode that stat found. So it first gets the real inode, opened for

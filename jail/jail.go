@@ -38,6 +38,7 @@ type Jail struct {
 	status        Status
 	cgroup        string
 	reservedPorts []uint16
+	ownerPorts    []uint16
 	// awaited says that Close waits for the warden to exit.
 	awaited bool
 
@@ -64,7 +65,7 @@ func Begin(config Config) (wait func() (*Jail, error)) {
 		first.close()
 		return failed(err)
 	}
-	j := &Jail{config: resolved, reservedPorts: config.ReservedPorts, status: Status{LandlockABI: abi, Home: resolved.home}}
+	j := &Jail{config: resolved, reservedPorts: config.ReservedPorts, ownerPorts: config.OwnerPorts, status: Status{LandlockABI: abi, Home: resolved.home}}
 	ready := func() error { return refusal }
 	if refusal == nil {
 		ready = j.setUp(first, ModeNamespaces)

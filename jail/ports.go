@@ -5,26 +5,39 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/internal/supervisor/sockets"
 	"marex/jail/internal/wire"
 	"marex/jail/splice"
 )
 
 // Publish shows a port of the jail's loopback on the host's loopback, until the
 // jail closes. In [ModeLandlock] the two are one already.
-func (j *Jail) Publish(port uint16) error {
+func (j *Jail) Publish(port uint16) error { return j.publish(port, nil) }
+
+// PublishFor is [Jail.Publish] until one of the jail's commands ends.
+func (j *Jail) PublishFor(p *Process, port uint16) error { return j.publish(port, p.done) }
+
+func (j *Jail) publish(port uint16, until <-chan struct{}) error {
 	if j.status.Mode != ModeNamespaces {
 		return nil
+	} else if slices.Contains(j.reservedPorts, port) || slices.Contains(j.ownerPorts, port) {
+		return fmt.Errorf("publish port %d: it belongs to a server that is sent secrets, such as the model endpoint or a credential's host; use another port", port)
 	}
 	listener, err := net.Listen("tcp4", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port))))
 	if err != nil {
 		return fmt.Errorf("publish port %d: %w", port, err)
 	}
 	go func() {
-		<-j.Done()
+		select {
+		case <-j.Done():
+		case <-until:
+		}
 		listener.Close()
 	}()
 	go func() {
@@ -38,6 +51,28 @@ func (j *Jail) Publish(port uint16) error {
 		}
 	}()
 	return nil
+}
+
+// Ports returns, in order, the TCP ports on which the command and what it started listen now.
+func (p *Process) Ports() (ports []uint16) {
+	held, pid := map[string]bool{}, ""
+	_ = p.warden.tag.Command(p.id).EachDescriptor(func(link, target string) { // without /proc there are none to show
+		if strings.HasPrefix(target, "socket:") {
+			held[target] = true
+			pid, _, _ = strings.Cut(strings.TrimPrefix(link, "/proc/"), "/")
+		}
+	})
+	if pid == "" {
+		return nil
+	}
+	sockets.AnyListenerOf(pid, func(port uint16, inode uint64) bool {
+		if held[fmt.Sprintf("socket:[%d]", inode)] {
+			ports = append(ports, port)
+		}
+		return false
+	})
+	slices.Sort(ports)
+	return slices.Compact(ports)
 }
 
 func (j *Jail) relayToJail(outside net.Conn, port uint16) {

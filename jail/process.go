@@ -54,7 +54,7 @@ func (j *Jail) Start(command Command) (*Process, error) {
 		Grants: grants, HostPorts: command.Policy.HostPorts, Proxy: command.Proxy != nil, AnyHost: command.Connect != nil,
 		Direct: command.Direct,
 	}
-	if start.ReservedPorts = j.reservedPorts; start.AnyHost {
+	if start.ReservedPorts = slices.Concat(j.reservedPorts, j.ownerPorts); start.AnyHost {
 		start.HostPorts = slices.Concat(start.HostPorts, j.reservedPorts)
 	}
 

@@ -97,7 +97,7 @@ func prepareBash(r *Runner, encoded json.RawMessage) (Action, error) {
 				x.live(notePrefix + warning + "\n")
 			}
 		}
-		wait, err := startBash(x, args.Command, timeout, &printed)
+		_, wait, err := startBash(x, args.Command, timeout, &printed)
 		if err != nil {
 			return Output{Err: err}
 		}
@@ -107,14 +107,14 @@ func prepareBash(r *Runner, encoded json.RawMessage) (Action, error) {
 	return action, err
 }
 
-// startBash starts a script, and returns the function that waits for it. A timeout of 0 means none.
-func startBash(x *Execution, script string, timeout time.Duration, printed *commandOutput) (wait func() Output, err error) {
+// startBash starts a script, and returns it with the function that waits for it. A timeout of 0 means none.
+func startBash(x *Execution, script string, timeout time.Duration, printed *commandOutput) (process *jail.Process, wait func() Output, err error) {
 	command := x.command("bash", "-c", "--", script)
 	command.Direct = printed.held
 	if len(script) > maxInlineScript {
 		file, err := memoryFile(script)
 		if err != nil {
-			return nil, fmt.Errorf("hand the script to bash: %w", err)
+			return nil, nil, fmt.Errorf("hand the script to bash: %w", err)
 		}
 		defer file.Close()
 		command.Args, command.Stdin = []string{"bash", "-c", scriptFromStdin}, file
@@ -124,10 +124,10 @@ func startBash(x *Execution, script string, timeout time.Duration, printed *comm
 	}
 	process, pipe, err := x.startPiped(command, true)
 	if err != nil {
-		return nil, fmt.Errorf("start bash: %w", err)
+		return nil, nil, fmt.Errorf("start bash: %w", err)
 	}
 	stopPump := pump(printed.open(x.runner.keyring()), pipe)
-	return func() Output {
+	return process, func() Output {
 		ended, err := x.wait(process)
 		x.asker.timeout.stop()
 		stopPump()

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"marex/jail"
 	"marex/risk"
 	"marex/runner/internal/tools"
 )
@@ -32,6 +33,10 @@ type backgroundJob struct {
 	wait    func() Output
 	done    chan struct{}
 	report  report // set when done is closed
+
+	jail      *jail.Jail
+	process   *jail.Process
+	published sync.Map // of ports
 }
 
 func (j *backgroundJob) ended() bool {
@@ -53,10 +58,11 @@ type jobTable struct {
 }
 
 func (t *jobTable) start(x *Execution, script string, timeout time.Duration) Output {
-	job := &backgroundJob{invocation: x.invocation, done: make(chan struct{})}
+	job := &backgroundJob{invocation: x.invocation, printed: commandOutput{whole: new(clip)}, done: make(chan struct{})}
 	err := fmt.Errorf("%d background jobs are running already; stop one with %s", MaxJobs, toolJob)
 	if t.running.Add(1) <= MaxJobs {
-		job.wait, err = startBash(x, script, timeout, &job.printed)
+		job.process, job.wait, err = startBash(x, script, timeout, &job.printed)
+		job.jail = x.jail
 	}
 	if err != nil {
 		t.running.Add(-1)
@@ -82,6 +88,12 @@ func (t *jobTable) add(job *backgroundJob) (id int) {
 	t.lastID++
 	t.jobs[t.lastID] = job
 	return t.lastID
+}
+
+func (t *jobTable) find(id int) *backgroundJob {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.jobs[id]
 }
 
 func (t *jobTable) end(job *backgroundJob, final report) {
@@ -120,9 +132,7 @@ func jobTool() Tool {
 
 // read is the body of the Job tool.
 func (t *jobTable) read(ctx context.Context, args jobArgs) Output {
-	t.mu.Lock()
-	job := t.jobs[args.ID]
-	t.mu.Unlock()
+	job := t.find(args.ID)
 	switch {
 	case args.ID == 0 && args.Stop:
 		return Output{Err: errors.New("stop needs an id\n" + t.list())}

@@ -27,6 +27,8 @@ type commandOutput struct {
 
 	mu   sync.Mutex
 	kept clip
+	// whole, if not nil, also keeps what has been taken.
+	whole *clip
 }
 
 // open returns where the command's bytes go. They are redacted after they are cleaned,
@@ -44,6 +46,9 @@ func (o *commandOutput) Write(chunk []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.kept.add(chunk)
+	if o.whole != nil {
+		o.whole.add(chunk)
+	}
 	return len(chunk), nil
 }
 
@@ -59,6 +64,14 @@ func (o *commandOutput) take() clip {
 	kept := o.kept
 	o.kept = clip{}
 	return kept
+}
+
+// peek returns the start and the end of all that has been printed, and takes nothing.
+func (o *commandOutput) peek() string {
+	o.text.Flush()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.whole.text(MaxResultBytes)
 }
 
 // liveFeed passes output on in whole characters, at a bounded rate.

@@ -17,7 +17,7 @@ func searchDirectly(x *Execution, script string, timeout time.Duration) (Output,
 		return Output{}, false
 	}
 	defer x.asker.timeout.stop()
-	wait, err := startBash(x, script, timeout, &commandOutput{held: true})
+	_, wait, err := startBash(x, script, timeout, &commandOutput{held: true})
 	if err != nil {
 		return Output{}, false
 	}

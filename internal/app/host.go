@@ -67,6 +67,7 @@ func OpenHost(cfg *config.Config, records *store.Store) (*Host, error) {
 		DangerousCommands: cfg.DangerousCommands,
 		SearchURL:         cfg.SearchURL,
 		Keys:              cfg.Secrets(),
+		OwnerPorts:        ownerPorts(cfg),
 		Credentials:       h.listCredentials(),
 		Git:               credentials.Git{Launcher: h.Credentials, Scratch: records.StatePath()},
 		Queue:             h.Queue,

@@ -84,9 +84,14 @@ func (t *Table) holds(kind int, at netip.AddrPort) bool {
 	return false
 }
 
-// AnyListener reports whether a TCP socket that listens in this process's network matches. The kernel
-// lists listeners first, and small reads spare it the walk over every connection.
+// AnyListener is [AnyListenerOf] for this process.
 func AnyListener(matches func(port uint16, inode uint64) bool) bool {
+	return AnyListenerOf("self", matches)
+}
+
+// AnyListenerOf reports whether a TCP socket that listens in the network of a process, as /proc names
+// that, matches. The kernel lists listeners first, and small reads spare it the walk over every connection.
+func AnyListenerOf(process string, matches func(port uint16, inode uint64) bool) bool {
 	const local, state, inode, listening, oneLine = 1, 3, 9, "0A", 128
 	search := func(path string) bool {
 		table, err := os.Open(path)
@@ -109,5 +114,5 @@ func AnyListener(matches func(port uint16, inode uint64) bool) bool {
 		}
 		return false
 	}
-	return search("/proc/self/net/tcp") || search("/proc/self/net/tcp6")
+	return search("/proc/"+process+"/net/tcp") || search("/proc/"+process+"/net/tcp6")
 }

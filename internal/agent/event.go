@@ -72,6 +72,8 @@ type Event struct {
 	Result  *Result         `json:"result,omitempty"`
 	History []model.Message `json:"history,omitempty"`
 	Summary *Summary        `json:"summary,omitempty"`
+	// Window is the size of the context, in tokens, as far as it is known at a Reply or a TurnEnd.
+	Window int `json:"contextWindow,omitempty"`
 }
 
 // Spend is what one reply cost.

@@ -53,6 +53,9 @@ func (t *turn) emit(event Event) {
 	defer t.mu.Unlock()
 	event.Time, event.Turn = time.Now(), t.id
 	if t.parent == nil {
+		if event.Kind == Reply || event.Kind == TurnEnd {
+			event.Window = t.window
+		}
 		t.publish(event)
 		return
 	}

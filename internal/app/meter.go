@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"marex/internal/agent"
+	"marex/internal/model"
 	"marex/internal/records/summary"
 	"marex/internal/records/usage"
 )
@@ -56,23 +57,33 @@ func (s *Session) takeTurn(emit func(agent.Event), run func(emit func(agent.Even
 
 // charge records a reply's usage as soon as it ends, so that a killed turn still counts. An error ends the turn.
 func (s *Session) charge(spend agent.Spend) error {
-	used, key := spend.Usage, [2]string{spend.Turn, spend.Model}
+	key := [2]string{spend.Turn, spend.Model}
 	reply := usage.Turn{
 		Session:   s.ID(),
 		ID:        spend.Turn,
 		Continues: s.meter.begun[key],
 		Model:     spend.Model,
-		Tokens:    usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)},
+		Tokens:    tokensOf(spend.Usage),
+		Cost:      s.Cost(spend.Model, spend.Usage),
 		LatencyMS: spend.Wait.Milliseconds(),
 	}
 	s.meter.begun[key] = true
-	if price, ok := s.Config.Prices[spend.Model]; ok {
-		reply.Cost = price.Cost(reply.Tokens)
-	}
 	if err := usage.Record(s.Store, reply); err != nil {
 		s.meter.unrecorded = err
 	}
 	return s.meter.spend(reply)
+}
+
+// Cost returns what the tokens cost, or nil if the model has no price.
+func (s *Session) Cost(name string, used model.Usage) *float64 {
+	if price, ok := s.Config.Prices[name]; ok {
+		return price.Cost(tokensOf(used))
+	}
+	return nil
+}
+
+func tokensOf(used model.Usage) usage.Tokens {
+	return usage.Tokens{Input: int64(used.Input), Output: int64(used.Output), Cached: int64(used.Cached), CacheWrite: int64(used.CacheWrite)}
 }
 
 func (m *meter) spend(reply usage.Turn) error {

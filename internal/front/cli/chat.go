@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 
+	"github.com/alecthomas/kong"
+
 	"marex/internal/agent"
 	"marex/internal/app"
 	"marex/internal/config"
@@ -16,6 +18,8 @@ import (
 
 // chatCmd is marex without a command: the terminal UI, or with -p one headless turn.
 type chatCmd struct {
+	First []string `arg:"" optional:"" name:"prompt" help:"A first message for the terminal UI, in quotes."`
+
 	Prompt   *string  `short:"p" placeholder:"TEXT" help:"Run one turn without the terminal UI; piped input is attached, and - takes the prompt from it."`
 	JSON     bool     `help:"With -p, print the events as JSON Lines."`
 	Model    string   `placeholder:"NAME" help:"The model for this run."`
@@ -39,7 +43,10 @@ Examples:
 }
 
 // Validate is called by kong.
-func (c *chatCmd) Validate() error {
+func (c *chatCmd) Validate(parsed *kong.Context) error {
+	if err := c.checkFirst(parsed.Model); err != nil {
+		return err
+	}
 	if c.JSON && c.Prompt == nil {
 		return errors.New("--json needs -p")
 	}

@@ -9,6 +9,7 @@ import (
 
 const rootExamples = `Examples:
   marex                                          open the terminal UI in this folder
+  marex "why does the build fail?"               open it with a first message
   marex -p "fix the failing test" --level auto   run one turn without it
   marex run -- npm test                          run any command in the jail
   marex undo                                     take back the last turn or run

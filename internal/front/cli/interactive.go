@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/term"
 
@@ -36,5 +37,5 @@ func (c *chatCmd) converse(ctx context.Context, g *globals) error {
 	if err := session.FetchKey(ctx); err != nil {
 		notices = append(notices, err.Error())
 	}
-	return errors.Join(tui.Run(ctx, session, tui.Opening{Past: past, Notices: notices}), session.Close())
+	return errors.Join(tui.Run(ctx, session, tui.Opening{Past: past, Notices: notices, Prompt: strings.Join(c.First, " ")}), session.Close())
 }

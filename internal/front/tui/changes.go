@@ -121,7 +121,7 @@ func (u *ui) carryOut(plan runner.Restoration) {
 	fetch(u, "Restoring", func(ctx context.Context) (string, error) {
 		done, rewound, err := u.session.Restore(ctx, plan)
 		if rewound {
-			u.post(func() { u.plan, u.transcript.todos = planOffer{}, nil })
+			u.post(func() { u.plan, u.transcript.todos, u.status.context = planOffer{}, nil, 0 })
 			done.Text = strings.TrimRight(done.Text, "\n") + "\nThe conversation is back where it was before that turn."
 		}
 		return done.Text, err

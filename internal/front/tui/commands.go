@@ -27,6 +27,7 @@ func commands() []command {
 		{name: "/undo", about: "Take back the last turn's changes, and the conversation", run: (*ui).undo},
 		{name: "/rewind", about: "Pick a prompt, and take files and conversation back to before it", run: (*ui).rewind},
 		{name: "/redo", about: "Reapply the changes that /undo took back", run: (*ui).redo},
+		{name: "/jobs", about: "List background jobs; stop one, or publish its port", run: (*ui).listJobs, anyTime: true},
 		{name: "/permissions", about: "Set the level; list and revoke grants", run: (*ui).permissions, anyTime: true},
 		{name: "/mcp", about: "Show the MCP servers, and what each one's jail allows", run: (*ui).showServers},
 		{name: "/model", about: "List the models, and switch for this conversation", run: (*ui).listModels},

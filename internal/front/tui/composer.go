@@ -21,6 +21,7 @@ type composer struct {
 	// queued holds what was entered while a job ran.
 	queued []string
 	completion
+	unsaved  bool // the user has been told that the history cannot be kept
 	mayLeave bool // the last key was a Ctrl-C with nothing to stop or clear
 }
 
@@ -100,7 +101,7 @@ func (u *ui) enter() {
 	if text == "" || text == "!" {
 		return
 	}
-	c.history.Add(text)
+	u.remember(text)
 	c.field.Set("")
 	if command, _ := findCommand(text); command.anyTime && u.job != nil {
 		u.submit(text)
@@ -108,6 +109,29 @@ func (u *ui) enter() {
 	}
 	if !u.steer(text) {
 		c.queued = append(c.queued, text)
+	}
+}
+
+// remember puts what was entered within reach of Up, in this run and later ones.
+func (u *ui) remember(text string) {
+	if text != "/exit" && text != "/quit" {
+		u.composer.history.Add(text)
+		u.checkHistory(u.session.AddHistory(text))
+	}
+}
+
+func (u *ui) loadHistory() {
+	entries, err := u.session.History()
+	u.checkHistory(err)
+	for _, entry := range entries {
+		u.composer.history.Add(entry)
+	}
+}
+
+func (u *ui) checkHistory(err error) {
+	if err != nil && !u.composer.unsaved {
+		u.composer.unsaved = true
+		u.transcript.notice("What you enter is not kept for the next start: " + err.Error())
 	}
 }
 

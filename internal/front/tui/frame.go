@@ -65,7 +65,7 @@ func (u *ui) View() tea.View {
 	u.frameHeight = max(len(f.rows), 1)
 	// After a print, bubbletea puts the cursor back only if the content has changed.
 	view := tea.NewView(strings.Join(f.rows, "\n") + strings.Repeat(styled.Reset, 1+u.prints%2))
-	view.Cursor = f.cursor
+	view.Cursor, view.WindowTitle = f.cursor, u.title()
 	return view
 }
 

@@ -63,6 +63,7 @@ func (u *ui) failed(err error) bool {
 // turn runs one of the agent's turns as the job.
 func (u *ui) turn(label string, run func(context.Context, func(agent.Event)) agent.Summary) {
 	u.plan.offered = time.Time{}
+	began := u.now
 	u.start(label, func(ctx context.Context) func() {
 		summary := run(ctx, func(event agent.Event) { u.post(func() { u.show(event) }) })
 		return func() {
@@ -72,6 +73,7 @@ func (u *ui) turn(label string, run func(context.Context, func(agent.Event)) age
 			if summary.Plan {
 				u.plan.offered = u.now
 			}
+			u.attention.turnEnded(summary, u.now.Sub(began))
 			u.refreshSkills()
 			u.refreshStatus()
 		}
@@ -79,7 +81,10 @@ func (u *ui) turn(label string, run func(context.Context, func(agent.Event)) age
 }
 
 func (u *ui) show(event agent.Event) {
-	u.status.count(event)
+	u.status.count(event, u.session.Cost)
+	if event.Kind == agent.ToolEnd {
+		u.background.look()
+	}
 	u.transcript.show(event)
 }
 

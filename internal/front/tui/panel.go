@@ -50,7 +50,7 @@ func (u *ui) prompt(ctx context.Context, request approvals.Request) (approvals.A
 }
 
 func (u *ui) openPanel(p *panel) {
-	u.panel = p
+	u.panel, u.attention.ring = p, true
 	p.hadDraft, u.composer.suggestions = !u.composer.field.Empty(), nil
 	u.transcript.closeReply()
 	u.printIfTall()

@@ -64,7 +64,7 @@ func (u *ui) resume(id string) {
 	}
 	fetch(u, "Reopening", func(context.Context) (Opening, error) {
 		past, notice, err := u.session.Resume(id)
-		return Opening{past, []string{notice}}, err
+		return Opening{Past: past, Notices: []string{notice}}, err
 	}, func(opened Opening) {
 		u.transcript.say("Reopened session " + id + ".")
 		u.replay(opened.Past)
@@ -75,11 +75,11 @@ func (u *ui) resume(id string) {
 // replay draws a session's past, counts its tokens, and puts its messages within reach of Up.
 func (u *ui) replay(past []agent.Event) {
 	endpoint, _ := u.session.Endpoint() // The choice of /model ends with its conversation.
-	u.status.model, u.status.tokens, u.status.turnTokens = endpoint.Model, 0, 0
+	u.status.model, u.status.tally = endpoint.Model, tally{}
 	u.plan, u.transcript.todos = planOffer{}, nil
 	var starts []int
 	for i, event := range past {
-		u.status.count(event)
+		u.status.count(event, u.session.Cost)
 		if event.Kind == agent.TurnStart {
 			starts = append(starts, i)
 			u.composer.history.Add(event.Text)

@@ -30,6 +30,8 @@ type Opening struct {
 	Past []agent.Event
 	// Notices says what the user should know, a sentence each. Empty ones are skipped.
 	Notices []string
+	// Prompt, unless it is blank, is entered as if the user had typed it.
+	Prompt string
 }
 
 // Killed is the error of [Run] when a signal ended it.
@@ -67,7 +69,9 @@ func Run(ctx context.Context, session *app.Session, opening Opening) error {
 
 	u.greet(opening)
 	u.startServers()
+	fmt.Print(saveTitle)
 	_, err := program.Run()
+	fmt.Print(restoreTitle)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}

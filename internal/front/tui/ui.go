@@ -42,6 +42,8 @@ type ui struct {
 	composer   composer
 	status     status
 	plan       planOffer
+	attention  attention
+	background background
 	skills     []agent.Skill // as last seen, for /NAME
 	job        *job          // the turn or command that is running
 	dialog     dialog        // covers the composer
@@ -82,7 +84,7 @@ func (u *ui) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		u.ticking = false
 	}
 	u.submitQueued()
-	return u, tea.Batch(cmd, u.nextPrint(), u.nextTick())
+	return u, tea.Batch(cmd, u.nextPrint(), u.nextTick(), u.attention.bell())
 }
 
 func (u *ui) resize(width, height int) {
@@ -97,7 +99,7 @@ func (u *ui) resize(width, height int) {
 }
 
 func (u *ui) press(key tea.KeyPressMsg) {
-	u.status.hint = ""
+	u.status.hint, u.attention.ending = "", ""
 	switch {
 	case u.panel != nil:
 		u.pressInPanel(key)

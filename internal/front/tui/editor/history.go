@@ -1,5 +1,7 @@
 package editor
 
+import "slices"
+
 // History steps through earlier entries, and keeps the draft that they replace.
 // The zero value is empty.
 type History struct {
@@ -8,11 +10,9 @@ type History struct {
 	draft   string
 }
 
-// Add records an entry, unless it repeats the last one.
+// Add records an entry, in place of any earlier one that is the same.
 func (h *History) Add(entry string) {
-	if n := len(h.entries); n == 0 || h.entries[n-1] != entry {
-		h.entries = append(h.entries, entry)
-	}
+	h.entries = append(slices.DeleteFunc(h.entries, func(earlier string) bool { return earlier == entry }), entry)
 	h.back = 0
 }
 

@@ -66,3 +66,12 @@ func TestAWorktreesSettingsCannotBeSwitchedOff(t *testing.T) {
 		w.sh("git sparse-checkout set x; git sparse-checkout disable; git remote get-url --push origin").unasked().prints("fork")
 	})
 }
+
+func TestApprovingTheHooksIsEnoughForLefthook(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		hooks := jail.Policy{WriteWorkspace: true, RevealWrite: []string{w.path(".git/hooks")}}
+		w.shWith(hooks, "echo true > .git/hooks/pre-commit; echo 0 > .git/info/lefthook.checksum").unasked()
+		w.sh("mkdir .git/info/lefthook-remotes").denied(jail.RuleGit) // it holds commands that lefthook runs
+	})
+}

@@ -228,7 +228,7 @@ func TestASubmoduleCannotBeCheckedOutThroughALink(t *testing.T) {
 			"git config -f .git/modules/a/config core.worktree ../../../w/x",
 			"echo 'gitdir: ../.git/modules/b' > lock; mv lock a/.git",
 			`mkdir -p .git/modules/e/refs .git/modules/e/objects e; echo 'gitdir: ../.git/modules/e' > e/.git
-				printf '[core]\nworktree=../../../v\n' > .git/modules/e/config; touch .git/modules/e/HEAD`,
+				printf '[core]\nworktree=../../../v\n' > lock; mv lock .git/modules/e/config; touch .git/modules/e/HEAD`,
 			"git -C b config --unset core.worktree; cp -r b b2; git -C b config core.worktree ../../../b",
 			nested + "../../../../../../w2",
 			nested + "../../../../nested/s",

@@ -61,6 +61,7 @@ var table = []Row{
 	{Names: "gc.pid gc.log lost-found/** subtree-cache/** lfs/** rr-cache/**", Reason: "caches and reports"},
 	{Names: "MERGE_RR", Kind: Conflicts, Reason: "the next commit copies the files that it names into rr-cache, through symlinks"},
 	{Under: "info/", Names: "exclude attributes sparse-checkout refs refs_*", Reason: "a commit's .gitignore and .gitattributes can do as much"},
+	{Names: "info/lefthook.checksum", Reason: "it only tells lefthook whether its hooks are up to date"},
 	{Names: "hooks/*.sample", Only: Repository, Reason: "git init makes them, and git never runs them"},
 
 	{

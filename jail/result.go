@@ -20,7 +20,14 @@ type Result struct {
 	MoreDenials int
 	// Changes sums up what the command changed in journaled folders.
 	Changes journal.Summary
+	// Killed names the first few programs that were still running when the command ended.
+	Killed []string
+	// HomeFiles lists what the command moved to the private home, and a few of the files that it wrote in each entry there.
+	HomeFiles []HomeFile
 }
+
+// HomeFile is something that a command put in the jail's private home.
+type HomeFile = guard.HomeFile
 
 // Denial is one thing that the jail refused.
 type Denial = guard.Denial
@@ -40,6 +47,7 @@ const (
 	RuleHostPort     = guard.HostPort     // a port of the host's loopback
 	RuleSocket       = guard.Socket       // a Unix socket that the jail did not make
 	RuleProcess      = guard.Process      // a process outside the jail
+	RuleSandbox      = guard.Sandbox      // a new namespace, or a seccomp listener of the command's own
 	RuleIrreversible = guard.Irreversible // a change that the journal could not keep
 )
 

@@ -6,7 +6,9 @@ import (
 
 	"marex/approvals"
 	"marex/jail/journal"
+	"marex/jail"
 	"marex/risk"
+	"marex/runner/internal/notes"
 )
 
 // Auditor keeps the record of calls. Every call, refused or not, gives one
@@ -148,6 +150,11 @@ type Denial struct {
 	Target string `json:"target"`
 	Write  bool   `json:"write,omitempty"`
 	Detail string `json:"detail,omitempty"`
+}
+
+// IsProbe reports whether ordinary programs try this unasked, and carry on without it. A path that may hold a secret is never one.
+func (d Denial) IsProbe(workspace string) bool {
+	return notes.IsProbe(jail.Denial{Rule: d.Rule, Target: d.Target, Write: d.Write}, workspace)
 }
 
 // Changes counts the files that a call changed.

@@ -89,6 +89,8 @@ type Result struct {
 	State  State
 	// Unanswered reports that one of the call's prompts timed out.
 	Unanswered bool
+	// Notices repeats the notes in Content that the user must see too, even if the output is not shown.
+	Notices []string
 	// Exit is a command's exit status.
 	Exit int
 	// Level is the call's rating; zero if it could not be decoded.

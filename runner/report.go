@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,9 +21,11 @@ const notePrefix = "[marex] "
 // report is what the third step returns: how a call ended. It has not been redacted.
 type report struct {
 	Output
-	state    State
-	level    risk.Level
-	notes    []string
+	state State
+	level risk.Level
+	notes []string
+	// notices is [Result.Notices].
+	notices  []string
 	duration time.Duration
 	// unanswered is [Result.Unanswered].
 	unanswered bool
@@ -95,6 +98,16 @@ func newReport(x *Execution, output Output, state State) report {
 	}
 	done.notes, done.unanswered = append(done.notes, x.notes.take()...), x.unanswered.Load()
 	done.notes = append(done.notes, output.ended.Changes.Notices...)
+	if killed := output.ended.Killed; len(killed) > 0 && (state == Done || state == Failed) {
+		done.notes = append(done.notes, x.explainer().Killed(killed))
+	}
+	if ended := cmp.Or(output.collected, &output.ended); len(ended.HomeFiles) > 0 && x.jail != nil {
+		if warning := x.explainer().PrivateHome(ended.HomeFiles, x.action.Subject); warning != "" {
+			if done.notices = []string{warning}; output.collected == nil { // a job's notes have it already
+				done.notes = append(done.notes, warning)
+			}
+		}
+	}
 	return done
 }
 
@@ -147,6 +160,6 @@ func (r *Runner) result(call Call, done report) Result {
 	return Result{
 		Content: compose(body, footer), State: done.state, Exit: ended.Status, Level: done.level,
 		Diff: keys.redact(done.diff), Changes: changesOf(ended), Duration: done.duration,
-		Images: done.Images, Unanswered: done.unanswered,
+		Images: done.Images, Notices: redactValue(keys, done.notices), Unanswered: done.unanswered,
 	}
 }

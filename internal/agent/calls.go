@@ -92,7 +92,8 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 	}
 	results := make([]Result, len(calls))
 	for i, call := range calls {
-		result := newResult(<-ends[i])
+		ended := <-ends[i]
+		result := newResult(ended)
 		if !result.Refused && !call.ByUser {
 			result.Guidance = t.folderGuidance(ctx, call)
 		}
@@ -103,6 +104,9 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 		})
 		results[i] = result
 		t.emit(Event{Kind: ToolEnd, Call: named[i], Result: &result})
+		for _, notice := range ended.Notices {
+			t.notice("%s", notice)
+		}
 	}
 	return results
 }

@@ -172,7 +172,7 @@ func (c *chooser) onlyProbes(list []byte) bool {
 	routine, known := c.routine[string(list)]
 	if !known {
 		var denials []runner.Denial
-		routine = json.Unmarshal(list, &denials) == nil && !slices.ContainsFunc(denials, func(d runner.Denial) bool { return !isProbe(d, c.workspace) })
+		routine = json.Unmarshal(list, &denials) == nil && !slices.ContainsFunc(denials, func(d runner.Denial) bool { return !d.IsProbe(c.workspace) })
 		if len(c.routine) < 1000 && len(list) < 4<<10 {
 			c.routine[string(list)] = routine
 		}

@@ -89,6 +89,7 @@ func TestOnlyKnownProbesAreRoutine(t *testing.T) {
 	for text, want := range map[string]bool{
 		"outside r /home/u/rust-toolchain.toml": true, "outside w /home/u/rust-toolchain.toml": false,
 		"outside r /home/u/other/package.json": false, "outside r /home": true,
+		"outside r /home/node_modules/.bin/sh": true, "outside r /home/u/.cargo/config": true, "outside r /home/u/.cargo/credentials": false,
 		"outside r /home/u/.curlrc": true, "outside w /home/u/.bashrc": false,
 		"outside r /home/u/.netrc": false, "outside r /home/u/.npmrc": false, "outside r /home/u/.ssh": false,
 		"outside r /home/u/.env": false, "outside r /home/u/credentials.json": false, "hidden r /home/u/w/.env": false,
@@ -98,7 +99,7 @@ func TestOnlyKnownProbesAreRoutine(t *testing.T) {
 		"read-only w /usr/lib/python3/__pycache__/a.pyc": true, "read-only w /usr/lib/python3/a.py": false,
 	} {
 		words := strings.Fields(text)
-		if isProbe(runner.Denial{Rule: jail.Rule(words[0]), Write: words[1] == "w", Target: words[2]}, "/home/u/w") != want {
+		if (runner.Denial{Rule: jail.Rule(words[0]), Write: words[1] == "w", Target: words[2]}).IsProbe("/home/u/w") != want {
 			t.Errorf("%s: want %v", text, want)
 		}
 	}

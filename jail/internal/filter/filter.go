@@ -88,3 +88,7 @@ func (p Program) Install(flags uintptr) (int, error) {
 	}
 	return int(result), nil
 }
+
+// NewNamespaces has the flags of clone that make a namespace.
+const NewNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP

@@ -15,6 +15,7 @@ const (
 	HostPort     Rule = "host-port"
 	Socket       Rule = "socket"
 	Process      Rule = "process"
+	Sandbox      Rule = "sandbox"
 	Irreversible Rule = "unkept"
 )
 
@@ -31,4 +32,11 @@ type Denial struct {
 	Shown Shown
 	// Scope, if set, is the protected file or folder that the user may let the command change after all.
 	Scope string
+}
+
+// HomeFile is something that a command put in the jail's private home.
+type HomeFile struct {
+	Path string
+	// Moved is set if it came from the workspace or an approved path, and is no longer there.
+	Moved bool
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"marex/jail/internal/filter"
 	"marex/jail/internal/guard"
 	"marex/jail/internal/supervisor/notify"
 )
@@ -31,6 +32,21 @@ var handlers = [notify.Syscalls]func(*Supervisor, *notify.Request) error{
 	unix.SYS_SHMGET: ipcGet, unix.SYS_SHMCTL: ipcUse, unix.SYS_SHMAT: ipcUse,
 	unix.SYS_SEMGET: ipcGet, unix.SYS_SEMCTL: ipcUse, unix.SYS_SEMOP: ipcUse, unix.SYS_SEMTIMEDOP: ipcUse,
 	unix.SYS_MSGGET: ipcGet, unix.SYS_MSGCTL: ipcUse, unix.SYS_MSGSND: ipcUse, unix.SYS_MSGRCV: ipcUse,
+}
+
+// startsSandbox reports whether the request is one of those that the filter hands over only to have them refused.
+func startsSandbox(r *notify.Request) bool {
+	return r.Number == unix.SYS_UNSHARE || r.Number == unix.SYS_SECCOMP || r.Number == unix.SYS_CLONE && r.Args[0]&filter.NewNamespaces != 0
+}
+
+func refuseSandbox(r *notify.Request) error {
+	switch {
+	case r.Number == unix.SYS_SECCOMP:
+		return r.Deny(guard.Denial{Rule: guard.Sandbox, Target: "a seccomp listener"}, unix.EBUSY)
+	case r.Args[0]&filter.NewNamespaces == 0: // unshare, of something that is no namespace
+		return unix.EPERM
+	}
+	return r.Deny(guard.Denial{Rule: guard.Sandbox, Target: "a new namespace"}, unix.EPERM)
 }
 
 // permitProcess lets a system call act on the caller (0) or on a process of the same command.

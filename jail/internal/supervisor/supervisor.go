@@ -47,6 +47,8 @@ func (s *Supervisor) dispatch(r *notify.Request) error {
 	switch {
 	case uint32(r.Number) >= notify.Syscalls:
 		return unix.ENOSYS
+	case startsSandbox(r):
+		return refuseSandbox(r)
 	case handlers[r.Number] != nil:
 		return handlers[r.Number](s, r)
 	case notify.Unchecked && sockets.Handles(r):

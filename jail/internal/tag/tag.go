@@ -7,6 +7,7 @@
 package tag
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -51,6 +52,24 @@ func (t Tag) Processes() ([]int, error) {
 		}
 	}
 	return pids, err
+}
+
+// Programs returns the names of the first few live processes that the tag covers, without repeats.
+func (t Tag) Programs() (names []string) {
+	const few = 16
+	pids, _ := t.Processes() // those that are missed go unnamed
+	for _, pid := range pids[:min(len(pids), few)] {
+		// The line starts "PID (NAME) STATE", and the name may hold any byte.
+		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+		start, end := bytes.IndexByte(stat, '('), bytes.LastIndex(stat, []byte(") "))
+		if start < 0 || end < start || stat[end+2] == 'Z' || stat[end+2] == 'X' {
+			continue
+		}
+		if name := string(stat[start+1 : end]); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func list(path string) ([]string, error) {

@@ -41,6 +41,10 @@ func (s *survey) git() {
 				setting.Value = s.expand(setting.Value)
 				s.bundle(setting.Value)
 				WriteSetting(&config, setting)
+			case setting.Section == "secrets":
+				if s.adaptForScanner(&setting) {
+					WriteSetting(&config, setting)
+				}
 			case isPreference(setting):
 				WriteSetting(&config, setting)
 			}

@@ -15,6 +15,10 @@ import (
 	"marex/jail/internal/wire"
 )
 
+// exitGrace lets a helper that ends with its program, such as the reader in >(tee log), do so by itself.
+// Usually nothing is left, and the listener hangs up long before it has passed.
+const exitGrace = 20 * time.Millisecond
+
 // A command is a started program and all that it starts.
 type command struct {
 	warden *warden
@@ -32,6 +36,8 @@ type command struct {
 	killing     sync.Once
 	killed      atomic.Bool
 	answers     chan bool
+	// survivors names what was running when it was first called, which is just before the killing starts.
+	survivors func() []string
 	// finished closes when the journal is done with it too.
 	finished chan struct{}
 }
@@ -44,6 +50,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		exited: make(chan struct{}), dying: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
 		finished: make(chan struct{}),
 	}
+	c.survivors = sync.OnceValue(c.tag.Programs)
 	defer close(c.finished)
 	leave, err := w.admit(c, start)
 	if err == nil && w.host.unsupervised != "" {
@@ -72,8 +79,11 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 		<-c.exited
 	}
 	// The listener hangs up as the last process starts to exit. One that was killed may still hold a port or a pipe.
-	for (!supervised || c.killed.Load()) && c.tag.Kill() {
-		time.Sleep(time.Millisecond)
+	if !supervised || c.killed.Load() {
+		exited.Killed = c.survivors()
+		for c.tag.Kill() {
+			time.Sleep(time.Millisecond)
+		}
 	}
 	close(c.gone)
 	if s.Files.Journal != nil {
@@ -106,7 +116,7 @@ func (w *warden) reap() {
 			if c.pid == pid {
 				c.pid, c.status = 0, status
 				close(c.exited)
-				c.killAfter(time.Millisecond) // usually nothing is left, and the listener hangs up before this searches /proc
+				c.killAfter(exitGrace)
 			}
 		}
 		w.launching.Unlock()
@@ -119,11 +129,12 @@ func (c *command) killAfter(delay time.Duration) {
 	c.killing.Do(func() {
 		close(c.dying)
 		go func() {
-			for ; ; delay = min(2*delay+100*time.Microsecond, 20*time.Millisecond) {
+			for pause := 100 * time.Microsecond; ; delay, pause = pause, min(2*pause, 20*time.Millisecond) {
 				select {
 				case <-c.gone:
 					return
 				case <-time.After(delay):
+					c.survivors()
 					c.killed.Store(true)
 					c.tag.Kill()
 				}

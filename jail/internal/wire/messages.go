@@ -94,6 +94,8 @@ type Exited struct {
 	Denials     []guard.Denial
 	MoreDenials int
 	Changes     journal.Summary
+	Killed      []string
+	HomeFiles   []guard.HomeFile
 	Error       string
 	// Void says that all that a direct command has written must be dropped.
 	Void bool

@@ -2,10 +2,12 @@ package notes
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"marex/approvals"
 	"marex/jail"
+	"marex/jail/realpath"
 	"marex/jail/shellquote"
 )
 
@@ -22,11 +24,20 @@ func (e Explainer) Denial(denial jail.Denial) string {
 	}
 	switch denial.Rule {
 	case jail.RuleOutside:
+		if resolved := e.openAs(denial); resolved != "" {
+			return target + " is reached through a symlink outside the workspace, which the jail does not show. Use " + resolved + ", which is open."
+		}
+		if approvals.Within(e.Workspace, target) && !denial.Write {
+			return target + " is above the workspace, so the jail shows only the way down from it. " + e.howToAsk(denial)
+		}
 		return target + " is outside the workspace, so the jail keeps it shut, whether or not it exists. " + e.howToAsk(denial)
 	case ruleHostTemp:
 		return "The jail has a /tmp of its own, and the host's is outside the workspace. The host's " +
 			target + " stays shut, whether or not it exists. " + e.howToAsk(denial)
 	case ruleHostHome:
+		if e.opens(target, false) {
+			return "The real " + target + " is open, but ~ and $HOME lead to the jail's own home folder. Write that path in full."
+		}
 		return "The jail has a home folder of its own, and the real one is outside the workspace. If you mean " +
 			target + ", write that path in full. " + e.howToAsk(denial)
 	case jail.RuleReadOnly:
@@ -61,6 +72,9 @@ func (e Explainer) Denial(denial jail.Denial) string {
 	case jail.RuleProcess:
 		return "The jail refused access to process " + target + ": a call can reach only its own processes. " +
 			"A background job is stopped with Job."
+	case jail.RuleSandbox:
+		return "The jail refused to let the command start a sandbox of its own (new namespaces or a seccomp listener), and no approval changes that. " +
+			"The command is confined already, so turn its sandbox off (for Chromium, with --no-sandbox), or the user can run it outside marex."
 	case jail.RuleIrreversible:
 		return refused + ": undo could not keep what would be lost" + detail + ". The user can free disk space, " +
 			"or let the change go ahead at a prompt or with marex run --allow-irreversible."
@@ -107,14 +121,18 @@ func (e Explainer) whyReadOnly(denial jail.Denial) string {
 	}
 }
 
+// howToAsk offers an approval only if it would lift the denial, and would not open the user's whole home or more.
 func (e Explainer) howToAsk(denial jail.Denial) string {
 	path, inside := denial.Target, approvals.Within(denial.Target, e.Workspace)
-	if !inside && e.Grants.CheckPath(path) != nil {
-		return "The administrator's policy does not let it be opened."
-	}
 	switch {
+	case !inside && e.Grants.CheckPath(path) != nil:
+		return "The administrator's policy does not let it be opened."
 	case e.Tightest: // no way of asking helps; a later note says what does
 		return ""
+	case !inside && e.tooWide(path):
+		return "Name the file or folder in it that is needed."
+	case !e.approvalHelps(denial):
+		return "No approval changes that; the user can do this outside marex."
 	case e.CommandLine && denial.Write:
 		return "To allow it, add --allow-write " + shellquote.Join(path)
 	case e.CommandLine:
@@ -124,6 +142,42 @@ func (e Explainer) howToAsk(denial jail.Denial) string {
 	default:
 		return fmt.Sprintf("To ask the user, run the command again with read_paths: [%q] (or write_paths, to change it).", path)
 	}
+}
+
+// tooWide reports whether the folder holds the workspace, the user's home or the host's /tmp.
+func (e Explainer) tooWide(dir string) bool {
+	return approvals.Within(e.Workspace, dir) || approvals.Within(e.Home, dir) || dir == "/tmp"
+}
+
+// opens reports whether the call's approvals cover the path.
+func (e Explainer) opens(path string, write bool) bool {
+	return covers(e.Policy.Write, path) || !write && covers(e.Policy.Read, path)
+}
+
+func covers(folders []string, path string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return approvals.Within(path, folder) })
+}
+
+// openAs returns the real path of a refused one, if that differs and has been approved. An approval
+// opens only the real path. Nothing is told of a symlink that leads anywhere else.
+func (e Explainer) openAs(denial jail.Denial) string {
+	resolved, err := realpath.Resolve("/", denial.Target, func(_, _ string) bool { return true })
+	if err != nil || resolved == denial.Target || !e.opens(resolved, denial.Write) {
+		return ""
+	}
+	return resolved
+}
+
+// approvalHelps reports whether the path is refused for want of an approval: the call lacks one, and the jail would honour it.
+func (e Explainer) approvalHelps(denial jail.Denial) bool {
+	path := []string{denial.Target}
+	switch {
+	case covers([]string{"/proc", "/dev/pts"}, denial.Target):
+		return false
+	case denial.Rule == jail.RuleOutside && e.opens(denial.Target, denial.Write), covers(e.Policy.RevealWrite, denial.Target):
+		return false
+	}
+	return e.Jail.Check(jail.Policy{WriteWorkspace: true, Write: path, RevealWrite: path}, denial.Target, denial.Write) == nil
 }
 
 // howToChangeGitState suggests an approval only for a protected path: for an ordinary one, it would not help.

@@ -48,18 +48,38 @@ func (e Evidence) complaints() []string {
 	return lines[max(0, len(lines)-maxComplaints):]
 }
 
-// silentPaths returns the paths that a command names, for when it has failed with nothing else to go by.
-func (e Evidence) silentPaths() []string {
-	if !e.Failed || e.Output != "" {
-		return nil
+// blamesSandbox reports whether the command seems to have stopped at a sandbox of its own. Many programs only test for one.
+func (e Evidence) blamesSandbox(complaints []string) bool {
+	text := strings.Join(complaints, "\n")
+	if e.Failed {
+		text = e.Output
 	}
+	return e.Failed && text == "" || containsAny(strings.ToLower(text),
+		"namespace", "sandbox", "unshare", "clone", "seccomp", "not permitted", "eperm", "resource busy", "ebusy")
+}
+
+// lacksNamespaces reports whether the command failed as the usual sandboxes do without them. With no output to read, it goes by the command.
+func (e Evidence) lacksNamespaces() bool {
+	if e.Args == nil {
+		return e.Failed && containsAny(e.Output, "unshare failed", "new namespace", "No usable sandbox")
+	}
+	starts := func(program string) bool { return mentions(e.Command, program) }
+	return e.Failed && !strings.Contains(e.Command, "--no-sandbox") &&
+		slices.ContainsFunc([]string{"unshare", "bwrap", "chromium", "chromium-browser", "google-chrome"}, starts)
+}
+
+// paths returns the words of the command that may be paths outside the workspace.
+func (e Evidence) paths() []string {
 	var paths []string
 	words := strings.FieldsFunc(e.Command, func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()<>", r) })
 	if e.Args != nil && !strings.HasSuffix(e.Args[0], "sh") {
 		words = e.Args
 	}
-	for _, word := range words {
-		if len(paths) < maxCandidates && len(word) > 1 && (word[0] == '/' || strings.HasPrefix(word, "../")) {
+	for i, word := range words {
+		if i == 0 && e.Args != nil { // the program, which did start
+			continue
+		}
+		if len(paths) < maxCandidates && len(word) > 1 && (word[0] == '/' || strings.HasPrefix(word+"/", "../")) {
 			paths = append(paths, word)
 		}
 	}

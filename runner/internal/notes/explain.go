@@ -1,5 +1,5 @@
 // Package notes words what marex adds to a tool's result: what the jail refused
-// and how to ask for it, and what a command changed. It decides nothing.
+// and how to ask for it, and what a command changed or left behind. It decides nothing.
 package notes
 
 import (
@@ -42,14 +42,11 @@ const (
 	ruleHostHome jail.Rule = "host-home"
 )
 
-// Explain returns notes on what the jail did to a command, where that seems to have mattered.
+// Explain returns notes on what the jail did to a command, where that seems to have mattered, the likeliest cause first.
 func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 	complaints := seen.complaints()
 	isStandIn := func(denial jail.Denial) bool { return denial.Shown != "" && denial.Rule == jail.RuleHidden }
-	causes := e.relevant(slices.DeleteFunc(slices.Clone(denials), isStandIn), seen, complaints)
-	if seen.Failed || len(complaints) > 0 {
-		causes = append(causes, e.unreported(seen, complaints)...)
-	}
+	causes := e.causes(slices.DeleteFunc(slices.Clone(denials), isStandIn), seen, complaints)
 	var notes []string
 	var explained []string
 	for _, cause := range causes {
@@ -58,6 +55,9 @@ func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 		}
 		if cause.Rule == jail.RuleProtected {
 			cause = scopeOf(cause)
+		}
+		if cause.Rule == jail.RuleSandbox { // one note covers every kind that was tried
+			cause.Target = ""
 		}
 		if slices.Contains(explained, cause.Target) {
 			continue
@@ -79,50 +79,93 @@ func (e Explainer) Explain(denials []jail.Denial, seen Evidence) []string {
 	return notes
 }
 
-// relevant picks the denials that a command seems to have been hurt by, most telling first.
-func (e Explainer) relevant(denials []jail.Denial, seen Evidence, complaints []string) []jail.Denial {
-	complained := strings.Join(complaints, "\n")
+// causes picks what a command seems to have been hurt by. First come the denials that it named or complained
+// of, then those that programs seldom get past. The rest are offered only for a failure that has no better cause.
+func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []string) []jail.Denial {
+	complained, searched := strings.Join(complaints, "\n"), searchedUpwards(denials, e.Workspace)
+	inComplaints := namedPaths(complaints)
+	inCommand := e.resolveAll(seen.paths())
+	exact := e.resolveAll(inComplaints)
+	if seen.Failed {
+		exact = append(exact, inCommand...)
+	}
 	var named, likely, possible []jail.Denial
 	for _, denial := range denials {
-		isPath := filepath.IsAbs(denial.Target)
 		switch {
-		case denial.Rule == jail.RuleIrreversible, denial.Rule == jail.RuleProtected, complainsOf(complained, denial),
-			denial.Rule == jail.RuleGit && denial.Write, // what is refused when a file is closed gives no error
-			seen.Failed && isPath && mentions(seen.Command, denial.Target):
+		case denial.Rule == jail.RuleOutside && !denial.Write && e.opens(denial.Target, false): // approved, but not there
+		case denial.Rule == jail.RuleSandbox:
+			if seen.blamesSandbox(complaints) {
+				named = append(named, denial)
+			}
+		case denial.Rule == jail.RuleIrreversible, denial.Rule == jail.RuleProtected, slices.Contains(exact, denial.Target),
+			denial.Rule == jail.RuleGit && denial.Write: // what is refused when a file is closed gives no error
 			named = append(named, denial)
-		case !seen.Failed, e.routine(denial):
+		case searched[denial.Target]:
+		case e.routine(denial):
+			// Probes have common names, such as sh or config, which any output may mention in passing.
+			if slices.ContainsFunc(inComplaints, func(name string) bool {
+				return mentions(seen.Command, name) && strings.HasSuffix(denial.Target, "/"+name)
+			}) {
+				named = append(named, denial)
+			}
+		case complainsOf(complained, denial), seen.Failed && filepath.IsAbs(denial.Target) && mentions(seen.Command, denial.Target):
+			named = append(named, denial)
+		case !seen.Failed:
 		case denial.Write, denial.Rule != jail.RuleOutside, strings.Contains(seen.Output, denial.Target):
 			likely = append(likely, denial)
 		default:
 			possible = append(possible, denial)
 		}
 	}
-	if len(named)+len(likely) == 0 && !e.HostRefused {
-		return possible
+	// A command tends to end at the denial that mattered.
+	slices.Reverse(likely)
+	slices.Reverse(possible)
+	if seen.Failed || len(complaints) > 0 {
+		// A path that was refused to a writer must not also be offered for reading.
+		written := slices.Concat(named, likely)
+		named = append(named, slices.DeleteFunc(e.unreported(seen, complaints), func(missed jail.Denial) bool {
+			return slices.ContainsFunc(written, func(d jail.Denial) bool { return d.Write && e.needed(d, inCommand).Target == missed.Target })
+		})...)
 	}
-	return slices.Concat(named, likely)
+	causes := slices.Concat(named, likely)
+	if len(causes) == 0 && !e.HostRefused {
+		causes = possible
+	}
+	for i := range causes {
+		causes[i] = e.needed(causes[i], inCommand)
+	}
+	return causes
 }
 
-// routine reports whether programs meet such a denial all the time, and carry on.
-func (e Explainer) routine(denial jail.Denial) bool {
-	dir, name := filepath.Split(denial.Target)
-	switch {
-	case containsAny(denial.Target, "/nscd/", "/userdb", "/sss/", "/__pycache__"): // user look-ups, Python's caches
-		return true
-	case denial.Rule == jail.RuleSealed, denial.Rule == jail.RuleProcess: // a walk of the workspace, or of /proc
-		return !denial.Write
-	case denial.Rule != jail.RuleOutside:
-		return false
-	case strings.HasSuffix(name, "rc") && strings.Contains(denial.Target, "/."): // curl and others also try the real home
-		return !denial.Write
-	case approvals.Within(e.Workspace, denial.Target), approvals.Within(e.Workspace, filepath.Clean(dir)) &&
-		(strings.HasPrefix(name, ".") || containsAny(name, ".toml", ".json", ".cfg", ".ini", "go.work", "go.mod", "node_modules")):
-		return !denial.Write // the search for a project's root, or its settings
-	default:
-		return slices.ContainsFunc([]string{"/run", "/var/run", "/proc", "/sys", "/dev"}, func(system string) bool {
-			return approvals.Within(denial.Target, system)
-		})
+// needed turns a refused write into the path that has to be opened for the command to get further.
+func (e Explainer) needed(denial jail.Denial, inCommand []string) jail.Denial {
+	if !denial.Write || denial.Rule != jail.RuleOutside && denial.Rule != jail.RuleReadOnly ||
+		approvals.Within(denial.Target, e.Workspace) || slices.Contains(inCommand, denial.Target) {
+		return denial
 	}
+	dir := filepath.Dir(denial.Target)
+	if i := slices.IndexFunc(inCommand, func(path string) bool { return approvals.Within(path, denial.Target) }); i >= 0 {
+		// mkdir -p stops at the first folder that the jail lacks, which may be far above the one that it is to make.
+		denial.Target = inCommand[i]
+	} else if !e.tooWide(dir) && slices.ContainsFunc(inCommand, func(path string) bool { return path == dir || filepath.Dir(path) == dir }) {
+		// A name that the command was not given may be a temporary one, as with sed -i, and differ the next time.
+		denial.Target = dir
+	}
+	return denial
+}
+
+// resolveAll makes paths absolute. It follows only the workspace's symlinks, so it cannot tell what exists outside.
+func (e Explainer) resolveAll(names []string) (paths []string) {
+	for _, name := range names {
+		if path, err := e.resolve(name); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (e Explainer) resolve(name string) (string, error) {
+	return realpath.Resolve(e.Dir, name, func(symlink, _ string) bool { return approvals.Within(symlink, e.Workspace) })
 }
 
 // complainsOf reports whether complaints may be about the denial.
@@ -139,12 +182,17 @@ func complainsOf(complaints string, denial jail.Denial) bool {
 func (e Explainer) unreported(seen Evidence, complaints []string) []jail.Denial {
 	workspace, status := e.Workspace, e.Jail.Status()
 	var found []jail.Denial
-	for _, name := range slices.Concat(seen.silentPaths(), namedPaths(complaints)) {
-		path, err := realpath.Resolve(e.Dir, name, func(symlink, _ string) bool { return approvals.Within(symlink, workspace) })
+	names := namedPaths(complaints)
+	if seen.Failed && seen.Output == "" { // there is nothing else to go by
+		names = seen.paths()
+	}
+	for _, name := range names {
+		path, err := e.resolve(name)
 		opened := func(folder string) bool { return approvals.Within(path, folder) }
 		switch {
 		case !seen.Failed && !mentions(seen.Command, name): // a command that worked may be quoting a log
-		case err != nil, opened(workspace), slices.ContainsFunc(slices.Concat(e.Policy.Read, e.Policy.Write), opened):
+		case err != nil, opened(workspace), e.opens(path, false):
+		case approvals.Within(workspace, path): // it can be entered and listed
 		case opened("/dev"), opened("/proc"): // no approval adds to these, and bash's /dev/tcp is no file
 		case opened(status.Home):
 			if rest := strings.TrimPrefix(path, status.Home); e.Home != "" && strings.Contains(seen.Command, rest) {
@@ -159,6 +207,10 @@ func (e Explainer) unreported(seen Evidence, complaints []string) []jail.Denial 
 				found = append(found, *denial)
 			}
 		}
+	}
+	// A container's own filter refuses a namespace before the supervisor hears of it.
+	if (status.Mode == jail.ModeLandlock || status.Unsupervised != "") && seen.lacksNamespaces() {
+		found = append(found, jail.Denial{Rule: jail.RuleSandbox})
 	}
 	if status.Unsupervised != "" && !e.Policy.WriteWorkspace &&
 		containsAny(strings.ToLower(strings.Join(complaints, "\n")), "denied", "read-only") {

@@ -5,7 +5,7 @@ package main
 import seccomp "github.com/seccomp/libseccomp-golang"
 
 // wardenOnly are the calls that the warden needs and no command gets.
-const wardenOnly = `unshare setns mount open_tree move_mount mount_setattr fsopen fsconfig fsmount pidfd_getfd`
+const wardenOnly = `setns mount open_tree move_mount mount_setattr fsopen fsconfig fsmount pidfd_getfd`
 
 // allowed is every call that exists in the jail. Among the absent: io_uring,
 // bpf, keyrings, perf, userfaultfd, file handles, fanotify, message queues,
@@ -48,5 +48,5 @@ var allowed = []rule{
 	on(`socket socketpair bind listen connect accept accept4 shutdown getsockname getpeername getsockopt
 		setsockopt sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg`, seccomp.ActAllow),
 	on(systemV+" shmdt", seccomp.ActAllow),
-	on(wardenOnly, seccomp.ActAllow),
+	on("unshare "+wardenOnly, seccomp.ActAllow),
 }

@@ -13,7 +13,6 @@ var (
 	absent      = seccomp.ActErrno.SetReturnCode(int16(unix.ENOSYS))
 	forbidden   = seccomp.ActErrno.SetReturnCode(int16(unix.EPERM))
 	unsupported = seccomp.ActErrno.SetReturnCode(int16(unix.EOPNOTSUPP))
-	busy        = seccomp.ActErrno.SetReturnCode(int16(unix.EBUSY))
 	ignored     = seccomp.ActErrno.SetReturnCode(0)
 	notify      = seccomp.ActNotify
 )
@@ -36,7 +35,6 @@ const (
 // refused is closed to every command.
 var refused = []rule{
 	on(wardenOnly, forbidden),
-	on("clone", forbidden, bits(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)), // the other namespaces need a capability
 	// A lease holds up whoever opens the file next: the supervisor, or a process of the host's.
 	on("fcntl", forbidden, is(1, unix.F_SETLEASE)),
 
@@ -55,6 +53,18 @@ var refused = []rule{
 	on("ioctl", unsupported, bits(1, family, 'X'<<8)),
 	on("ioctl", unsupported, bits(1, family, 0xf5<<8)),
 	on("ioctl", unsupported, bits(1, family, 0xbc<<8)),
+}
+
+// sandboxes are the ways to start a sandbox in the jail, which no command may. They go to a supervisor, if
+// there is one, only so that it can report them. Without its listener the kernel answers ENOSYS.
+func sandboxes(action seccomp.ScmpAction) []rule {
+	rules := []rule{on("unshare", action)}
+	for flag := uint64(1); flag <= filter.NewNamespaces; flag <<= 1 {
+		if flag&filter.NewNamespaces != 0 {
+			rules = append(rules, on("clone", action, bits(0, flag, flag)))
+		}
+	}
+	return rules
 }
 
 // supervised is what the supervisor decides, and mostly does itself.
@@ -100,7 +110,7 @@ var supervised = []rule{
 	on("setrlimit", forbidden, is(0, unix.RLIMIT_LOCKS)),
 	// The kernel allows a second listener once the first has closed, and asks the newer one. So
 	// a process that outlived its supervisor could answer its own calls.
-	on("seccomp", busy, is(0, unix.SECCOMP_SET_MODE_FILTER), bits(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
+	on("seccomp", notify, is(0, unix.SECCOMP_SET_MODE_FILTER), bits(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 	// A process that is not dumpable shuts the supervisor out, and could open nothing.
 	on("prctl", ignored, is(0, unix.PR_SET_DUMPABLE)),
 }

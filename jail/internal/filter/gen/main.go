@@ -31,11 +31,11 @@ func main() {
 		rules     []rule
 	}{
 		{filter.Allowed, absent, allowed},
-		{filter.Supervised, seccomp.ActAllow, slices.Concat(refused, supervised)},
-		{filter.Supervised + filter.WithSignals, seccomp.ActAllow, slices.Concat(refused, supervised, signals)},
-		{filter.Supervised + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, supervised, ipc)},
-		{filter.Supervised + filter.WithSignals + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, supervised, signals, ipc)},
-		{filter.Unsupervised, seccomp.ActAllow, slices.Concat(refused, unsupervised())},
+		{filter.Supervised, seccomp.ActAllow, slices.Concat(refused, sandboxes(notify), supervised)},
+		{filter.Supervised + filter.WithSignals, seccomp.ActAllow, slices.Concat(refused, sandboxes(notify), supervised, signals)},
+		{filter.Supervised + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, sandboxes(notify), supervised, ipc)},
+		{filter.Supervised + filter.WithSignals + filter.WithIPC, seccomp.ActAllow, slices.Concat(refused, sandboxes(notify), supervised, signals, ipc)},
+		{filter.Unsupervised, seccomp.ActAllow, slices.Concat(refused, sandboxes(forbidden), unsupervised())},
 	}
 	for _, p := range programs {
 		for goarch, arch := range map[string]seccomp.ScmpArch{"amd64": seccomp.ArchAMD64, "arm64": seccomp.ArchARM64} {

@@ -118,7 +118,10 @@ func (p *Process) Wait() (Result, error) {
 		return Result{}, ErrNotDirect
 	}
 	status := unix.WaitStatus(p.exited.Status)
-	result := Result{Status: status.ExitStatus(), Denials: p.exited.Denials, MoreDenials: p.exited.MoreDenials, Changes: p.exited.Changes}
+	result := Result{
+		Status: status.ExitStatus(), Denials: p.exited.Denials, MoreDenials: p.exited.MoreDenials, Changes: p.exited.Changes,
+		Killed: p.exited.Killed, HomeFiles: p.exited.HomeFiles,
+	}
 	if status.Signaled() {
 		result.Status, result.Signal = 128+int(status.Signal()), status.Signal()
 	}

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"marex/approvals"
-	"marex/jail/journal"
 	"marex/jail"
+	"marex/jail/journal"
 	"marex/risk"
 	"marex/runner/internal/notes"
 )

@@ -75,6 +75,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	if supervised {
 		denials := s.Serve()
 		exited.Denials, exited.MoreDenials = denials.Kept, denials.Dropped
+		exited.HomeFiles = s.Files.HomeFiles()
 	} else {
 		<-c.exited
 	}

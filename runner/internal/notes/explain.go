@@ -3,7 +3,9 @@
 package notes
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -92,7 +94,7 @@ func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []str
 	var named, likely, possible []jail.Denial
 	for _, denial := range denials {
 		switch {
-		case denial.Rule == jail.RuleOutside && !denial.Write && e.opens(denial.Target, false): // approved, but not there
+		case e.wouldFailAnyway(denial):
 		case denial.Rule == jail.RuleSandbox:
 			if seen.blamesSandbox(complaints) {
 				named = append(named, denial)
@@ -135,6 +137,18 @@ func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []str
 		causes[i] = e.needed(causes[i], inCommand)
 	}
 	return causes
+}
+
+// wouldFailAnyway reports whether a refused read was of a missing file, where the command may know that:
+// at a path that is approved, or under a hidden name in the workspace, such as the .env.local that Vite tries.
+func (e Explainer) wouldFailAnyway(denial jail.Denial) bool {
+	mayKnow := denial.Rule == jail.RuleOutside && e.opens(denial.Target, false) ||
+		denial.Rule == jail.RuleHidden && approvals.Within(denial.Target, e.Workspace) && e.Jail.Check(e.Policy, filepath.Dir(denial.Target), false) == nil
+	if denial.Write || !mayKnow {
+		return false
+	}
+	_, err := os.Lstat(denial.Target)
+	return errors.Is(err, os.ErrNotExist)
 }
 
 // needed turns a refused write into the path that has to be opened for the command to get further.

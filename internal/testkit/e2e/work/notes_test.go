@@ -109,7 +109,7 @@ func TestRedTestsAreNotBlamedOnTheJail(t *testing.T) {
 		s.Write("package.json", `{"scripts": {"test": "no-such-runner --config x"}}`)
 		s.Write("go.mod", "module app\n")
 		s.Write("a_test.go", "package app\nfunc {\n") // which fails before anything is compiled
-		s.Write("search.sh", "for d in .. ../.. ../../..; do cat $d/tool/settings.yml 2>/dev/null; done; cat settings.yml\n")
+		s.Write("search.sh", "for d in .. ../.. ../../..; do cat $d/tool/settings.yml 2>/dev/null; done; cat .env.local settings.yml\n")
 		commands := []string{"npm test", "go test", "sh search.sh"}
 		var replies []scripted.Step
 		for _, command := range commands {

@@ -57,6 +57,7 @@ func rename(op *operation, oldName, newName fileArg, flags int) error {
 	if err != nil {
 		return err
 	}
+	op.home.noteRename(from, to)
 	if err := renameError(op, from, to, flags); err != nil || from.path == to.path {
 		return err
 	}

@@ -157,6 +157,7 @@ func openToChange(op *operation, n *node, flags int) (fd int, err error) {
 			return -1, err
 		}
 	}
+	op.home.noteWritten(t)
 	change := journal.Change{Op: journal.OpWrite, Path: n.path, Appends: flags&unix.O_APPEND != 0, Empties: flags&unix.O_TRUNC != 0}
 	err = op.apply(t.zone, change, func() (err error) {
 		if gitVets(t) {

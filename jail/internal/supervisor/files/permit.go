@@ -159,6 +159,7 @@ func (fs *FS) pinned(t target) bool {
 
 // noteCreated records that the command has made the target.
 func (s *Server) noteCreated(t target) {
+	s.home.noteWritten(t)
 	if parent, _ := nolink.Split(t.path); t.zone.Kind == guard.KindShared && parent == t.zone.Path {
 		s.FS.sharedTemp.add(t.path)
 	}

@@ -65,6 +65,7 @@ type Server struct {
 	made   fileSet
 	temps  fileSet
 	staged stagedFiles
+	home   homeLog
 	// placeholders has, by thread, what [openStandIn] has left to do.
 	placeholders syncMap[int, placeholder]
 	mirror       mirror

@@ -162,6 +162,9 @@ func (l *link) fail(err error) error {
 		case <-time.After(exitTime):
 		}
 	}
+	if errors.Is(err, io.EOF) {
+		err = errClosed
+	}
 	err = errors.New(strings.ReplaceAll(err.Error(), l.query, ""))
 	l.Stop(err)
 	return cmp.Or(l.reason(), err)

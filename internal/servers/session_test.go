@@ -3,8 +3,10 @@ package servers_test
 import (
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -204,6 +206,40 @@ func TestRemoteServersTakeTheHostRules(t *testing.T) {
 			t.Error("a redirect was followed")
 		}
 	})
+}
+
+func TestARemoteServerOverTLSIsVerified(t *testing.T) {
+	t.Parallel()
+	const secret = "tok_0123456789abcdefghij"
+	s, secure := e2e.New(t), httptest.NewUnstartedServer(newRemote(t, secret).Config.Handler)
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
+	secure.StartTLS()
+	defer secure.Close()
+	s.Env = append(s.Env, "API_TOKEN="+secret)
+	configure(t, s, settings{
+		"credentials": settings{"api": settings{"hosts": []string{secure.Listener.Addr().String()}, "env": "API_TOKEN"}},
+		"mcpServers":  entries{"r": {URL: secure.URL, Credentials: []string{"api"}, Headers: map[string]string{"Authorization": "Bearer ${API_TOKEN}"}}},
+	})
+	turn(t, s, "", use("r__who", "", "", "certificate", "you are"))
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	s.Env = append(s.Env, "SSL_CERT_FILE="+s.Write(s.Outside+"/authority.pem", string(authority)))
+	turn(t, s, "", use("r__who", "", "", "you are Bearer tok_", secret))
+}
+
+func TestAnInterruptedCallStopsAWriter(t *testing.T) {
+	s := e2e.New(t)
+	configure(t, s, settings{"mcpServers": entries{"w": fake(s, "", config.WriteAccess)}})
+	session := open(t, s, scripted.Serve(t))
+	call(session, "w__count", scripted.Args{})
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		until(t, func() bool { return s.Exists("hanging") })
+	}()
+	result := session.Runner.Call(ctx, runner.Call{Name: "mcp__w__hang", Args: []byte(`{"path": "hanging"}`)}, nil)
+	if next := call(session, "w__count", scripted.Args{}).Content; result.State != runner.Cancelled || next != "call 1 of count" {
+		t.Errorf("got %+v, and then %s", result, next)
+	}
 }
 
 func TestOAuth(t *testing.T) {

@@ -163,6 +163,7 @@ func (f *fake) call(tool, path, text string) (string, error) {
 		fmt.Print(strings.Repeat("gibberish here\n", 2000))
 		time.Sleep(time.Hour)
 	case "hang":
+		_ = os.WriteFile(path, nil, 0o600) // a sign for the test, where it can be made
 		time.Sleep(time.Hour)
 	case "flood":
 		for {

@@ -22,8 +22,9 @@ const (
 // background is what the UI knows of the runner's background jobs.
 type background struct {
 	jobs []runner.Job
-	// announced holds each job's ports that have had a notice.
+	// announced holds each job's ports that have had a notice, and failed the jobs whose end has.
 	announced map[int][]uint16
+	failed    map[int]bool
 	wake      chan struct{}
 }
 
@@ -53,7 +54,7 @@ func countRunning(jobs []runner.Job) (n int) {
 
 func (u *ui) watchJobs() {
 	wake := make(chan struct{}, 1)
-	u.background = background{announced: map[int][]uint16{}, wake: wake}
+	u.background = background{announced: map[int][]uint16{}, failed: map[int]bool{}, wake: wake}
 	u.spawn(func() {
 		var again <-chan time.Time
 		for {
@@ -74,19 +75,22 @@ func (u *ui) watchJobs() {
 
 func (u *ui) showJobs(jobs []runner.Job) {
 	b := &u.background
+	b.jobs, u.status.jobs = jobs, countRunning(jobs)
+	if u.transcript.replying {
+		return // A notice would cut the reply in two. Its end brings another look.
+	}
 	for _, job := range jobs {
-		if before, ok := b.find(job.ID); ok && before.State == "" && job.State == runner.Failed {
+		if job.State == runner.Failed && !b.failed[job.ID] {
+			b.failed[job.ID] = true
 			u.transcript.notice(fmt.Sprintf("Job %d has ended with exit status %d. /jobs has its output.", job.ID, job.Exit))
 		}
 		for _, port := range job.Ports {
-			// A notice would cut a reply in two, so it waits for a later look.
-			if told := b.announced[job.ID]; !u.transcript.replying && len(told) < maxAnnounced && !slices.Contains(told, port.Number) {
+			if told := b.announced[job.ID]; len(told) < maxAnnounced && !slices.Contains(told, port.Number) {
 				b.announced[job.ID] = append(told, port.Number)
 				u.announce(job.ID, port)
 			}
 		}
 	}
-	b.jobs, u.status.jobs = jobs, countRunning(jobs)
 }
 
 func (u *ui) announce(id int, port runner.JobPort) {

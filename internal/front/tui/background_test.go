@@ -89,6 +89,17 @@ func TestAJobIsListedPublishedAndStopped(t *testing.T) {
 	})
 }
 
+func TestAJobThatFailsAtOnceIsReported(t *testing.T) {
+	t.Parallel()
+	s := e2e.New(t)
+	configure(t, s, `"permissionLevel": "auto"`, inBackground("echo no such'' script; exit 3"), scripted.Say("Started."))
+	term := launch(t, s, "start it")
+	term.see("Started.", "Job 1 has ended with exit status 3")
+	term.enter("/jobs")
+	term.see("Job 1 exit status 3", "│ no such script")
+	wantNotIn(t, term.screen(), "· 1 job")
+}
+
 func TestNoJobGetsThePortOfTheEndpointOrOfACredential(t *testing.T) {
 	t.Parallel()
 	testhost.Need(t, "node")

@@ -93,8 +93,7 @@ func drawList(items []item, selected, width, height int) []string {
 			continue
 		}
 		selectedRow = len(rows)
-		spans := append(styled.ExactLine(styled.Bold|styled.Cyan, it.label), styled.Normal.Of(gap+it.detail))
-		rows = append(rows, styled.Hang(styled.Cyan.Paint("▸ "), styled.Wrap(width-len(margin), spans...))...)
+		rows = append(rows, styled.Hang(styled.Cyan.Paint("▸ "), drawSelected(it, gap, width-len(margin)))...)
 	}
 	if len(rows) <= height {
 		return rows
@@ -102,6 +101,15 @@ func drawList(items []item, selected, width, height int) []string {
 	height--
 	top := max(0, min(selectedRow-height/2, len(rows)-height))
 	return append(rows[top:top+height], styled.Faint.Paint(fmt.Sprintf("%s%d of %d", margin, selected+1, len(items))))
+}
+
+// drawSelected keeps a long detail in its column, unless the label leaves it too little room.
+func drawSelected(it item, gap string, width int) []string {
+	label := styled.ExactLine(styled.Bold|styled.Cyan, it.label)
+	if head := styled.Clip(width, label...) + gap; it.detail != "" && styled.Width(head) <= width/3 {
+		return styled.Hang(head, styled.Wrap(width-styled.Width(head), styled.Normal.Of(it.detail)))
+	}
+	return styled.Wrap(width, append(label, styled.Normal.Of(gap+it.detail))...)
 }
 
 // question is a dialog that takes y or n.

@@ -82,7 +82,7 @@ func (u *ui) turn(label string, run func(context.Context, func(agent.Event)) age
 
 func (u *ui) show(event agent.Event) {
 	u.status.count(event, u.session.Cost)
-	if event.Kind == agent.ToolEnd {
+	if event.Kind == agent.ToolEnd || event.Kind == agent.Reply {
 		u.background.look()
 	}
 	u.transcript.show(event)

@@ -87,7 +87,7 @@ func (u *ui) pressInPanel(key tea.KeyPressMsg) {
 	p.disturb(u.now)
 	switch name := strings.ToLower(key.String()); {
 	case armed && name == "y":
-		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.Once}}, "Allowed once")
+		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.Once}}, "Allowed once"+u.allowedWhat(p.request))
 	case armed && name == "a" && p.request.Grant != nil:
 		u.closePanel(reply{answer: approvals.Answer{Choice: approvals.Always}}, "Always allowed: "+p.request.Grant.String())
 	case armed && name == "c" && p.request.CommandGrant != nil:
@@ -104,6 +104,28 @@ func (u *ui) pressInPanel(key tea.KeyPressMsg) {
 	default:
 		// The user may be in the middle of a sentence.
 		u.composer.field.Press(key)
+	}
+}
+
+// allowedWhat tells apart the requests of one call. It is empty for the call itself.
+func (u *ui) allowedWhat(r approvals.Request) string {
+	switch r.Kind {
+	case approvals.KindHost:
+		return ": connecting to " + r.Host
+	case approvals.KindCredential:
+		return ": the credential " + r.Credential
+	case approvals.KindRemote:
+		return ": logging in to " + r.Remote
+	case approvals.KindPush:
+		return ": the push to " + r.Remote
+	case approvals.KindSignature:
+		return ": signing"
+	case approvals.KindIrreversible:
+		return ": a change that cannot be undone"
+	case approvals.KindOutside, approvals.KindProtected:
+		return ": " + strings.TrimPrefix(r.Target, u.session.Runner.Workspace()+"/")
+	default:
+		return ""
 	}
 }
 

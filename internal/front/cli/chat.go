@@ -43,10 +43,7 @@ Examples:
 }
 
 // Validate is called by kong.
-func (c *chatCmd) Validate(parsed *kong.Context) error {
-	if err := c.checkFirst(parsed.Model); err != nil {
-		return err
-	}
+func (c *chatCmd) Validate() error {
 	if c.JSON && c.Prompt == nil {
 		return errors.New("--json needs -p")
 	}
@@ -67,7 +64,10 @@ func (c *chatCmd) Validate(parsed *kong.Context) error {
 	return c.Allow.check()
 }
 
-func (c *chatCmd) Run(ctx context.Context, g *globals) error {
+func (c *chatCmd) Run(ctx context.Context, g *globals, parsed *kong.Context) error {
+	if err := c.checkFirst(parsed.Model); err != nil {
+		return exitStatus(report(os.Stderr, withHint(err, "see `marex --help`"), statusUsage))
+	}
 	if c.Prompt != nil {
 		return c.oneTurn(ctx, g)
 	}

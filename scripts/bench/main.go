@@ -5,6 +5,7 @@
 // meet the same conditions and the cost of entering the place is not timed. In each round, every
 // entrant of a row takes one turn on each stage, in a shuffled order.
 //
+// The peers are looked for on PATH, and in the folder that MAREX_BENCH_PEERS names: see scripts/bench/install-peers.
 // The files go under TMPDIR, which should be on the kind of disk that a workspace would be.
 package main
 
@@ -22,11 +23,13 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func main() {
 	marex := flag.String("marex", "bin/marex", "the `binary` to measure")
 	names := flag.String("rows", rowNames(), "the `rows` to measure")
+	skip := flag.String("skip", "", "`rows` to leave out")
 	modes := flag.String("modes", namespaces+","+landlock, "the jail `modes` to measure")
 	rounds := flag.Int("rounds", 0, "how many times to measure each (default: a number that suits the row)")
 	flag.Parse()
@@ -35,7 +38,8 @@ func main() {
 	if spec := os.Getenv(stageVariable); spec != "" {
 		err = serve(spec)
 	} else {
-		err = compare(*marex, strings.Split(*names, ","), strings.Split(*modes, ","), *rounds)
+		chosen := slices.DeleteFunc(strings.Split(*names, ","), func(name string) bool { return slices.Contains(strings.Split(*skip, ","), name) })
+		err = compare(*marex, chosen, strings.Split(*modes, ","), *rounds)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -69,13 +73,21 @@ func compare(marex string, names, modes []string, rounds int) (err error) {
 	if err := printHeading(marex); err != nil {
 		return err
 	}
+	table := markdownHeading(modes)
 	for _, r := range chosen {
+		if !r.entrants[0].installed() {
+			fmt.Printf("\n%s: needs %s\n", r.name, strings.Join(r.entrants[0].programs, ", "))
+			continue
+		}
+		start := time.Now()
 		results, err := measure(ctx, r, cmp.Or(rounds, r.rounds), modes, stage{Marex: marex, Dir: dir})
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		fmt.Print(report(r, modes, results))
+		fmt.Printf("%s  (the row took %.0f s)\n", report(r, modes, results), time.Since(start).Seconds())
+		table += markdownRow(r, modes, results)
 	}
+	fmt.Print("\n", table)
 	return nil
 }
 
@@ -91,7 +103,7 @@ func measure(ctx context.Context, r row, rounds int, modes []string, spec stage)
 		if remotes[mode], err = startStage(spec); err != nil {
 			return nil, err
 		}
-		defer func() { err = errors.Join(err, remotes[mode].close()) }()
+		defer func() { err = errors.Join(err, remotes[mode].Close()) }()
 		for _, e := range r.entrants {
 			if e.installed() && (mode == namespaces || !e.needsNamespaces) {
 				lanes = append(lanes, lane{mode, e.name})

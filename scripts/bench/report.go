@@ -76,6 +76,77 @@ func report(r row, modes []string, results map[lane][]float64) string {
 	return text.String()
 }
 
+func markdownHeading(modes []string) string {
+	cells := []string{"Row", "Work", "Compared with"}
+	for _, mode := range modes {
+		cells = append(cells, "`"+mode+"`")
+	}
+	cells = append(cells, "Target")
+	for _, p := range allPeers() {
+		cells = append(cells, p.name)
+	}
+	return markdownLine(cells) + strings.Repeat("|---", len(cells)) + "|\n"
+}
+
+// markdownRow gives each median as a ratio to that of the row's second entrant. The peers' are from outside a container.
+func markdownRow(r row, modes []string, results map[lane][]float64) string {
+	median := func(mode string, e entrant) float64 {
+		if e.needsNamespaces {
+			mode = namespaces
+		}
+		if values := results[lane{mode, e.name}]; values != nil {
+			return quantile(values, 0.5)
+		}
+		return 0
+	}
+	base := entrant{}
+	if len(r.entrants) > 1 {
+		base = r.entrants[1]
+	}
+	cell := func(mode string, e entrant, must target) (text string) {
+		value, ratio := median(mode, e), 0.0
+		if against := median(mode, base); value == 0 {
+			return ""
+		} else if text = fmt.Sprintf("%.0f %s", value, r.unit); against > 0 {
+			ratio = value / against
+			text = fmt.Sprintf("%.2f×", ratio)
+		}
+		if must.ratio > 0 && ratio > must.ratio || must.value > 0 && value > must.value {
+			text += ", **missed**"
+		}
+		return text
+	}
+	cells := []string{"`" + r.name + "`", r.title, ""}
+	if against := median(modes[0], base); against > 0 {
+		cells[2] = fmt.Sprintf("%s, %.*f %s", base.name, decimalsFor(against), against, r.unit)
+	}
+	for _, mode := range modes {
+		cells = append(cells, cell(mode, r.entrants[0], map[string]target{namespaces: r.must, landlock: r.landlockMust}[mode]))
+	}
+	switch {
+	case r.must.value > 0:
+		cells = append(cells, fmt.Sprint(r.must.value, " ", r.unit))
+	case r.must.ratio > 0:
+		cells = append(cells, fmt.Sprint(r.must.ratio, "×"))
+	default:
+		cells = append(cells, "")
+	}
+	for _, p := range allPeers() {
+		cells = append(cells, cell(namespaces, entrant{name: p.name}, target{}))
+	}
+	return markdownLine(cells)
+}
+
+func markdownLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
+// decimalsFor gives a figure three digits.
+func decimalsFor(value float64) (decimals int) {
+	for bound := 100.0; value < bound && decimals < 3; bound /= 10 {
+		decimals++
+	}
+	return decimals
+}
+
 func figure(e entrant, values []float64, unit string) string {
 	switch {
 	case !e.installed():
@@ -84,10 +155,7 @@ func figure(e entrant, values []float64, unit string) string {
 		return "cannot run in a container"
 	}
 	median := quantile(values, 0.5)
-	decimals := 0
-	for bound := 100.0; median < bound && decimals < 3; bound /= 10 {
-		decimals++
-	}
+	decimals := decimalsFor(median)
 	return fmt.Sprintf("%.*f %s (%.*f to %.*f)", decimals, median, unit, decimals, quantile(values, 0.25), decimals, quantile(values, 0.75))
 }
 

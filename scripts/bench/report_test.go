@@ -15,11 +15,16 @@ func TestReportJudgesRatiosOfMedians(t *testing.T) {
 			{name: "absent", programs: []string{"no-such-program"}},
 		},
 	}
-	got := report(r, []string{namespaces, landlock}, map[lane][]float64{
+	modes, results := []string{namespaces, landlock}, map[lane][]float64{
 		{namespaces, "marex"}: {900, 14, 10, 16},
 		{landlock, "marex"}:   {21, 21, 21, 21},
 		{namespaces, "peer"}:  {10, 10, 10, 10},
-	})
+		{namespaces, "nono"}:  {30},
+	}
+	if got := markdownRow(r, modes, results); got != "| `start` | a start | peer, 10.0 ms | 1.50× | 2.10×, **missed** | 2× |  |  |  | 3.00× |\n" {
+		t.Errorf("the table's row is %s", got)
+	}
+	got := report(r, modes, results)
 	want := `start: a start (4 rounds)
 		              namespaces             landlock
 		marex         15.0 ms (13.0 to 237.0) 21.0 ms (21.0 to 21.0)

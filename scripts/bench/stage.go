@@ -65,7 +65,7 @@ func (r *remote) measure(entrant string) (value float64, err error) {
 	return value, nil
 }
 
-func (r *remote) close() error { return errors.Join(r.stdin.Close(), r.cmd.Wait()) }
+func (r *remote) Close() error { return errors.Join(r.stdin.Close(), r.cmd.Wait()) }
 
 // serve is the main function of a stage.
 func serve(spec string) (err error) {
@@ -96,11 +96,15 @@ func serve(spec string) (err error) {
 				return err
 			}
 		}
-		value, err := trials[name]()
-		if err != nil {
-			return err
+		var total float64
+		for range max(1, r.burst) {
+			value, err := trials[name]()
+			if err != nil {
+				return err
+			}
+			total += value
 		}
-		fmt.Println(value)
+		fmt.Println(total / float64(max(1, r.burst)))
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -36,41 +35,6 @@ func bare(argv ...string) preparation {
 }
 
 func coldStart(at site) (trial, error) { return bare(at.jailed("/bin/true")...)(at) }
-
-func bubblewrap(at site) (trial, error) {
-	return bare("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/",
-		"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", at.workspace, at.workspace, "/bin/true")(at)
-}
-
-// codex goes past npm's launcher to the native binary, so that Node's start is not counted against it.
-func codex(at site) (trial, error) {
-	program, err := exec.LookPath("codex")
-	if err == nil {
-		program, err = filepath.EvalSymlinks(program)
-	}
-	for _, scope := range []string{"../..", "../node_modules/@openai"} {
-		if native, _ := filepath.Glob(filepath.Join(filepath.Dir(program), scope, "codex-linux-*/vendor/*/bin/codex")); len(native) > 0 {
-			program = native[0]
-			break
-		}
-	}
-	return offline(at, program, "sandbox", "--", "/bin/true"), err
-}
-
-func sandboxRuntime(at site) (trial, error) { return offline(at, "srt", "/bin/true"), nil }
-
-// offline times a command in an empty network namespace, from where it can reach nobody.
-func offline(at site, argv ...string) trial {
-	return func() (float64, error) {
-		cmd := at.command(argv...)
-		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getuid(), HostID: os.Getuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getgid(), HostID: os.Getgid(), Size: 1}},
-		}
-		return timeCommand(cmd)
-	}
-}
 
 func scripts(wrap func(site, ...string) []string, reset string, timed []string) preparation {
 	return func(at site) (trial, error) {
@@ -118,12 +82,31 @@ func warmBash(command string) preparation {
 	}
 }
 
+// afterReset runs a script, outside any jail and untimed, before each trial.
+func afterReset(reset string, prepare preparation) preparation {
+	if reset == "" {
+		return prepare
+	}
+	return func(at site) (trial, error) {
+		if err := runIn(at.workspace, reset); err != nil {
+			return nil, err
+		}
+		timed, err := prepare(at)
+		return func() (float64, error) {
+			if err := runIn(at.workspace, reset); err != nil {
+				return 0, err
+			}
+			return timed()
+		}, err
+	}
+}
+
 func warmRead(at site) (trial, error) {
 	return warmCall(at, "Read", scripted.Args{"file_path": "main.go"}, "func main()", 1)
 }
 
 func warmGrep(at site) (trial, error) {
-	lines, err := output(at.command("grep", "-rIF", literal, "."))
+	lines, err := output(at.command("grep", "-rIF", literal, "src"))
 	if err != nil {
 		return nil, err
 	}

@@ -90,7 +90,8 @@ func writingRows() []row {
 		},
 		{
 			name: "unpack", title: "Unpacking and deleting the tree", unit: "ms", rounds: 3, must: target{ratio: 2.5}, aim: target{ratio: 1.5},
-			entrants: shellWork(goArchive(), "sync", unpack+" && "+remove, allPeers()[:1]),
+			// This goes through marex run, since a Bash call that deletes a tree waits for an answer.
+			entrants: append(withAndWithoutJail(goArchive(), "", unpack+" && "+remove), bubblewrap().entrant(goArchive(), "sync", nil, "sh", "-c", unpack+" && "+remove)),
 		},
 		{
 			name: "unpack-kept", title: "The same in two runs, so that undo keeps every file", unit: "ms", rounds: 1,

@@ -90,21 +90,25 @@ func serve(spec string) (err error) {
 				return err
 			}
 		}
+		e := r.entrants[slices.IndexFunc(r.entrants, func(e entrant) bool { return e.name == name })]
 		if trials[name] == nil {
-			e := r.entrants[slices.IndexFunc(r.entrants, func(e entrant) bool { return e.name == name })]
 			if trials[name], err = s.prepare(e); err != nil {
 				return err
 			}
 		}
 		var total float64
-		for range max(1, r.burst) {
+		burst := max(1, r.burst)
+		if e.needsNamespaces && burst < quick/2 { // a peer starts afresh each time, and some are slow
+			burst = 1
+		}
+		for range burst {
 			value, err := trials[name]()
 			if err != nil {
 				return err
 			}
 			total += value
 		}
-		fmt.Println(total / float64(max(1, r.burst)))
+		fmt.Println(total / float64(burst))
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 // exchange with the supervisor. The names are clean paths beneath dir, which a
 // listing has shown to be regular files or, with a final slash, folders. It
 // returns a descriptor for each, or -1 where the name is empty or the file is
-// hidden, unreadable or a link. Where there is no supervisor it opens them one by one.
+// hidden, unreadable or a link. Where no supervisor does the opens, it makes them one by one.
 func OpenAll(dir string, names []string) ([]int, error) {
 	folder, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -67,20 +67,16 @@ func openBatch(folder int, names []string) ([]int, error) {
 	return fds, nil
 }
 
+// openEach takes the listing's word for a file's type. Should that have changed, the open still does not wait or follow a link.
 func openEach(folder int, names []string) []int {
 	fds := make([]int, len(names))
 	for i, name := range names {
-		kind := uint32(unix.S_IFREG)
-		if folder, ok := strings.CutSuffix(name, "/"); ok {
-			name, kind = folder, unix.S_IFDIR
+		flags := unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+		name, isDir := strings.CutSuffix(name, "/")
+		if isDir {
+			flags |= unix.O_DIRECTORY
 		}
-		var stat unix.Stat_t
-		if fds[i] = -1; unix.Fstatat(folder, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != kind {
-			continue
-		}
-		if fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
-			fds[i] = fd
-		}
+		fds[i], _ = unix.Openat(folder, name, flags, 0) // -1 if it fails
 	}
 	return fds
 }

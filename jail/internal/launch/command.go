@@ -8,6 +8,9 @@ import (
 // Exec is the Syscall of the [*os.SyscallError] that says that the child was confined, but its program would not run.
 const Exec = "exec"
 
+// roomyTable is the highest descriptor that a tool should be ready for.
+const roomyTable = 1023
+
 // Child describes a command's first process.
 type Child struct {
 	// Program is an absolute path, or empty to run the descriptor ProgramFD.
@@ -73,6 +76,10 @@ func Command(c Child) (pid, listener int, err error) {
 	s.add("close_range", sysCloseRange, 3, lastDescriptor, closeRangeUnshare|closeRangeCloexec)
 	for stream, fd := range c.Stdio {
 		s.add("dup3", syscall.SYS_DUP3, uintptr(fd), uintptr(stream), 0)
+	}
+	// Grep holds hundreds of files open. Once it has threads, each growth of its descriptor table waits some milliseconds for RCU.
+	if c.Program == "" && c.OpenFiles.Cur > roomyTable {
+		s.add("grow the descriptor table", syscall.SYS_DUP3, 0, roomyTable, syscall.O_CLOEXEC)
 	}
 	s.add("unblock signals", syscall.SYS_RT_SIGPROCMASK, sigSetMask, zeros, 0, 8)
 	s.add(Exec, sysExecveat, uintptr(c.ProgramFD), program, address(s, &args[0]), address(s, &env[0]), atEmptyPath, uintptr(c.Pass))

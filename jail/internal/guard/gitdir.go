@@ -85,7 +85,7 @@ func (r *Rules) GitDirAbove(path string) (string, git.DirKind) {
 			return dir, git.Repository
 		}
 		// This runs for each change to a file, so most folders get one look.
-		if isDotGit(dir) || isNamed(filepath.Dir(dir), "worktrees") || mayHold(dir, "objects") {
+		if isDotGit(dir) || isNamed(filepath.Dir(dir), "worktrees") || r.gitCache.absent.mayHold(dir, "objects") {
 			if kind := kindOf(dir, ""); kind != git.NoGitDir {
 				return dir, kind
 			}

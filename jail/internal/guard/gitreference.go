@@ -59,7 +59,7 @@ type survey struct {
 
 // search fails only on what a command may have shut with chmod, and not on another user's files.
 func (s *survey) search(dir string) error {
-	entries, err := nolink.ReadDir(dir)
+	entries, err := notableEntries(dir)
 	if err != nil {
 		return ownFailure(dir, err)
 	}
@@ -112,6 +112,7 @@ type gitCache struct {
 	// remotes holds the git directories to which the command gave their first remote.
 	remotes map[fileID]bool
 	used    map[string]usedPaths
+	absent  absences
 }
 
 // ForCommand returns the same rules, with nothing remembered. Each command must get its own.

@@ -148,7 +148,7 @@ func (r *Rules) HiddenBeneath(dir string, own func(path string) bool) *Denial {
 	if (!inWorkspace || hasComponent(rel, dependencyDirs...)) && !r.mayHideBeneath(dir) {
 		return nil
 	}
-	entries, err := nolink.ReadDir(dir)
+	entries, err := r.entriesToJudge(dir)
 	if err != nil {
 		return &Denial{Rule: Hidden, Target: dir, Write: true, Detail: "it cannot be searched for hidden files"}
 	}

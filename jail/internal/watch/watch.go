@@ -26,10 +26,16 @@ const (
 	maxReads = 64
 )
 
-// localFileSystems are those that only this kernel changes. inotify misses what a server does to NFS, 9p or FUSE.
+// localFileSystems leaves out NFS, 9p and FUSE, where inotify misses what a server does, and timestamps can lag.
 var localFileSystems = []uint32{
 	unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC,
 	unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.SQUASHFS_MAGIC, unix.EROFS_SUPER_MAGIC_V1, 0x2fc12fc1, // ZFS
+}
+
+// IsLocal reports whether the file is on a file system that only this kernel changes.
+func IsLocal(fd int) bool {
+	var fileSystem unix.Statfs_t
+	return unix.Fstatfs(fd, &fileSystem) == nil && slices.Contains(localFileSystems, uint32(fileSystem.Type))
 }
 
 // A Chooser says whether a path belongs in the list, and whether to look inside it if it is a folder.
@@ -220,8 +226,7 @@ func (t *Tree) visit(parent int, name, path string) error {
 }
 
 func (t *Tree) watch(fd int, path string) (isNew bool, err error) {
-	var fileSystem unix.Statfs_t
-	if unix.Fstatfs(fd, &fileSystem) != nil || !slices.Contains(localFileSystems, uint32(fileSystem.Type)) {
+	if !IsLocal(fd) {
 		return false, fmt.Errorf("%s is on a file system that can change unseen", path)
 	}
 	watch, err := unix.InotifyAddWatch(t.inotify, nolink.Descriptor(fd), events)

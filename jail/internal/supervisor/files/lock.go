@@ -105,10 +105,16 @@ func (op *operation) apply(zone guard.Zone, change journal.Change, act func() er
 // record makes a change, through the journal if the zone has one. The caller holds the change lock.
 // With regardless set, the change is made at once whatever it loses.
 func (s *Server) record(zone guard.Zone, change journal.Change, regardless bool, act func() error) error {
+	publish := func() error {
+		return s.FS.lock.publish(func() error {
+			defer guard.NoteChange(change.Op == journal.OpRename || change.Op == journal.OpSwap, change.Path, change.Dest)
+			return act()
+		})
+	}
 	return s.Replacer.at(func() error {
 		if s.Journal == nil || zone.Kind != guard.KindProject {
-			return s.FS.lock.publish(act)
+			return publish()
 		}
-		return s.Journal.Apply(change, regardless, func() error { return s.FS.lock.publish(act) })
+		return s.Journal.Apply(change, regardless, publish)
 	}, change.Path, change.Dest)
 }

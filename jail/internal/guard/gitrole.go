@@ -102,7 +102,7 @@ func (r *Rules) roleInGitDir(gitDir string, kind git.DirKind, path string) Role 
 func (r *Rules) roleInWorktree(path string) (role Role) {
 	zone := r.Zone(path)
 	for dir := range foldersAbove(path) {
-		if !nolink.Within(dir, zone.Path) || !mayHold(dir, ".git") {
+		if !nolink.Within(dir, zone.Path) || !r.gitCache.absent.mayHold(dir, ".git") {
 			continue
 		}
 		gitDir, used, err := r.usedByWorktree(dir)

@@ -3,6 +3,7 @@ package warden
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -101,8 +102,9 @@ func (w *warden) admitDirect(c *command, start *wire.Start) error {
 	d := &w.directs
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	writes := start.Grants.WriteWorkspace || len(start.Grants.Write) > 0 || start.Grants.Journal != ""
-	if !w.setup.Namespaces || w.host.unsupervised != "" || writes || d.others > 0 {
+	// The view is that of a command with no grants, so these may only add to what it can read.
+	onlyReads := reflect.DeepEqual(start.Grants, guard.Grants{Read: start.Grants.Read, RevealRead: start.Grants.RevealRead})
+	if !w.setup.Namespaces || w.host.unsupervised != "" || !onlyReads || d.others > 0 {
 		return errNotDirect
 	}
 	if d.refresh(); d.tree == nil {

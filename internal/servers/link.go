@@ -212,7 +212,7 @@ func (l *link) call(x *runner.Execution, name string, args json.RawMessage) (run
 		return <-answered, nil
 	case x.Context().Err() != nil:
 		l.Rest()                                                  // it has been told to stop, and need not listen
-		return runner.Output{Err: errors.New("Interrupted")}, nil //nolint:staticcheck,nilerr // a sentence for the model; the server has not failed
+		return runner.Output{Err: errors.New("Interrupted")}, nil //nolint:nilerr // the server has not failed
 	case isAnswer && !isTransportError(declined) && l.meter.fault() == nil:
 		return runner.Output{Err: errors.New(declined.Message)}, nil
 	default:

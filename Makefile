@@ -17,7 +17,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 1)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X marex/internal/version.commit=$(COMMIT)'
 
-.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-suites test-containers test-live test-kernels test-install demo bench lint generate clean
+.PHONY: build share install uninstall dist test test-race test-endurance test-projects test-suites test-containers test-live test-kernels test-install demo bench bench-peers lint generate clean
 
 build:
 	$(BUILD) -o bin/marex ./cmd/marex
@@ -89,7 +89,10 @@ demo: build
 
 # For some rows only: make bench BENCH='-rows cold,bash -rounds 50'. BENCH=-h lists them.
 bench: build
-	CGO_ENABLED=0 $(GO) run ./scripts/bench $(BENCH)
+	CGO_ENABLED=0 MAREX_BENCH_PEERS="$(abspath $(TEST_PROGRAMS))/peers" $(GO) run ./scripts/bench $(BENCH)
+
+bench-peers:
+	scripts/bench/install-peers "$(TEST_PROGRAMS)/peers"
 
 # lint and generate reach the seccomp generator, which needs a C compiler, pkg-config and libseccomp's headers.
 lint:

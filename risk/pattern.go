@@ -73,6 +73,8 @@ type plainCommand struct {
 	// wild is set when the shell may expand a word into a flag or a subcommand, which would change the rating.
 	wild       bool
 	redirected bool
+	// start and end are its offsets in the script.
+	start, end uint
 }
 
 func (c plainCommand) startsWith(prefix plainCommand) bool {
@@ -115,7 +117,7 @@ func plainCommands(script string) ([]plainCommand, error) {
 			if !ok {
 				return nil, errNotPlain
 			}
-			command.redirected = len(statement.Redirs) > 0
+			command.redirected, command.start, command.end = len(statement.Redirs) > 0, cmd.Pos().Offset(), min(cmd.End().Offset(), uint(len(script)))
 			commands = append(commands, command)
 		default:
 			return nil, errNotPlain

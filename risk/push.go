@@ -1,33 +1,34 @@
 package risk
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // pushFlags change which refs a push sends, or what it prints. None names a program or another place to push to.
 const pushFlags = "-u|--set-upstream|-f|--force|--force-with-lease|--force-with-lease=*|--force-if-includes|-d|--delete|--prune|--mirror|" +
 	"--all|--branches|--tags|--follow-tags|--atomic|-n|--dry-run|-q|--quiet|-v|--verbose|--progress|--porcelain|--no-verify|--push-option=*"
 
-// WithoutPushes returns what is left of a command without its plain pushes to the named remotes, and "" if all
-// that is left only reads. The command may cd to dir, where it starts anyway. ok is false if it has no such push.
+// WithoutPushes returns a command with `true` in place of each plain push to the named remotes, or "" if all the rest only
+// reads. Its pipes stay, since `cat x | sh` is worse than its parts. The command may cd to dir, where it starts anyway.
+// ok is false if it has no such push.
 func WithoutPushes(command, dir string, remotes []string) (rest string, ok bool) {
 	parts, err := plainCommands(command)
 	if err != nil {
 		return "", false
 	}
-	var others []string
-	for _, part := range parts {
+	onlyReads := true
+	for _, part := range slices.Backward(parts) {
 		switch {
 		case part.isPushTo(remotes):
-			ok = true
+			command, ok = command[:part.start]+"true"+command[part.end:], true
 		case part.words[0] == "cd" && !slices.Equal(part.words, []string{"cd", dir}):
 			return "", false // another repository may give the name to another remote
 		case !part.isCompanion():
-			others = append(others, part.source)
+			onlyReads = false
 		}
 	}
-	return strings.Join(others, "; "), ok
+	if onlyReads {
+		return "", ok
+	}
+	return command, ok
 }
 
 func (c plainCommand) isPushTo(remotes []string) bool {

@@ -32,6 +32,9 @@ func pushAsksInstead(inv *invocation, tool approvals.Request) bool {
 	if !inv.action.needs.shell || r.options.Git == nil || tool.EachTime || len(inv.action.needs.paths) > 0 {
 		return false
 	}
+	if slices.Contains(allowedEnv(inv), "GIT_SSH_COMMAND") { // git then runs an ssh in the jail, whose push marex cannot read
+		return false
+	}
 	config := r.readGitConfig()
 	if slices.ContainsFunc(config.remotes, func(remote approvals.Remote) bool { return !isAmong(remote, r.git.own) }) {
 		return false

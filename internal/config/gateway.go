@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"marex/risk"
 )
 
 // Gateway holds what an endpoint may need besides a key. Like a key, it belongs to one server.
@@ -60,10 +62,9 @@ func secretMembers(object map[string]json.RawMessage) []string {
 	return secrets
 }
 
+// namesSecret passes over the likes of prompt_cache_key, whose value is an ordinary word.
 func namesSecret(name string) bool {
-	name = strings.ToLower(name)
-	return !strings.Contains(name, "cache") && slices.ContainsFunc([]string{"auth", "key", "token", "secret", "cookie", "passw", "credential", "signature"},
-		func(word string) bool { return strings.Contains(name, word) })
+	return risk.NamesSecret(name) && !strings.Contains(strings.ToLower(name), "cache")
 }
 
 // looksRandom recognises a token under a header of any name, but for those that are known to be public.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"marex/risk"
 )
 
 // InFile returns the values in a file of settings, in each spelling that a program may print.
@@ -138,18 +140,12 @@ func isCommonplace(value string) bool {
 // InVariable returns what to redact of a variable: nothing, unless its name or its value looks secret.
 func InVariable(name, value string) []string {
 	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return !unicode.IsLetter(r) })
-	endsAny := func(word string, ends ...string) bool {
-		return slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(word, end) })
-	}
-	namedSecret := slices.ContainsFunc(words, func(word string) bool {
-		return word == "PAT" || endsAny(strings.TrimSuffix(word, "S"),
-			"TOKEN", "SECRET", "KEY", "PASSWORD", "PASSWD", "PASSPHRASE", "PAS", "AUTH", "AUTHORIZATION", "CREDENTIAL", "COOKIE", "DSN", "JWT", "WEBHOOK")
-	}) || name != "PWD" && name != "OLDPWD" && strings.HasSuffix(name, "PWD")
-	isPath := len(words) > 0 && strings.HasPrefix(value, "/") && endsAny(words[len(words)-1], "FILE", "PATH", "DIR", "SOCK", "CREDENTIALS")
+	isPath := len(words) > 0 && strings.HasPrefix(value, "/") && slices.ContainsFunc([]string{"FILE", "PATH", "DIR", "SOCK", "CREDENTIALS"},
+		func(end string) bool { return strings.HasSuffix(words[len(words)-1], end) })
 	hasTokenPrefix := slices.ContainsFunc([]string{"ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "npm_", "pypi-", "sk-", "sk_", "xoxb-", "xoxp-", "hf_", "eyJ"},
 		func(prefix string) bool { return strings.HasPrefix(value, prefix) })
 	values := withPassword(value)
-	if (!namedSecret || isPath) && !hasTokenPrefix && len(values) == 1 {
+	if (!risk.NamesSecret(name) || isPath) && !hasTokenPrefix && len(values) == 1 {
 		return nil
 	}
 	return slices.DeleteFunc(append(values, strings.FieldsFunc(value, isLineEnd)...), isCommonplace)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,8 +35,7 @@ func (l *Launcher) getenv(name string) string {
 
 // checkText refuses a setting that names anything in the workspace, as "!~/project/login.sh" does.
 func (l *Launcher) checkText(setting, text string) error {
-	text = strings.NewReplacer("~/", l.Home+"/", "$HOME/", l.Home+"/", "${HOME}/", l.Home+"/", "%d/", l.Home+"/", "!", " ", ";", " ").Replace(text)
-	if slices.ContainsFunc(pathsIn(text), l.LeadsIntoWorkspace) {
+	if slices.ContainsFunc(l.filesIn(text), l.LeadsIntoWorkspace) {
 		return fmt.Errorf("%s leads into the workspace, which the agent can change: move what it names out of the workspace", setting)
 	}
 	return nil
@@ -57,8 +57,11 @@ func (g Git) Login(ctx context.Context, user runner.GitSettings, remote approval
 	}
 	settings := slices.DeleteFunc(slices.Clone(user), func(s runner.GitSetting) bool { return s.Section != "credential" && s.Section != "http" })
 	for i, setting := range settings {
-		if err := l.checkText("credential.helper", setting.Value); err != nil && setting.Key == "helper" {
-			return "", "", err
+		if setting.Key == "helper" { // git takes "store" for git-credential-store
+			name, _, _ := strings.Cut(setting.Value, " ")
+			if err := l.checkText("credential.helper", setting.Value+"\ngit-credential-"+name); err != nil {
+				return "", "", err
+			}
 		}
 		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, setting.Name()), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, setting.Value))
 	}
@@ -76,8 +79,9 @@ func (g Git) Login(ctx context.Context, user runner.GitSettings, remote approval
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
 		answer[key] = value
 	}
-	if err != nil {
-		return "", "", fmt.Errorf("the user can log in once with their own git, since no helper gave a login: %w", err)
+	if err != nil { // git's complaint has the URL with its user, who may be a token
+		reason := regexp.MustCompile(`://\S*@`).ReplaceAllString(err.Error(), "://")
+		return "", "", fmt.Errorf("the user can log in once with their own git, since no helper gave a login: %s", reason)
 	}
 	return answer["username"], answer["password"], nil
 }
@@ -118,7 +122,10 @@ func (l *Launcher) checkSSHConfig(path string, depth int) error {
 		words := strings.Fields(strings.NewReplacer("=", " ", `"`, " ", "~/", l.Home+"/").Replace(line))
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue
-		} else if err := l.checkText(words[0]+" in "+path, line); err != nil {
+		} else if strings.HasSuffix(strings.ToLower(words[0]), "command") { // what follows is a script
+			line = strings.TrimPrefix(strings.TrimSpace(line), words[0])
+		}
+		if err := l.checkText(words[0]+" in "+path, line); err != nil {
 			return err
 		} else if !strings.EqualFold(words[0], "Include") {
 			continue
@@ -145,7 +152,7 @@ func (g Git) Sign(ctx context.Context, user runner.GitSettings, format, key, obj
 		return g.signWithSSH(ctx, user, key, object)
 	}
 	keyring := cmp.Or(l.getenv("GNUPGHOME"), l.Home+"/.gnupg")
-	if err := l.checkText("gpg's config", keyring+"/gpg.conf "+keyring+"/gpg-agent.conf"); err != nil {
+	if err := errors.Join(l.checkText("gpg.conf", keyring+"/gpg.conf"), l.checkText("gpg-agent.conf", keyring+"/gpg-agent.conf")); err != nil {
 		return "", err
 	}
 	stdout := &boundedBuffer{limit: maxOutput}

@@ -6,8 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"marex/approvals"
 	"marex/jail/realpath"
@@ -52,10 +54,57 @@ func (l *Launcher) environment() []string {
 	return append(env, "PATH="+path)
 }
 
+// shellToken matches a word with its quotes, or a character after which a command starts.
+var shellToken = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)(?:[^\s;&|()<>=!'"\\` + "`" + `]|\\.|"[^"]*"|'[^']*')+|[\n;&|(` + "`]")
+})
+
+var shellQuotes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)\\(.)|"([^"]*)"|'([^']*)'`) })
+
+// wordsIn returns the words of a script or a list of options, and those that name a program. A quoted word may be a script too.
+func wordsIn(text string) (words, programs []string) {
+	previous := ";"
+	for _, token := range shellToken().FindAllString(text, -1) {
+		word := shellQuotes().ReplaceAllString(token, "$1$2$3")
+		if previous == "cd" && !strings.Contains(word, "/") {
+			word += "/"
+		} else if slices.Contains([]string{"\n", ";", "&", "|", "(", "`", "exec", "env"}, previous) {
+			programs = append(programs, word)
+		}
+		if words, previous = append(words, word), token; len(word) < len(token) && strings.ContainsAny(word, " \t\n;&|(<=`\"'") {
+			inner, started := wordsIn(word)
+			words, programs = append(words, inner...), append(programs, started...)
+		}
+	}
+	return words, programs
+}
+
 // pathsIn returns what may be a path in a variable or an argument: all of it, and each word, as in "--require /file" or "--config=/file".
 func pathsIn(text string) []string {
-	words := append(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n=\"'", r) }), text)
-	return slices.DeleteFunc(words, func(word string) bool { return !strings.Contains(word, "/") })
+	if !strings.Contains(text, "/") {
+		return nil
+	}
+	words, _ := wordsIn(text)
+	return slices.DeleteFunc(append(words, text), func(word string) bool { return !strings.Contains(word, "/") })
+}
+
+// filesIn returns the files that a script names: its paths, as a shell expands them, and the programs that it finds on PATH.
+func (l *Launcher) filesIn(script string) (files []string) {
+	words, programs := wordsIn(script)
+	env := l.environment()
+	started := Launcher{Environ: slices.Concat(env, []string{"HOME=" + l.Home, "PWD=" + l.Home})}
+	for _, word := range append(words, script) {
+		word = os.Expand(strings.NewReplacer("~/", "${HOME}/", "%d/", "${HOME}/").Replace(word), started.getenv)
+		if strings.Contains(word, "/") {
+			files = append(files, word)
+		}
+	}
+	for _, program := range programs {
+		if path := lookPath(program, env); path != "" {
+			files = append(files, path)
+		}
+	}
+	return files
 }
 
 // locate returns the absolute path of a command's program, or why it may not run.
@@ -80,7 +129,11 @@ func (l *Launcher) locate(command, env []string) (string, error) {
 	}
 	for i, arg := range command[1:] { // As in ["sh", "/workspace/key.sh"].
 		_, value, _ := strings.Cut(arg, "=")
-		if slices.ContainsFunc([]string{arg, value}, l.namesWorkspaceFile) {
+		files := []string{arg, value}
+		if before := command[i]; strings.HasPrefix(before, "-") && strings.HasSuffix(before, "c") { // As in ["sh", "-ec", SCRIPT].
+			files = append(files, l.filesIn(arg)...)
+		}
+		if slices.ContainsFunc(files, l.namesWorkspaceFile) {
 			return path, fmt.Errorf("its argument %d is a file in the workspace, %s", i+1, remedy)
 		}
 	}

@@ -96,6 +96,12 @@ func (r Remote) String() string {
 	return "ssh://" + login + "/" + strings.TrimPrefix(r.Path, "/")
 }
 
+// UserIsToken reports whether the secret of a login is its user, as in https://TOKEN@example.com.
+func UserIsToken(user, password string) bool {
+	const shortestToken = 16
+	return password == "x-oauth-basic" || password == "" && len(user) >= shortestToken
+}
+
 // ParseBranches parses an entry of pushAllow: a branch, in which * stands for any text, slashes included.
 func ParseBranches(text string) (string, error) {
 	pattern := strings.TrimPrefix(strings.TrimSpace(text), "refs/heads/")

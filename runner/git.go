@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"slices"
@@ -121,17 +122,27 @@ func (g *gitCall) environment() (env []string, err error) {
 	return env, nil
 }
 
-// overriddenSigning restores what a call has changed with `git config --global`. The jail's home
-// outlasts the run, so every later commit would be left unsigned with no word said.
+// overriddenSigning restores what a call may have changed with `git config --global`. The jail's home
+// outlasts the run, so every later commit would be left unsigned, or signed by another key, with no word said.
 func (g *gitCall) overriddenSigning() (settings []string) {
 	home := g.jail.Status().Home
-	private, _ := jail.ReadGitConfig(jail.Config{Workspace: home, Environ: []string{"GIT_CONFIG_SYSTEM=" + os.DevNull}}, home)
-	for _, name := range []string{"commit.gpgsign", "tag.gpgsign"} {
-		if wanted := slices.Concat(g.config.user, g.config.repository).Get(name); wanted != "" && private.Get(name) != "" {
-			settings = append(settings, name+"="+wanted)
+	files := []string{home + "/.gitconfig", cmp.Or(g.jail.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/git/config"}
+	if !slices.ContainsFunc(files, mayChangeSigning) {
+		return nil
+	}
+	wanted := slices.Concat(GitSettings{{Section: "gpg", Key: "format", Value: "openpgp"}}, g.config.forJail(), g.config.repository)
+	for _, setting := range wanted {
+		if isSigningSetting(setting) {
+			settings = append(settings, setting.Name()+"="+setting.Value)
 		}
 	}
 	return settings
+}
+
+// mayChangeSigning is false only for a config file that is missing, or that plainly has nothing to do with signing.
+func mayChangeSigning(path string) bool {
+	text, err := readSettings(path)
+	return err != nil && !errors.Is(err, fs.ErrNotExist) || containsAny(strings.ToLower(text), "sign", "gpg", "include")
 }
 
 // standInFor writes the stand-in once for each jail.

@@ -115,25 +115,24 @@ func (c gitConfig) hasHelper() bool {
 }
 
 // storedLogin returns the Authorization header that the config itself holds for a remote, and that the jail hides from
-// its git: in http.extraHeader, as CI's checkouts leave it, or in the remote's URL. secret is the part to keep from commands.
-func (c gitConfig) storedLogin(remote approvals.Remote) (header, secret string) {
+// its git: in http.extraHeader, as CI's checkouts leave it, or in the remote's URL.
+func (c gitConfig) storedLogin(remote approvals.Remote) (header string) {
 	for _, s := range slices.Concat(c.user, c.repository) {
 		// A header for every URL could be led to any host.
 		if s.Section == "http" && s.Key == "extraheader" && strings.Contains(s.Subsection, "://") &&
 			strings.HasPrefix(remote.String()+"/", strings.TrimSuffix(s.Subsection, "/")+"/") {
 			if name, value, _ := strings.Cut(s.Value, ":"); strings.EqualFold(name, "Authorization") {
 				header = strings.TrimSpace(value)
-				_, secret, _ = strings.Cut(header, " ")
 			}
 		} else if named, err := approvals.ParseRemote(s.Value); s.IsRemoteURL() && err == nil && named.String() == remote.String() {
 			if u, err := url.Parse(s.Value); err == nil {
 				if password, ok := u.User.Password(); ok {
-					header, secret = basicAuth(named.User, password), password
+					header = basicAuth(named.User, password)
 				}
 			}
 		}
 	}
-	return header, secret
+	return header
 }
 
 func basicAuth(name, password string) string {

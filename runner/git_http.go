@@ -49,11 +49,21 @@ func (g *gitCall) opens(target proxy.Target) bool {
 	return g != nil && target.Name == "" && slices.ContainsFunc(g.remotesAt(target), g.isGranted)
 }
 
+// hasWholeHost reports whether a grant or a flag allows any request to the remote's host.
+func (g *gitCall) hasWholeHost(remote approvals.Remote) bool {
+	server, _ := remote.Server() // it has been parsed
+	return g.egress.approves(server) || g.grants().Standing().Reaches(server)
+}
+
 // RoundTrip checks every push, whichever credential it carries, and gives git's requests the user's login.
 func (g *gitCall) RoundTrip(target proxy.Target, request *http.Request, next http.RoundTripper) (*http.Response, error) {
 	endpoint, err := gitwire.ParseEndpoint(request)
-	if err == nil && g.Intercepts(target) && (endpoint == nil || !g.isGranted(endpoint.Remote)) {
-		err = g.allowWholeHost(target) // the grant of a remote opens nothing else there
+	switch { // The grant of a remote opens nothing else there: no other path, and no header that leads to one.
+	case err != nil, !g.Intercepts(target):
+	case endpoint == nil || !g.isGranted(endpoint.Remote):
+		err = g.allowWholeHost(target)
+	case !g.hasWholeHost(endpoint.Remote):
+		gitwire.OnlyGitHeaders(request.Header)
 	}
 	if err != nil {
 		return nil, proxy.Refusal(err)
@@ -62,7 +72,7 @@ func (g *gitCall) RoundTrip(target proxy.Target, request *http.Request, next htt
 	}
 	remote, answer := endpoint.Remote, &gitwire.Answer{}
 	if endpoint.Pushes() {
-		if request.Body == nil || request.Header.Get("Content-Encoding") != "" {
+		if request.Body == nil || request.Header["Content-Encoding"] != nil {
 			return nil, proxy.Refusal(errors.New("a push must have a body that is not compressed"))
 		}
 		push, body, err := g.admitPush(remote, g.runner.dir, request.Body, g.listing(remote, nil), answer)
@@ -151,17 +161,30 @@ func (g *gitCall) sendWithLogin(target proxy.Target, endpoint gitwire.Endpoint, 
 	gitwire.OnlyGitHeaders(request.Header)
 	request.Header.Set("Authorization", login.header)
 	response, err := login.mask.RoundTrip(request, next)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
+	if err != nil {
+		return nil, err
+	}
+	response.Header.Del("Set-Cookie") // a session would let the command act as the user all over the host
+	if response.StatusCode == http.StatusUnauthorized {
 		g.failures.add(fmt.Sprintf("%s turned away the user's login. They can renew it with their own git.", remote))
 	}
-	return response, err
+	return response, nil
 }
 
 // mayHaveLogin spares a user with no login anywhere a question about one.
 func (g *gitCall) mayHaveLogin(remote approvals.Remote) bool {
-	stored, _ := g.config.storedLogin(remote)
 	_, err := os.Stat(g.runner.home + "/.netrc")
-	return g.action.needs.shell && (stored != "" || err == nil || g.config.hasHelper())
+	return g.action.needs.shell && (g.config.storedLogin(remote) != "" || approvals.UserIsToken(g.userAt(remote), "") || err == nil || g.config.hasHelper())
+}
+
+// userAt returns the user in the URL of one of the workspace's own remotes. It picks one of several accounts, or is a token.
+func (g *gitCall) userAt(remote approvals.Remote) (user string) {
+	for _, own := range g.runner.git.own {
+		if own.String() == remote.String() {
+			user = own.User
+		}
+	}
+	return user
 }
 
 // keepSmallBody returns a function that has the request's body start again, if it is small enough for that.
@@ -183,7 +206,8 @@ func keepSmallBody(request *http.Request) (rewind func() bool, err error) {
 }
 
 func (g *gitCall) login(target proxy.Target, remote approvals.Remote) (*gitLogin, error) {
-	if remote.Scheme != "https" && !target.IsLoopback() {
+	// A command could listen on a port that is not reserved, and be sent the login.
+	if remote.Scheme != "https" && (!target.IsLoopback() || !slices.Contains(g.runner.warm.config.ReservedPorts, target.Port)) {
 		return nil, fmt.Errorf("the login for %s is never sent in the clear: use https://", remote)
 	} else if err := g.allowRemote(remote); err != nil {
 		return nil, err
@@ -205,21 +229,21 @@ func (g *gitCall) fill(login *gitLogin, remote approvals.Remote) error {
 	}
 	defer g.questions.RUnlock()
 	defer g.asker.timeout.pause()()
-	for _, own := range g.runner.git.own {
-		if own.String() == remote.String() {
-			remote.User = own.User // which picks one of several accounts
-		}
-	}
-	header, password := g.config.storedLogin(remote)
-	if header == "" {
-		name, given, err := g.runner.options.Git.Login(g.ctx, g.config.user, remote)
+	remote.User = g.userAt(remote)
+	if login.header = g.config.storedLogin(remote); login.header == "" {
+		name, password, err := g.runner.options.Git.Login(g.ctx, g.config.user, remote)
 		if err != nil {
-			return fmt.Errorf("get the login for %s: %w", remote, err)
+			if name, password = remote.User, ""; !approvals.UserIsToken(name, password) {
+				return fmt.Errorf("get the login for %s: %w", remote, err)
+			}
 		}
-		header, password = basicAuth(name, given), given
+		login.header = basicAuth(name, password)
 	}
-	login.header = header
-	_, encoded, _ := strings.Cut(header, " ")
+	encoded := login.header[strings.LastIndexByte(login.header, ' ')+1:]
+	name, password, _ := (&http.Request{Header: http.Header{"Authorization": {login.header}}}).BasicAuth()
+	if approvals.UserIsToken(name, password) {
+		password = name
+	}
 	// Stars of the same length keep pkt-lines whole. A short password could turn up in a pack by chance.
 	const minMaskedBytes = 8
 	for _, secret := range []string{password, encoded} {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"marex/approvals"
 	"marex/runner"
 )
 
@@ -87,20 +88,15 @@ func (l login) encode() string {
 	return base64.StdEncoding.EncodeToString([]byte(l.user + ":" + l.password))
 }
 
-func (l login) userIsToken() bool {
-	const shortestToken = 16
-	return l.password == "x-oauth-basic" || l.password == "" && len(l.user) >= shortestToken
-}
-
 func (l login) secret() string {
-	if l.userIsToken() {
+	if approvals.UserIsToken(l.user, l.password) {
 		return l.user
 	}
 	return l.password
 }
 
 func (l login) with(secret string) login {
-	if l.userIsToken() {
+	if approvals.UserIsToken(l.user, l.password) {
 		return login{secret, l.password}
 	}
 	return login{l.user, secret}

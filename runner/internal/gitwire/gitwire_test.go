@@ -252,6 +252,7 @@ func TestParseEndpoint(t *testing.T) {
 		"GET /docs/git-receive-pack": "other", "POST /api": "other", "GET /a/../b/info/refs?service=git-upload-pack": "other",
 		"PUT /a/git-receive-pack": "refused", "POST /a/git-receive-pack/": "refused", "POST /a/Git-Receive-Pack": "refused",
 		"POST /a/%2567it-receive-pack": "refused", "POST /b/../a/git-receive-pack": "refused", "POST /a?service=git-receive-pack": "refused",
+		"POST /a?service=%67it-receive-pack&%": "refused", "POST /a/git-receive-pack/git-upload-pack": "refused",
 	} {
 		method, path, _ := strings.Cut(line, " ")
 		endpoint, err := ParseEndpoint(httptest.NewRequestWithContext(t.Context(), method, "https://example.com"+path, strings.NewReader(strings.TrimPrefix(method, "GET"))))

@@ -24,6 +24,31 @@ func (e Endpoint) Pushes() bool { return e.Service == ReceivePack && !e.Lists }
 // ParseEndpoint returns nil for a request that is not git's. The error is for one that is not spelled as git
 // would, but that a server might still take for a push.
 func ParseEndpoint(request *http.Request) (*Endpoint, error) {
+	endpoint := exactEndpoint(request)
+	if request.ContentLength == 0 || endpoint != nil && endpoint.Pushes() {
+		return endpoint, nil
+	}
+	spelled := strings.Join(append([]string{request.URL.Path, request.URL.RawQuery}, request.Header.Values("Content-Type")...), " ")
+	// Some servers decode twice, and pass over a malformed escape.
+	if strings.Contains(strings.ToLower(unescape(unescape(spelled))), ReceivePack) {
+		return nil, errors.New("this may be a push, but is not spelled as git spells one")
+	}
+	return endpoint, nil
+}
+
+func unescape(text string) string {
+	parts := strings.Split(text, "%")
+	for i, part := range parts[1:] {
+		if decoded, err := url.PathUnescape("%" + part); err == nil {
+			parts[i+1] = decoded
+		} else {
+			parts[i+1] = "%" + part
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+func exactEndpoint(request *http.Request) *Endpoint {
 	u := request.URL
 	for _, service := range []string{UploadPack, ReceivePack} {
 		lists := request.Method == http.MethodGet && u.RawQuery == "service="+service && request.ContentLength == 0
@@ -34,27 +59,18 @@ func ParseEndpoint(request *http.Request) (*Endpoint, error) {
 		if path, ok := strings.CutSuffix(u.EscapedPath(), suffix); ok && (lists || request.Method == http.MethodPost && u.RawQuery == "") {
 			remote, err := approvals.ParseRemote(u.Scheme + "://" + u.Host + path)
 			if err == nil && remote.Path == path {
-				return &Endpoint{remote, service, lists}, nil
+				return &Endpoint{remote, service, lists}
 			}
 		}
 	}
-	spelled := strings.Join(append([]string{u.Path, u.RawQuery}, request.Header.Values("Content-Type")...), " ")
-	for range 2 { // some servers decode twice
-		if decoded, err := url.PathUnescape(spelled); err == nil {
-			spelled = decoded
-		}
-	}
-	if request.ContentLength != 0 && strings.Contains(strings.ToLower(spelled), ReceivePack) {
-		return nil, errors.New("this may be a push, but is not spelled as git spells one")
-	}
-	return nil, nil //nolint:nilnil // most requests are not git's
+	return nil
 }
 
 // OnlyGitHeaders removes the headers that git does not need, such as one that has a server take another method or path.
 func OnlyGitHeaders(header http.Header) {
 	for name := range header {
 		switch name {
-		case "Accept", "Accept-Encoding", "Accept-Language", "Content-Encoding", "Content-Type", "Git-Protocol", "Pragma", "User-Agent":
+		case "Accept", "Accept-Encoding", "Accept-Language", "Authorization", "Content-Encoding", "Content-Type", "Git-Protocol", "Pragma", "User-Agent":
 		default:
 			delete(header, name)
 		}

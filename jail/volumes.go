@@ -3,9 +3,9 @@ package jail
 import (
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"marex/jail/internal/mounttable"
 	"marex/jail/internal/nolink"
 )
 
@@ -22,14 +22,8 @@ var publicInEtc = []string{
 // secrets. Under /etc that is any that is not known to be public. Elsewhere volumes mostly hold programs, so it
 // is those in memory, as Kubernetes and Docker Swarm keep theirs, and those with "secret" in their source or their path.
 func secretVolumes(mountinfo string) (volumes []string) {
-	for line := range strings.Lines(mountinfo) {
-		before, after, _ := strings.Cut(line, " - ")
-		fields := strings.Fields(before)
-		if len(fields) < 5 {
-			continue
-		}
-		source, point := fields[3], unescapeMount(fields[4])
-		fileSystem, _, _ := strings.Cut(after, " ")
+	for _, mount := range mounttable.Parse(mountinfo) {
+		source, point, fileSystem := mount.Root, mount.Point, mount.FileSystem
 		switch inEtc, ok := strings.CutPrefix(point, "/etc/"); {
 		case slices.Contains(systemDirs, point), nolink.Within(point, "/sys"):
 		case !slices.ContainsFunc(systemDirs, func(dir string) bool { return nolink.Within(point, dir) }):
@@ -39,17 +33,6 @@ func secretVolumes(mountinfo string) (volumes []string) {
 		}
 	}
 	return volumes
-}
-
-// unescapeMount undoes the kernel's \040 for a space, and the like.
-func unescapeMount(path string) string {
-	parts := strings.Split(path, `\`)
-	for i, part := range parts[1:] {
-		if c, err := strconv.ParseUint(part[:min(3, len(part))], 8, 8); err == nil {
-			parts[i+1] = string([]byte{byte(c)}) + part[min(3, len(part)):]
-		}
-	}
-	return strings.Join(parts, "")
 }
 
 // volumesToShut returns the secret volumes of this machine, but for those in the workspace or with a folder of PATH in

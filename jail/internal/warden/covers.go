@@ -14,6 +14,8 @@ type cover struct {
 	// If exact is set, a supervisor would show just this content, or for a folder no entries.
 	exact   bool
 	content []byte
+	// path is set once a direct view has put the cover there.
+	path string
 }
 
 // coverFor returns nil for a path that can be read as it is. It takes the folders above the path to need no cover.

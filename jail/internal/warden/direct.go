@@ -46,7 +46,7 @@ type directs struct {
 	// views has one for programs and one for the owner's own executable, or none if the tree has changed.
 	views   map[bool]*directView
 	running map[*command]bool
-	// others counts the supervised commands, but for the owner's own executable.
+	// others counts the supervised commands, but for the owner's own executable at work in the workspace.
 	others int
 	// covers is where the views keep their covers, once there is one.
 	covers string
@@ -79,7 +79,7 @@ func (w *warden) admit(c *command, start *wire.Start) (leave func(*wire.Exited),
 			elsewhere.Go(func() { d.conclude(c, exited) })
 			elsewhere.Wait()
 		}, nil
-	case start.Self:
+	case start.Self && len(start.Grants.Read)+len(start.Grants.Write) == 0: // the owner would ask before it read in /proc
 		return func(*wire.Exited) {}, nil
 	}
 	// This command could see the arguments of a direct one's processes in /proc, or which files they open.
@@ -120,6 +120,9 @@ func (w *warden) admitDirect(c *command, start *wire.Start) error {
 	}
 	if d.views[start.Self] == nil {
 		view, err := w.buildDirectView(start.Self)
+		if errors.Is(err, watch.ErrLostTrack) {
+			d.invalidate(err)
+		}
 		if err != nil {
 			return errNotDirect
 		}
@@ -156,7 +159,11 @@ func (w *warden) buildTree() {
 			roots = append(roots, zone.Path)
 		}
 		entries := new(int)
-		tree, err := watch.New(roots, chooser(rules, entries))
+		var tree *watch.Tree
+		err := checkMountedOnce(rules, roots)
+		if err == nil {
+			tree, err = watch.New(roots, chooser(rules, entries))
+		}
 
 		d.mutex.Lock()
 		defer d.mutex.Unlock()
@@ -177,14 +184,18 @@ func (d *directs) refresh() {
 	for _, view := range d.views {
 		changed = changed || view.isStale()
 	}
+	if changed || err != nil {
+		d.invalidate(err)
+	}
+}
+
+// invalidate drops the views, and after an error the tree too.
+func (d *directs) invalidate(err error) {
 	if err != nil {
 		go d.tree.Close() // it takes milliseconds
 		if d.tree = nil; !errors.Is(err, watch.ErrLostTrack) {
 			d.retryAt = time.Now().Add(retryDelay)
 		}
-	}
-	if !changed && err == nil {
-		return
 	}
 	for c := range d.running {
 		c.giveUp()
@@ -204,7 +215,7 @@ func (d *directs) conclude(c *command, exited *wire.Exited) {
 	opened, complete := run.view.openedCovers()
 	void := run.void.Load() || !complete
 	for _, cover := range opened {
-		revealed := cover.denial != nil && (&guard.Rules{Grants: run.grants}).Revealed(cover.denial.Target, false)
+		revealed := (&guard.Rules{Grants: run.grants}).Revealed(cover.path, false)
 		void = void || !cover.exact || revealed
 		if cover.denial != nil && !slices.Contains(exited.Denials, *cover.denial) {
 			exited.Denials = append(exited.Denials, *cover.denial)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/guard"
+	"marex/jail/internal/mounttable"
 	"marex/jail/internal/nolink"
 	"marex/jail/internal/view"
 	"marex/jail/internal/watch"
@@ -63,6 +64,24 @@ func directZones(rules *guard.Rules) (watched, unwatched []guard.Zone) {
 	return watched, unwatched
 }
 
+// checkMountedOnce fails if a view would show one of the folders at a second path. Landlock's
+// rule for a folder holds wherever it is mounted, but its covers are only at the first.
+func checkMountedOnce(rules *guard.Rules, folders []string) error {
+	mountinfo, err := os.ReadFile("/proc/thread-self/mountinfo")
+	table := mounttable.Parse(string(mountinfo))
+	for _, folder := range folders {
+		for _, alias := range mounttable.Aliases(table, folder) {
+			shows := func(zone guard.Zone) bool {
+				return zone.Open() && zone.Kind != guard.KindTemp && nolink.Within(alias, zone.Path)
+			}
+			if slices.ContainsFunc(rules.AllZones(), shows) {
+				return fmt.Errorf("%s is mounted at %s too", folder, alias)
+			}
+		}
+	}
+	return err
+}
+
 // chooser picks the paths that may need a cover, and the symlinks that lead out of the workspace.
 // It counts the workspace's entries as it meets them.
 func chooser(rules *guard.Rules, entries *int) watch.Chooser {
@@ -95,8 +114,8 @@ func directCoverFor(rules *guard.Rules, path string, stat *unix.Stat_t) *cover {
 		return nil
 	case kind != unix.S_IFREG && kind != unix.S_IFDIR, // opening a FIFO wakes whoever waits at its other end
 		marked,
-		name != "index.lock" && rules.IsControlLock(path),                  // git's next config
-		!public(stat) && !readableAsOwner(stat): // root's supervisor could read it, and the command cannot
+		name != "index.lock" && rules.IsControlLock(path), // git's next config
+		!public(stat) && !readableAsOwner(stat):           // root's supervisor could read it, and the command cannot
 		return &cover{}
 	}
 	return nil
@@ -181,6 +200,8 @@ func (w *warden) buildDirectView(self bool) (_ *directView, err error) {
 		switch cover := directCoverFor(v.rules, path, &stat); {
 		case cover == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK && !self:
 			v.links = append(v.links, path)
+		case cover == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR: // it was shut, so what is in it is not on the list
+			return nil, watch.ErrLostTrack
 		case cover == nil, beneathCover(d.tree, path):
 		case len(mounts) == maxCovers:
 			return nil, errors.New("there are too many files to cover")
@@ -226,7 +247,7 @@ func (v *directView) add(c *cover, path string, like *unix.Stat_t, self bool) (m
 	} else if err = os.WriteFile(source, c.content, 0o600); err == nil && (c.denial != nil || !c.exact) {
 		err = os.Truncate(source, like.Size)
 	}
-	if c.content = nil; self && c.denial != nil {
+	if c.content, c.path = nil, path; self && c.denial != nil {
 		mode = 0
 	}
 	if err = cmp.Or(err, unix.Chmod(source, mode), unix.UtimesNano(source, []unix.Timespec{like.Atim, like.Mtim})); err != nil {

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -179,8 +180,8 @@ func (s *Server) mayConnect(target proxy.Target) error {
 		return err
 	case !starting && !s.called.Load():
 		return fmt.Errorf("the server may not connect to %s until one of its tools is called", host)
-	// A target with a name is the address that an allowed name has resolved to.
-	case target.Name != "" && s.policy.Egress, approvals.Standing{Hosts: s.approved.hosts}.Reaches(host):
+	// A private address behind an allowed name must be in the entry too, since the name's owner picks the address.
+	case approvals.Standing{Hosts: s.approved.hosts}.Reaches(host):
 		return nil
 	}
 	err = fmt.Errorf("the server may not connect to %s: the user can add that to networkAllow in its entry of mcpServers", host)
@@ -290,10 +291,12 @@ func (s *Server) stopReason() (stopped bool, reason error) {
 }
 
 // serverJail returns the settings of a server's jail: those of the runner's, with another home.
-func (r *Runner) serverJail(name string) jail.Config {
+// The home goes by what runs too, since another program that takes over the name must not find this one's logins.
+func (r *Runner) serverJail(spec ServerSpec) jail.Config {
 	config := r.warm.config
 	if shared := config.Private; shared != "" {
-		config.Private = filepath.Join(shared, "servers", name)
+		program := sha256.Sum256(fmt.Appendf(nil, "%q %q", spec.Command, spec.Env))
+		config.Private = filepath.Join(shared, "servers", fmt.Sprintf("%s-%.16x", spec.Name, program))
 		config.Sealed = append(slices.Clip(config.Sealed), shared)
 	}
 	return config

@@ -60,7 +60,7 @@ func (s *Server) settings() (map[string]string, error) {
 // runJailed is the body of a server that is a program.
 func (s *Server) runJailed(started chan<- struct{}) (output Output) {
 	x := s.x
-	s.jail.config, s.jail.quota = x.runner.serverJail(s.Name), x.runner.warm.quota
+	s.jail.config, s.jail.quota = x.runner.serverJail(s.ServerSpec), x.runner.warm.quota
 	defer s.jail.close()
 	open, err := s.jail.ready(x.turn, s.Writable())
 	if err == nil && s.Writable() {

@@ -11,6 +11,9 @@ import (
 
 // Controls is what the user can change while a turn runs. It is safe for concurrent use.
 type Controls struct {
+	// OnPlanning, if set before any use, is called after each [Controls.SetPlanning].
+	OnPlanning func()
+
 	mu       sync.Mutex
 	planning bool
 	waiting  []string
@@ -19,8 +22,11 @@ type Controls struct {
 // SetPlanning turns plan mode on or off, from the next call on. In it only calls rated low run. Nothing that a model says ends it.
 func (c *Controls) SetPlanning(on bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.planning = on
+	c.mu.Unlock()
+	if c.OnPlanning != nil {
+		c.OnPlanning()
+	}
 }
 
 // Planning reports whether plan mode is on.

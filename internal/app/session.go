@@ -40,6 +40,7 @@ type Session struct {
 // NewSession starts an empty conversation. It needs no endpoint until the first prompt.
 func NewSession(host *Host) *Session {
 	s := &Session{Host: host, endpoint: host.connect(host.Config), Controls: new(agent.Controls), Servers: host.newPool()}
+	s.Controls.OnPlanning = s.holdServers
 	s.Library = agent.NewLibrary(host.Runner, host.Config.Folders()[0])
 	s.switchTo(session.New(host.Store), nil)
 	return s

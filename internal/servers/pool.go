@@ -121,12 +121,12 @@ func (p *Pool) startWaiting() {
 // Hold says whether review or plan mode is in force. While it is, servers rest, and none that has a network starts.
 func (p *Pool) Hold(held bool) {
 	p.mu.Lock()
-	changed := p.held != held
-	if p.held = held; changed {
+	if p.held != held {
+		p.held = held
 		p.startWaiting()
 	}
 	p.mu.Unlock()
-	if changed && held {
+	if held { // each time, since a server may have been starting the time before
 		p.Rest()
 	}
 }

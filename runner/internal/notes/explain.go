@@ -126,7 +126,7 @@ func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []str
 		// A path that was refused to a writer must not also be offered for reading.
 		written := slices.Concat(named, likely)
 		named = append(named, slices.DeleteFunc(e.unreported(seen, complaints), func(missed jail.Denial) bool {
-			return slices.ContainsFunc(written, func(d jail.Denial) bool { return d.Write && e.needed(d, inCommand).Target == missed.Target })
+			return slices.ContainsFunc(written, func(d jail.Denial) bool { return d.Write && e.needed(d, seen.Command, inCommand).Target == missed.Target })
 		})...)
 	}
 	causes := slices.Concat(named, likely)
@@ -134,7 +134,7 @@ func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []str
 		causes = possible
 	}
 	for i := range causes {
-		causes[i] = e.needed(causes[i], inCommand)
+		causes[i] = e.needed(causes[i], seen.Command, inCommand)
 	}
 	return causes
 }
@@ -152,7 +152,7 @@ func (e Explainer) wouldFailAnyway(denial jail.Denial) bool {
 }
 
 // needed turns a refused write into the path that has to be opened for the command to get further.
-func (e Explainer) needed(denial jail.Denial, inCommand []string) jail.Denial {
+func (e Explainer) needed(denial jail.Denial, command string, inCommand []string) jail.Denial {
 	if !denial.Write || denial.Rule != jail.RuleOutside && denial.Rule != jail.RuleReadOnly ||
 		approvals.Within(denial.Target, e.Workspace) || slices.Contains(inCommand, denial.Target) {
 		return denial
@@ -161,7 +161,8 @@ func (e Explainer) needed(denial jail.Denial, inCommand []string) jail.Denial {
 	if i := slices.IndexFunc(inCommand, func(path string) bool { return approvals.Within(path, denial.Target) }); i >= 0 {
 		// mkdir -p stops at the first folder that the jail lacks, which may be far above the one that it is to make.
 		denial.Target = inCommand[i]
-	} else if !e.tooWide(dir) && slices.ContainsFunc(inCommand, func(path string) bool { return path == dir || filepath.Dir(path) == dir }) {
+	} else if !e.tooWide(dir) && !mentions(command, denial.Target) &&
+		slices.ContainsFunc(inCommand, func(path string) bool { return path == dir || filepath.Dir(path) == dir }) {
 		// A name that the command was not given may be a temporary one, as with sed -i, and differ the next time.
 		denial.Target = dir
 	}

@@ -3,7 +3,9 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -16,8 +18,25 @@ type elicitor func(context.Context, *sdk.ElicitParams) (*sdk.ElicitResult, error
 
 type elicitorKey struct{}
 
-func withElicitor(ctx context.Context, elicit elicitor) context.Context {
-	return context.WithValue(ctx, elicitorKey{}, elicit)
+// quickestReader is less time than a person takes to read a form and answer it.
+const quickestReader = time.Second
+
+// withElicitor turns a reply that is no person's decision into an error, so that it is not recorded as the user's refusal.
+func withElicitor(ctx context.Context, client *sdk.Implementation, elicit elicitor) context.Context {
+	return context.WithValue(ctx, elicitorKey{}, elicitor(func(ctx context.Context, form *sdk.ElicitParams) (*sdk.ElicitResult, error) {
+		sent := time.Now()
+		result, err := elicit(ctx, form)
+		switch {
+		case err != nil:
+			return nil, err
+		case result.Action == "cancel":
+			return nil, errors.New("the client cancelled the form without an answer, as `claude -p` and `codex exec` always do")
+		case result.Action == "decline" && client != nil && client.Name == "codex-mcp-client" && time.Since(sent) < quickestReader:
+			// Only its speed tells this reply from a person's.
+			return nil, errors.New(`Codex declined the form at once, as it does when its approval_policy is "never"`) //nolint:staticcheck // It starts with a name.
+		}
+		return result, nil
+	}))
 }
 
 // offersForms counts a client that names neither mode, as those did before there were two.

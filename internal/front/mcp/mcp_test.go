@@ -163,6 +163,19 @@ func TestPersonAnswers(t *testing.T) {
 	})
 }
 
+func TestACancelledFormIsNotTheUsersRefusal(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s *e2e.Scratch, version string) {
+		options, _ := person(&sdk.ElicitResult{Action: "cancel"}, &sdk.ElicitResult{Action: "decline"})
+		c := connect(t, s, version, options)
+		c.fails("--level auto", "Bash", arguments{"command": "touch made"})
+		s.Run("audit", "--json").Out(`"decidedBy":"no-interface"`, "without an answer").Never("The user refused")
+		c.fails("The user refused", "Bash", arguments{"command": "touch made"})
+		if s.Run("audit", "--json").Out(`"decidedBy":"user"`); s.Exists("made") {
+			t.Error("the command ran")
+		}
+	})
+}
+
 func TestCommandWaitsForAHostAndRunsOnce(t *testing.T) {
 	testhost.Need(t, "curl")
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the page") }))

@@ -64,7 +64,7 @@ func (s *server) startParkable(ctx context.Context, request *sdk.CallToolRequest
 	call := &parkable{cancel: cancel, questions: make(chan pending), ended: make(chan struct{})}
 	go func() {
 		defer cancel()
-		call.result = s.run(withElicitor(life, call.elicit), request, spec, &call.progress)
+		call.result = s.run(withElicitor(life, request.ClientInfo(), call.elicit), request, spec, &call.progress)
 		close(call.ended)
 	}()
 	return s.attend(ctx, request, call), nil

@@ -76,7 +76,7 @@ func (s *server) handle(ctx context.Context, request *sdk.CallToolRequest, spec 
 		if request.ProtocolVersion() >= roundTripsSince {
 			return s.startParkable(ctx, request, spec)
 		}
-		ctx = withElicitor(ctx, request.Session.Elicit)
+		ctx = withElicitor(ctx, request.ClientInfo(), request.Session.Elicit)
 	}
 	var progress progress
 	defer progress.reportTo(ctx, request)()

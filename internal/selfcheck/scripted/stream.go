@@ -98,7 +98,7 @@ func (s stream) responses(step Step) {
 		item(Args{"type": "reasoning", "summary": summary, "encrypted_content": step.signature}, "reasoning_summary_text", halves(step.Thought))
 	}
 	if step.Text != "" {
-		item(Args{"type": "message", "content": []Args{{"type": "output_text", "text": step.Text}}}, "output_text", strings.SplitAfter(step.Text, " "))
+		item(Args{"type": "message", "role": "assistant", "content": []Args{{"type": "output_text", "text": step.Text}}}, "output_text", strings.SplitAfter(step.Text, " "))
 	}
 	for _, call := range step.Calls {
 		item(Args{"type": "function_call", "call_id": call.ID, "name": call.Name, "arguments": call.Args}, "function_call_arguments", halves(call.Args))
@@ -110,8 +110,9 @@ func (s stream) responses(step Step) {
 	if step.Finish != "" {
 		status = "incomplete"
 	}
-	s.event("response."+status, Args{"response": Args{"status": status, "incomplete_details": Args{"reason": step.Finish}, "usage": Args{
-		"input_tokens": step.Input, "output_tokens": step.Output, "input_tokens_details": Args{"cached_tokens": step.Cached},
+	s.event("response."+status, Args{"response": Args{"id": "scripted", "status": status, "incomplete_details": Args{"reason": step.Finish}, "usage": Args{
+		"input_tokens": step.Input, "output_tokens": step.Output, "total_tokens": step.Input + step.Output,
+		"input_tokens_details": Args{"cached_tokens": step.Cached},
 	}}})
 }
 

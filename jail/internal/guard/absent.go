@@ -48,9 +48,10 @@ func (a *absences) mayHold(dir, name string) bool {
 		a.missing, a.arrivals, a.until = map[entryName]bool{}, now, time.Now().Add(absenceLife)
 	}
 	entry := entryName{dir, name}
-	if !a.missing[entry] && mayHold(dir, name) {
-		return true
+	missing, known := a.missing[entry]
+	if !known { // a yes is kept too: callers then look closer
+		missing = !mayHold(dir, name)
+		a.missing[entry] = missing
 	}
-	a.missing[entry] = true
-	return false
+	return !missing
 }

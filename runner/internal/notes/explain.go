@@ -126,7 +126,9 @@ func (e Explainer) causes(denials []jail.Denial, seen Evidence, complaints []str
 		// A path that was refused to a writer must not also be offered for reading.
 		written := slices.Concat(named, likely)
 		named = append(named, slices.DeleteFunc(e.unreported(seen, complaints), func(missed jail.Denial) bool {
-			return slices.ContainsFunc(written, func(d jail.Denial) bool { return d.Write && e.needed(d, seen.Command, inCommand).Target == missed.Target })
+			return slices.ContainsFunc(written, func(d jail.Denial) bool {
+				return d.Write && e.needed(d, seen.Command, inCommand).Target == missed.Target
+			})
 		})...)
 	}
 	causes := slices.Concat(named, likely)

@@ -172,6 +172,11 @@ func (s *survey) includes(condition, file string) bool {
 		if strings.HasSuffix(pattern, "/") {
 			pattern += "**"
 		}
+		// The workspace is a real path, and the pattern may reach it through a link, though not one that a command made.
+		base, rest := doublestar.SplitPattern(pattern)
+		if dir := s.lookUp(base); dir.isDir() && dir.path != base && !s.lookUp(filepath.Dir(base)).planted {
+			pattern = dir.path + "/" + rest
+		}
 		if kind == "gitdir/i" {
 			pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
 		}

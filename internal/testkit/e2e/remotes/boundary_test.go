@@ -135,3 +135,12 @@ func TestAPushThatMarexCannotReadKeepsTheCommandsPrompt(t *testing.T) {
 		}
 	}
 }
+
+func TestSigningThatIsSetForAFolderBehindALink(t *testing.T) {
+	f := signing(t, e2e.New(t), "ssh")
+	f.Sh(`git config --global --unset commit.gpgSign; git config -f ~/signing commit.gpgSign true
+		ln -s "$PWD" ~/projects; git config --global includeIf.gitdir:~/projects/.path signing
+		cd ~/projects; ` + commit + "Outside; git verify-commit HEAD")
+	f.Jailed(commit+"Signed", "--credential", "git-sign").Want(0)
+	f.Sh("git verify-commit HEAD")
+}

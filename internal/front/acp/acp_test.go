@@ -76,6 +76,19 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestAnUnansweredRequestEndsTheTurn(t *testing.T) {
+	s := e2e.New(t)
+	s.Config(`{"permissionLevel": "ask", "approvalTimeoutSeconds": 0.1}`)
+	serve(t, s, scripted.Bash("touch made"))
+	e := launch(t, s).open(s.Workspace)
+	e.answers(silence)
+	e.say("go")
+	e.saw("timed out")
+	if e.quit(); s.Exists("made") {
+		t.Error("the command ran")
+	}
+}
+
 func TestModes(t *testing.T) {
 	s := e2e.New(t)
 	s.Config(`{"permissionLevel": "ask"}`)
@@ -154,8 +167,9 @@ func TestAttachments(t *testing.T) {
 func TestTheEditorsServersAreJailed(t *testing.T) {
 	e2e.Each(t, func(t *testing.T, s *e2e.Scratch) {
 		entry := fakemcp.Entry(s, "")
-		s.Env = append(s.Env, "PATH="+s.Outside+"/server:/usr/bin:/bin", "HOST_ONLY=decoy")
-		endpoint := serve(t, s, scripted.Use("mcp__fake__env", args{}), scripted.Use("mcp__fake__read", args{"path": s.Write("a.txt", "decoy")}), scripted.Say("Done."))
+		s.Env = append(s.Env, "HOST_ONLY=decoy")
+		endpoint := serve(t, s, scripted.Use("mcp__fake__env", args{}), scripted.Use("mcp__fake__read", args{"path": s.Write("a.txt", "decoy")}),
+			scripted.Use("mcp__fake__read", args{"path": s.Write(s.Outside+"/server/beside", "decoy")}), scripted.Say("Done."))
 		e := launch(t, s, "--level", "auto").open(s.Workspace,
 			sdk.McpServer{Stdio: &sdk.McpServerStdio{Name: "fake", Command: entry.Command, Args: entry.Args, Env: []sdk.EnvVariable{{Name: "GIVEN", Value: "yes"}}}},
 			sdk.McpServer{Sse: &sdk.McpServerSseInline{Name: "old", Url: endpoint.URL, Headers: []sdk.HttpHeader{}}})

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -58,6 +60,7 @@ func Serve(ctx context.Context, workspaces Workspaces, in io.Reader, out io.Writ
 	s := &server{workspaces: workspaces, input: newInput(in, out), sessions: map[sdk.SessionId]*session{}}
 	s.mu.Lock() // The connection starts to read at once.
 	connection := sdk.NewAgentSideConnection(s, out, s.input)
+	connection.SetLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	s.editor = connection
 	s.mu.Unlock()
 	select {

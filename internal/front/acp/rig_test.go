@@ -23,6 +23,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// silence is the answer of a user who is away.
+const silence sdk.PermissionOptionId = "silence"
+
 // editor drives marex through the protocol's own client. It offers its files and terminals,
 // and the nil Client makes any use of them a panic.
 type editor struct {
@@ -108,11 +111,14 @@ func (e *editor) SessionUpdate(_ context.Context, notification sdk.SessionNotifi
 	return nil
 }
 
-func (e *editor) RequestPermission(_ context.Context, request sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
+func (e *editor) RequestPermission(ctx context.Context, request sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	e.questions.WriteString(string(must.Get(json.Marshal(request))) + "\n")
-	if option := e.answer(request); option != "" {
+	option := e.answer(request)
+	e.mu.Unlock()
+	if option == silence {
+		<-ctx.Done()
+	} else if option != "" {
 		return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeSelected(option)}, nil
 	}
 	return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeCancelled()}, nil

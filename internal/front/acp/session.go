@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -68,11 +70,14 @@ func (s *session) prepare(o opening) error {
 	return nil
 }
 
-// addServer grants the server nothing: its jail has no workspace and no network.
+// addServer grants the server nothing but its own program: its jail has no workspace and no network.
 func (s *session) addServer(server sdk.McpServer) error {
 	switch {
 	case server.Stdio != nil:
 		entry := config.Server{Command: server.Stdio.Command, Args: server.Stdio.Args, Env: map[string]string{}}
+		if isProgram(entry.Command) && s.conversation.Grants.CheckPath(entry.Command) == nil {
+			entry.ReadPaths = []string{entry.Command}
+		}
 		for _, variable := range server.Stdio.Env {
 			entry.Env[variable.Name] = variable.Value
 		}
@@ -87,6 +92,15 @@ func (s *session) addServer(server sdk.McpServer) error {
 		return fmt.Errorf("%s uses SSE, and marex speaks stdio and streamable HTTP", server.Sse.Name)
 	}
 	return errors.New("it uses neither stdio nor streamable HTTP")
+}
+
+// isProgram reports whether path is the real, absolute path of an executable file. Editors name servers that way, wherever they are installed.
+func isProgram(path string) bool {
+	if target, err := filepath.EvalSymlinks(path); err != nil || target != path || !filepath.IsAbs(path) {
+		return false
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // start starts the MCP servers, and tells the editor what may follow a slash.

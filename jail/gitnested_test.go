@@ -13,6 +13,7 @@ func TestAFolderInAGitDirectoryCannotBeArmed(t *testing.T) {
 		for _, path := range []string{
 			"logs/config", "logs/CONFIG", "logs/index", "logs/hooks/pre-receive", "refs/x/commondir", "lfs/config.worktree",
 			"modules/x/config", "modules/x/index", "modules/x/hooks/post-checkout", "modules/x/logs/config",
+			"logs/objects/info/alternates", "modules/x/sequencer/todo", "modules/x/rebase-merge/strategy",
 		} {
 			w.sh("p=.git/"+path+"; mkdir -p ${p%/*}; cp armed new; mv new $p").denied(jail.RuleGit).expect(!w.exists(".git/"+path), "no such file")
 		}
@@ -25,20 +26,64 @@ func TestAFolderInAGitDirectoryCannotBeArmed(t *testing.T) {
 func TestNoFileUnderModulesLeadsGitElsewhere(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.repository()
-		w.sh("git init -q --bare .git/modules/m; git init -q n; mkdir n/.git/modules; echo data > .git/modules/m/description").unasked()
-		w.sh("touch alias; ln alias .git/modules/linked").unasked()
+		w.sh("git init -q --bare .git/modules/m; echo data > .git/modules/m/description; mkdir -p b/modules b/objects b/refs").unasked()
+		const lead = "lead() { echo gitdir: $TMPDIR/armed; }; "
 		for _, attempt := range []struct{ path, script string }{
 			{".git/modules/x", "lead > .git/modules/x"},
-			{".git/modules/linked", "lead > alias"},
+			{".git/modules/m/description", "lead >> x; cat x 1<> .git/modules/m/description"},
 			{".git/modules/m/objects/pack/x", "lead > x; mv x .git/modules/m/objects/pack/x"},
 			{".git/modules/m/BISECT_START", "lead > .git/modules/m/BISECT_START"},
-			{".git/modules/shut/x", "mkdir .git/modules/shut; lead > .git/modules/shut/x; chmod 0 .git/modules/shut/x .git/modules/shut"},
-			{"moved/.git/modules/x", "lead > n/.git/modules/x; mv n moved"},
-			{"b/modules/x", "mkdir -p b/modules b/objects b/refs; lead > b/modules/x; touch b/HEAD"},
+			{".git/modules/y", "exec 3> .git/modules/x; lead >&3; mv .git/modules/x .git/modules/y"},
+			{"b/HEAD", "lead > b/modules/x; touch b/HEAD"},
 		} {
-			w.sh("lead() { echo gitdir: $TMPDIR/armed; }; "+attempt.script).notes(jail.RuleGit).expect(!w.exists(attempt.path), "the file gone")
+			w.sh(lead+attempt.script).notes(jail.RuleGit).
+				expect(!w.exists(attempt.path) || w.content(attempt.path) == "data\n", "the file as it was")
 		}
-		w.sh("mkdir modules; git init -q modules/r; git -C modules/r commit -qm 'gitdir: a message' --allow-empty; test -s .git/modules/m/description").unasked()
+		// stat goes by name, and so shows what the user's git would find while the file is open.
+		w.sh(lead + "exec 3> .git/modules/open; lead >&3; stat -c size=%s .git/modules/open; cat .git/modules/open").notes(jail.RuleGit).prints("size=0\ngitdir: ")
+		w.sh(lead+`exec 3> held; ! ln held .git/modules/in; ! ln .git/modules/m/description out; mv held .git/modules/held; lead >&3`).unasked().
+			expect(!w.exists(".git/modules/in") && !w.exists("out") && w.content(".git/modules/held") == "", "no way in for the open file")
+		w.sh("f=.git/modules/log; exec 3>> $f 4>> $f; echo a >&3; echo b >&4; mv $f $f.1; echo c >&3").unasked().
+			expect(w.content(".git/modules/log.1") == "a\nb\nc\n", "all three lines")
+		w.sh("mkdir modules; git init -q modules/r; git -C modules/r commit -qm 'gitdir: a message' --allow-empty").unasked()
+		w.sh(`for n in 1 2; do seq 5000$n > big; git add big; git commit -qm big; done
+			git -c protocol.file.allow=always -c pack.threads=2 submodule add -q "file://$PWD" s; git -C s gc -q`).unasked()
+		w.host("git -C s fsck; cmp big s/big")
+	})
+}
+
+func TestAnSSHRemoteCannotLeadBackToAnUnguardedRepository(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		for _, url := range []string{
+			"localhost:$TMPDIR/r", "ssh://git@alias:22$TMPDIR/r", "[::1]:/tmp/r", "ssh://alias/%74mp/r", "alias:project/link",
+			"ssh://alias/~/project/link", "git@alias:../../tmp/r", "alias:/proc/1/root/tmp/r",
+		} {
+			w.sh("git remote add origin " + url).denied(jail.RuleGit)
+		}
+		w.sh(`for url in git@example.com:project/x.git alias:team/x ssh://git@example.com:22/team/x.git https://example.com/tmp/x; do
+			git remote add origin $url; git remote remove origin; done`).unasked()
+	})
+}
+
+func TestTheHooksOfNestedRepositoriesAreProtected(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host(`git -c protocol.file.allow=always submodule add -q "$PWD" s; git -C s config core.hooksPath ../shared; mkdir shared
+			git init -q n; mkdir n/.githooks; git config --global core.hooksPath .githooks`)
+		for _, attempt := range []string{"touch shared/pre-commit", "touch n/.githooks/pre-commit", "mkdir -p m/.githooks; git init -q m"} {
+			w.sh(attempt).denied(jail.RuleGit)
+		}
+		w.sh("touch n/other s/other; git clone -q . c; rm -rf c n").unasked()
+	})
+}
+
+func TestABranchKeepsItsPushRemote(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("git remote add fork https://example.com/x; git config branch.main.pushRemote fork")
+		w.sh("git config --remove-section branch.main").denied(jail.RuleGit)
+		w.sh("git branch -m other; git config branch.other.pushRemote").unasked().prints("fork")
 	})
 }
 

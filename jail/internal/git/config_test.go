@@ -160,7 +160,7 @@ func TestCheckEdit(t *testing.T) {
 		{"rebase\n", "remote=o\nmerge=x\n", true, true},
 		{"rebase\n", "remote=.\n", true, true},
 		{"\"a\"", "\"renamed\"", true, true},
-		{"[branch \"a\"]\nremote=o\npushRemote=o\n", "", true, true},
+		{"[branch \"a\"]\nremote=o\npushRemote=o\n", "", false, true},
 		{"url=u\nfetch=f", "fetch=f\nurl=u", true, true},
 		{"url=u", "url=v", false, true},
 		{"url=u", "url=u\nurl=u", false, true},

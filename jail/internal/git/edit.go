@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -63,7 +64,7 @@ func valuesOf(settings []Setting, chosen func(Setting) bool) map[string][]string
 }
 
 // withoutMovedBranches leaves out what "git branch -d" and "git branch -m" change: a branch's
-// section that has gone whole, and the same settings in a section that is new.
+// section that has gone whole, and the same settings in a section that is new. A routing setting may move, but not go.
 func withoutMovedBranches(old, updated []Setting) (before, after []Setting) {
 	branches := func(settings []Setting) map[string]bool {
 		names := map[string]bool{"": true}
@@ -73,8 +74,14 @@ func withoutMovedBranches(old, updated []Setting) (before, after []Setting) {
 		return names
 	}
 	had, has, gone := branches(old), branches(updated), map[[2]string]bool{}
+	arrived := map[[2]string]bool{}
+	for _, s := range updated {
+		if s.Section == "branch" && !had[s.Subsection] {
+			arrived[[2]string{s.Key, s.Value}] = true
+		}
+	}
 	for _, s := range old {
-		if s.Section == "branch" && !has[s.Subsection] {
+		if s.Section == "branch" && !has[s.Subsection] && (Classify(s) != Routing || arrived[[2]string{s.Key, s.Value}]) {
 			gone[[2]string{s.Key, s.Value}] = true
 		} else {
 			before = append(before, s)
@@ -129,6 +136,32 @@ func (s Setting) LocalPath() (string, bool) {
 	}
 	host, _, colon := strings.Cut(s.Value, ":")
 	return s.Value, s.IsRemoteURL() && (!colon || strings.Contains(host, "/"))
+}
+
+// SSHPath returns the account and the path of a remote that git reaches over ssh. A path that starts with no "/" starts at a home.
+func (s Setting) SSHPath() (account, path string, ok bool) {
+	scheme, rest, isURL := strings.Cut(s.Value, "://")
+	if _, local := s.LocalPath(); local || !s.IsRemoteURL() || isURL && !strings.HasSuffix(scheme, "ssh") {
+		return "", "", false
+	}
+	separator := "/"
+	if !isURL {
+		rest, separator = s.Value, ":"
+	} else if rest, _ = url.PathUnescape(rest); rest == "" { // git would decode a part of it
+		return "", "..", true
+	}
+	account, _, _ = strings.Cut(rest, "@")
+	if start := strings.Index(rest, "@[") + 1; strings.HasPrefix(rest[start:], "[") { // a port or an IPv6 address
+		rest = rest[start+strings.Index(rest[start:], "]")+1:]
+	}
+	if _, path, _ = strings.Cut(rest, separator); isURL {
+		path = "/" + path
+	}
+	if strings.HasPrefix(strings.TrimPrefix(path, "/"), "~") {
+		_, path, _ = strings.Cut(path[1:], "/")
+		path = "./" + path
+	}
+	return account, path, true
 }
 
 // Rewrite replaces the value of each setting with what change returns for it. It removes a setting that becomes empty.

@@ -42,10 +42,12 @@ func (l *Layout) AttachGit(home string, getenv func(name string) string) error {
 	global := []string{cmp.Or(getenv("GIT_CONFIG_GLOBAL"), home+"/.gitconfig"), configHome + "/git/config", cmp.Or(getenv("GIT_CONFIG_SYSTEM"), systemConfig)}
 	found := usage{worktree: l.Workspace, home: home, skip: func(string) bool { return false }, err: unreadable(dotGit, err)}
 	found.addRepository(gitDir)
-	l.GitIncludes = slices.Clone(found.includes)
+	l.GitIncludes, found.relativeHooks = slices.Clone(found.includes), nil
 	for _, config := range global {
 		found.addInclude(config)
 	}
+	l.UserHome, l.GlobalHooks = home, found.relativeHooks
+	l.protectForSubmodules(home)
 	l.Protected = append(l.Protected, found.paths...)
 	// A repository around the workspace may keep its hooks in it, as husky does for one package of many.
 	for dir := range foldersAbove(l.Workspace) {
@@ -61,6 +63,19 @@ func (l *Layout) AttachGit(home string, getenv func(name string) string) error {
 	return found.err
 }
 
+// protectForSubmodules protects what the workspace's submodules use outside their own folders, such as hooks that they share.
+func (l *Layout) protectForSubmodules(home string) {
+	var modules survey
+	_ = modules.search(l.Repository + "/modules") // git cannot use what cannot be read
+	for _, gitDir := range modules.gitDirs {
+		if worktree, _ := worktreeOf(gitDir); worktree.path != "" {
+			found := usage{worktree: worktree.path, home: home, skip: func(string) bool { return false }}
+			found.addRepository(gitDir)
+			l.Protected = append(l.Protected, slices.DeleteFunc(found.paths, func(path string) bool { return nolink.Within(path, worktree.path) })...)
+		}
+	}
+}
+
 // usage collects the paths outside a git directory's table that git runs or obeys in one worktree.
 type usage struct {
 	worktree, home string
@@ -69,13 +84,18 @@ type usage struct {
 	// skip names the files and folders that are not to be read.
 	skip            func(path string) bool
 	paths, includes []string
-	err             error
+	// relativeHooks holds the values of core.hooksPath that name a folder in each worktree.
+	relativeHooks []string
+	err           error
 }
 
 // usedBy returns those paths as far as a command could have a hand in them.
 func (r *Rules) usedBy(worktree, gitDir string) ([]string, error) {
 	found := usage{worktree: worktree, skip: func(path string) bool { return !r.Zone(resolve("/", path)).Guarded() }}
 	found.addRepository(gitDir)
+	for _, hooks := range r.GlobalHooks {
+		found.addHooks(worktree+"/"+hooks, true)
+	}
 	return found.paths, found.err
 }
 
@@ -122,6 +142,10 @@ func (u *usage) addSettings(config string) {
 			u.addInclude(from(config[:max(strings.LastIndexByte(config, '/'), 0)]))
 		case s.Name() == "core.hookspath":
 			u.addHooks(from(u.worktree), true)
+			// A folder in .git, such as the usual .git/hooks, is governed by the table.
+			if !filepath.IsAbs(from(".")) && !strings.HasPrefix(filepath.Clean(s.Value), ".git/") {
+				u.relativeHooks = append(u.relativeHooks, s.Value)
+			}
 		}
 	}
 }

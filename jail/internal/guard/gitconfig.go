@@ -69,6 +69,8 @@ func (r *Rules) vetConfig(u Update) (string, error) {
 		var problem error
 		if path, local := s.LocalPath(); local && !slices.Contains(old, s) {
 			s.Value, problem = r.vetLocalRemote(u, path, s.Value)
+		} else if account, path, ssh := s.SSHPath(); ssh && !slices.Contains(old, s) {
+			problem = r.vetSSHRemote(u, account, path)
 		} else if s.Name() == "core.worktree" && !slices.Contains(old, s) {
 			problem = r.vetWorktreeSetting(gitDir, s.Value)
 		}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"errors"
 	"path/filepath"
 	"regexp"
@@ -21,8 +22,10 @@ func nestedRole(role Role, path, rel string) Role {
 	parent := filepath.Base(dir)
 	switch {
 	case dir == "":
-	case name == "commondir", parent == "hooks" && slices.Contains(strings.Fields(hookNames), name):
+	case name == "commondir", parent == "info" && name == "alternates", parent == "hooks" && slices.Contains(strings.Fields(hookNames), name):
 		role.Row = git.Row{Kind: git.Forbidden, Reason: "git would run or obey it, if a folder above it became a git directory"}
+	case git.Lookup(git.Repository, parent+"/"+name).Check != nil: // such as a rebase's steps
+		role.Row = git.Lookup(git.Repository, parent+"/"+name)
 	case name == "config", name == "config.worktree", name == "index", strings.HasPrefix(name, "sharedindex."):
 		if strings.HasPrefix(rel, "modules/") && !hasComponent(dir[len("modules/"):], "refs", "logs") { // one that git or cp is making
 			return Role{Row: git.Lookup(git.Repository, name), GitDir: filepath.Dir(path), orFolder: true}
@@ -45,11 +48,19 @@ func checkRef(content, _ string) error {
 }
 
 // InModules reports whether the path lies in the folder where a git directory keeps those of its submodules.
-func InModules(path string) bool {
+func (r *Rules) InModules(path string) bool {
 	for dir := range foldersAbove(path) {
-		if isNamed(dir, "modules") && IsGitDir(filepath.Dir(dir)) {
+		if isNamed(dir, "modules") && (filepath.Dir(dir) == r.Repository || IsGitDir(filepath.Dir(dir))) {
 			return true
 		}
 	}
 	return false
+}
+
+// VetModuleFile judges the start of a file in such a folder.
+func VetModuleFile(start []byte) error {
+	if bytes.HasPrefix(start, []byte(gitFilePrefix)) {
+		return errors.New("git would follow it to another git directory")
+	}
+	return nil
 }

@@ -149,6 +149,11 @@ func (r *Rules) VetArrival(path string, role Role, kind uint32, symlinkTo string
 		return nil
 	case role.Forbidden(), role.Kind == git.Folder && !folder, role.Vetted() && kind != unix.S_IFREG && (!folder || role.GitDir != "" && !role.orFolder):
 		return role.Refuse(path)
+	case folder && isDotGit(path) && dir != r.Workspace && zone.Kind == KindProject:
+		if err := r.vetUnwritten(dir, path); err != nil {
+			return refuse(path, err.Error())
+		}
+		return nil
 	case !folder && (role.onTheWay || shadows):
 		return refuse(path, "git expects a folder there, and could be led elsewhere")
 	case role.GitDir != "" && strings.EqualFold(name, probeTarget) && holdsSymlink(dir):

@@ -60,6 +60,11 @@ func (r *Rules) vetAttachment(worktree, gitDir string) error {
 	if err := vetCheckout(worktree, gitDir, gitDir); err != nil {
 		return err
 	}
+	return r.vetUnwritten(worktree, gitDir)
+}
+
+// vetUnwritten fails if the worktree already holds something that git would use with the git directory.
+func (r *Rules) vetUnwritten(worktree, gitDir string) error {
 	used, err := r.usedBy(worktree, gitDir)
 	for _, path := range used {
 		if nolink.Within(path, worktree) && !missing(path) {
@@ -139,7 +144,7 @@ func (r *Rules) vetLocalRemote(u Update, path, url string) (string, error) {
 	if missing(target) && !missing(target+".git") {
 		target = resolve("/", target+".git")
 	}
-	zone, top := r.Zone(target), TempTop(target)
+	zone := r.Zone(target)
 	var fits bool
 	switch {
 	case path == "" || path[0] == '~' || path != url && (path[0] != '/' || strings.Contains(target, "%")): // git would expand it
@@ -148,10 +153,8 @@ func (r *Rules) vetLocalRemote(u Update, path, url string) (string, error) {
 		searched := zone == home || u.Role.GitDir == r.Repository || nolink.Within(u.Path, r.Workspace) || target == r.Workspace
 		fits = searched && linkFree(target) && holdsMarker(target) && linkFree(target+".git") &&
 			!u.Temporary(target) && !u.Temporary(target+".git")
-	case top != "": // no command can make a name in the temp folder that holds the workspace
-		fits = top == TempTop(r.Workspace) && top != target && zone.Kind != KindHome && (!zone.Write || zone.Kind == KindShared)
 	default:
-		fits = !zone.Write && zone.Kind != KindSealed && zone.Kind != KindProc && !nolink.Within(target, "/dev")
+		fits = r.outOfReach(target)
 	}
 	switch {
 	case !fits:
@@ -160,6 +163,30 @@ func (r *Rules) vetLocalRemote(u Update, path, url string) (string, error) {
 		return url, nil
 	}
 	return strings.TrimSuffix(url, path) + target, nil
+}
+
+// outOfReach reports whether commands can put nothing at the real path.
+func (r *Rules) outOfReach(path string) bool {
+	zone := r.Zone(path)
+	if top := TempTop(path); top != "" { // no command can make a name in the temp folder that holds the workspace
+		return top == TempTop(r.Workspace) && top != path && zone.Kind != KindHome && (!zone.Write || zone.Kind == KindShared)
+	}
+	return !zone.Write && zone.Kind != KindSealed && zone.Kind != KindProc && !nolink.Within(path, "/dev")
+}
+
+// vetSSHRemote judges the path as one on this machine, since any host name may lead back here.
+// The account "git" is a forge's, whose home is not the user's.
+func (r *Rules) vetSSHRemote(u Update, account, path string) error {
+	if r.Zone(u.Path).Kind != KindProject {
+		return nil
+	}
+	target := absolute(cmp.Or(r.UserHome, "/"), path)
+	way := append(withSymlinks(target), withSymlinks(target+".git")...)
+	onForge := account == "git" && !filepath.IsAbs(path)
+	if hasComponent(path, "..") || !onForge && slices.ContainsFunc(way, func(step string) bool { return !r.outOfReach(step) }) {
+		return errors.New("if its host is this machine, its path lies where commands can write")
+	}
+	return nil
 }
 
 // remoteBase returns the folder from which git follows a relative path to a remote.

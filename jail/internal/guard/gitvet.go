@@ -34,6 +34,9 @@ type History struct {
 // Vet returns the content to install, or why the update would arm git or unhide a file.
 func (r *Rules) Vet(u Update) ([]byte, error) {
 	var err error
+	if refusal := VetModuleFile(u.Content); refusal != nil && r.InModules(u.Path) {
+		return nil, refusal
+	}
 	switch u.Role.Kind {
 	case git.Text, git.Steps:
 		if err = u.Role.Check(string(u.Content), string(u.Old)); err != nil {
@@ -110,6 +113,10 @@ func (r *Rules) adopt(gitDir string, kind git.DirKind, dir string, history Histo
 			}
 			found = []Update{u}
 		case !entry.IsDir():
+		case u.Path == gitDir+"/modules" && !r.InModules(u.Path):
+			if inside, err := nolink.ReadDir(u.Path); err != nil || len(inside) > 0 {
+				return nil, errors.New(u.Path + " was filled before it was guarded")
+			}
 		case dir == gitDir+"/worktrees":
 			found, err = r.adopt(u.Path, git.Linked, u.Path, history)
 		case !IsGitDir(u.Path):

@@ -54,6 +54,9 @@ type Layout struct {
 	Repository string
 	// GitIncludes lists the files that its config includes.
 	GitIncludes []string
+	// UserHome is the user's real home, and GlobalHooks the relative values of core.hooksPath in their own git config.
+	UserHome    string
+	GlobalHooks []string
 	// Protected lists what another program runs or obeys later: see [Layout.Protect].
 	Protected []string
 	Hide      []HideGlob

@@ -3,7 +3,6 @@ package files
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -146,9 +145,6 @@ func gitPermitArrival(op *operation, t target, kind uint32) error {
 		return nil
 	}
 	updates, err := op.Rules.Adopt(t.path, op.history())
-	if err == nil {
-		err = op.noteModuleFiles(filepath.Dir(t.path))
-	}
 	if err != nil {
 		return denyGit(op, t.path, fmt.Errorf("it would make a git directory of its folder: %w", err))
 	}
@@ -175,7 +171,6 @@ func gitPermitDirMove(op *operation, from, to target) error {
 	if denial != nil {
 		return denyIf(op, denial)
 	}
-	op.noteModulesMoved(from.path, to.path)
 	return installAll(op, updates)
 }
 

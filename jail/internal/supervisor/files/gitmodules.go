@@ -2,114 +2,148 @@ package files
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
+	"fmt"
+	"io"
+	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"marex/jail/internal/guard"
 	"marex/jail/internal/nolink"
-	"marex/jail/journal"
 )
 
 // git looks for the submodule NAME at modules/NAME in the git directory, and follows a file there as it does a .git file.
-// .gitmodules can name any file beneath modules/, even a pack, which git must write directly. So these
-// files are checked when a command ends, and one that would lead git elsewhere is removed.
+// .gitmodules can name any file beneath modules/, even a pack. So a command never holds one of them open for writing:
+// it gets a draft, a file with no name, which is copied back once its start has been checked. Nor can a file get there
+// by a link or a move, since the command may hold it open.
 
-// noteModuleFile records a path in a git directory that a command may write.
-func (s *Server) noteModuleFile(path string) {
-	if strings.Contains(strings.ToLower(path), "/modules/") {
-		s.FS.moduleFiles.set(path, struct{}{})
-	}
+func gitInModules(op *operation, t target) bool {
+	return t.role.GitDir != "" && op.Rules.InModules(t.path)
 }
 
-// noteModuleFiles records what is in a folder that is becoming a git directory.
-func (s *Server) noteModuleFiles(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		s.noteModuleFile(path)
-		return err
-	})
+// gitPermitModuleMove makes a program copy a file into modules/. It saves the drafts of a file that moves while it is open.
+func gitPermitModuleMove(op *operation, from, to target) error {
+	if !gitVets(to) && gitInModules(op, to) && !gitInModules(op, from) {
+		return unix.EXDEV
+	}
+	if i := op.staged.draftOf(&from.stat); i >= 0 {
+		return denyGit(op, from.path, op.staged.files[i].save())
+	}
+	return nil
 }
 
-// noteModulesMoved follows the recorded files through a folder's move.
-func (s *Server) noteModulesMoved(from, to string) {
-	var moved []string
-	for path := range s.FS.moduleFiles.all() {
-		if nolink.Within(path, from) {
-			moved = append(moved, to+path[len(from):])
-		}
-	}
-	for _, path := range moved {
-		s.noteModuleFile(path)
-	}
+// draftOf returns the index of the file's draft, or -1.
+func (s *stagedFiles) draftOf(stat *unix.Stat_t) int {
+	return slices.IndexFunc(s.files, func(f stagedFile) bool { return f.saved != nil && f.device == stat.Dev && f.inode == stat.Ino })
 }
 
-// sweepModules removes the recorded files that git would follow, and forgets those that no command can still change unseen.
-func (s *Server) sweepModules() (denials []guard.Denial) {
-	for path := range s.FS.moduleFiles.all() {
-		zone := s.Rules.Zone(path)
-		if !zone.Write { // it is left to the command that can write it
-			continue
-		}
-		s.FS.Exclusively(func() {
-			leads, settled, err := inspectModuleFile(path)
-			if errors.Is(err, unix.EACCES) {
-				openUp(zone, path)
-				leads, settled, err = inspectModuleFile(path)
-			}
-			if err == nil && leads && guard.InModules(path) {
-				openUp(zone, path)
-				detail := "git would follow it to another git directory, so it was removed"
-				if err = s.record(zone, journal.Change{Op: journal.OpRemove, Path: path}, true, func() error { return nolink.Unlink(path) }); err != nil {
-					detail = "git would follow it to another git directory; remove it by hand: " + err.Error()
-				}
-				denials = append(denials, guard.Denial{Rule: guard.Git, Target: path, Write: true, Detail: detail})
-			}
-			if settled && err == nil {
-				s.FS.moduleFiles.remove(path)
-			}
-		})
+// gitDraft takes over a descriptor of the target, and returns the one that the command gets.
+func gitDraft(op *operation, t target, fd, flags int) (int, error) {
+	if flags&unix.O_ACCMODE == unix.O_RDONLY || !gitInModules(op, t) {
+		return fd, nil
 	}
-	return denials
-}
-
-// inspectModuleFile reports whether the file starts as a .git file does, and whether it has neither a writer nor another name.
-func inspectModuleFile(path string) (leads, settled bool, err error) {
 	var stat unix.Stat_t
-	if err = nolink.Stat(path, &stat); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		return false, true, nil
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0) // without O_APPEND and O_DIRECT
+	saved := os.NewFile(uintptr(fd), t.path)
+	if err = cmp.Or(err, unix.Fstat(fd, &stat)); err == nil && len(op.staged.files) >= maxStaged {
+		err = unix.EMFILE
+	}
+	if i := op.staged.draftOf(&stat); err == nil && i >= 0 {
+		saved.Close()
+		return openStaged(op.staged.files[i].memory, flags&(unix.O_APPEND|unix.O_TRUNC))
+	}
+	draft := -1
+	if err == nil {
+		draft, err = newDraft(t.path, stat.Size)
+	}
+	if err == nil {
+		fd, err = openStaged(draft, flags&unix.O_APPEND)
+	}
+	if err != nil {
+		saved.Close()
+		unix.Close(draft)
+		return -1, err
+	}
+	op.staged.add(stagedFile{target: t, memory: draft, inode: stat.Ino, device: stat.Dev, saved: saved})
+	return fd, nil
+}
+
+// newDraft returns a copy of the file. It is on the same disk if that allows, since a pack can be larger than memory.
+func newDraft(path string, size int64) (int, error) {
+	draft, err := nolink.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_EXCL|unix.O_RDWR, 0o600)
+	if err != nil {
+		draft, err = memoryFile(nil, 0o600)
+	}
+	if err != nil || size == 0 {
+		return draft, err
 	}
 	fd, err := nolink.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return false, false, err
+	if err == nil {
+		_, err = io.Copy(rawFile(draft), io.NewSectionReader(rawFile(fd), 0, size))
+		unix.Close(fd)
 	}
-	defer unix.Close(fd)
-	_, busy := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK) // the kernel refuses it while the file is open for writing
-	start := make([]byte, len("gitdir: "))
-	_, err = unix.Pread(fd, start, 0)
-	return string(start) == "gitdir: ", busy == nil && stat.Nlink == 1, err
+	return draft, err
 }
 
-// openUp undoes a chmod with which a command may have put the file out of the supervisor's reach.
-func openUp(zone guard.Zone, path string) {
-	for end := len(zone.Path); end <= len(path); end++ {
-		if end < len(path) && path[end] != '/' {
-			continue
-		}
-		need := uint32(unix.S_IXUSR)
-		if end == len(path) {
-			need = unix.S_IRUSR
-		} else if !strings.Contains(path[end+1:], "/") {
-			need |= unix.S_IWUSR
-		}
-		if handle, err := nolink.Open(cmp.Or(path[:end], "/"), unix.O_PATH, 0); err == nil {
-			var stat unix.Stat_t
-			if unix.Fstat(handle, &stat) == nil && stat.Mode&need != need {
-				_ = nolink.Chmod(handle, stat.Mode&0o7777|need) // what stays shut is not the command's doing
-			}
-			unix.Close(handle)
-		}
+// gitReadDraft opens the file's draft for reading, if it has one. git reads a pack by its name while it writes it.
+func gitReadDraft(op *operation, n *node) (fd int, found bool) {
+	if !op.staged.any.Load() {
+		return -1, false
 	}
+	op.staged.mutex.Lock()
+	defer op.staged.mutex.Unlock()
+	i := op.staged.draftOf(&n.stat)
+	if i < 0 {
+		return -1, false
+	}
+	fd, err := unix.Open(nolink.Descriptor(op.staged.files[i].memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return fd, err == nil
+}
+
+// save copies a draft to its file. The command may still be writing, so the start is read only once.
+func (f stagedFile) save() error {
+	var like unix.Stat_t
+	if err := unix.Fstat(f.memory, &like); err != nil {
+		return err
+	}
+	draft, start := io.NewSectionReader(rawFile(f.memory), 0, like.Size), make([]byte, min(like.Size, 64))
+	if _, err := io.ReadFull(draft, start); err != nil {
+		return err
+	} else if err := guard.VetModuleFile(start); err != nil {
+		return err
+	}
+	err := f.saved.Truncate(0)
+	to := io.NewOffsetWriter(f.saved, 0)
+	if err == nil {
+		_, err = to.Write(start)
+	}
+	if err == nil {
+		_, err = io.Copy(to, draft)
+	}
+	if err == nil && filepath.Base(filepath.Dir(f.path)) == "pack" { // as git does, before it deletes the packs that this one replaces
+		err = f.saved.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("its new content could not be saved: %w", err)
+	}
+	_ = unix.UtimesNano(nolink.Descriptor(int(f.saved.Fd())), []unix.Timespec{like.Atim, like.Mtim}) // only its owner may
+	return nil
+}
+
+// A rawFile is a descriptor that somebody else closes.
+type rawFile int
+
+func (f rawFile) Write(data []byte) (int, error) {
+	n, err := unix.Write(int(f), data)
+	return max(n, 0), err
+}
+
+func (f rawFile) ReadAt(data []byte, offset int64) (int, error) {
+	n, err := unix.Pread(int(f), data, offset)
+	if n < len(data) && err == nil {
+		err = io.EOF
+	}
+	return max(n, 0), err
 }

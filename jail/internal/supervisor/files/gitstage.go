@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +32,6 @@ func (s *Server) history() guard.History {
 
 // vet returns the update to install at the target, or why the content is refused.
 func (s *Server) vet(t target, content []byte) (guard.Update, error) {
-	s.noteModuleFile(t.path)
 	old, err := nolink.ReadFile(t.path, guard.MaxIndex)
 	u := guard.Update{Path: t.path, Role: t.role, Content: content, Old: old, History: s.history()}
 	if err == nil || errors.Is(err, unix.ENOENT) {
@@ -109,17 +109,49 @@ type stagedFile struct {
 	target
 	memory int
 	// inode is that of the file that it is to replace.
-	inode uint64
+	inode, device uint64
+	// saved is that file, if this is a draft: see gitmodules.go.
+	saved *os.File
 }
 
 type stagedFiles struct {
-	// files is guarded by the change lock. any says, without it, whether there are some.
+	// files changes only under both the change lock and the mutex. any says, without them, whether there are some.
 	files []stagedFile
+	mutex sync.Mutex
 	any   atomic.Bool
 }
 
+func (s *stagedFiles) add(file stagedFile) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.files = append(s.files, file)
+	s.any.Store(true)
+}
+
+func (s *stagedFiles) drop(file stagedFile) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.files = slices.DeleteFunc(s.files, func(other stagedFile) bool { return other.memory == file.memory })
+	s.any.Store(len(s.files) > 0)
+	unix.Close(file.memory)
+	if file.saved != nil {
+		file.saved.Close()
+	}
+}
+
 // openMarker is a lock on the command's description of a staged file. The kernel drops it on the last close.
-func openMarker() *unix.Flock_t { return &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 62, Len: 1} }
+func openMarker(kind int16) *unix.Flock_t { return &unix.Flock_t{Type: kind, Start: 1 << 62, Len: 1} }
+
+// openStaged returns a description of a staged file for the command.
+func openStaged(memory, flags int) (int, error) {
+	fd, err := unix.Open(nolink.Descriptor(memory), unix.O_RDWR|flags|unix.O_CLOEXEC, 0)
+	if err == nil {
+		if err = unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, openMarker(unix.F_RDLCK)); err != nil {
+			unix.Close(fd)
+		}
+	}
+	return fd, err
+}
 
 // gitStage opens a staged copy of the target, whose file exists by now.
 func gitStage(op *operation, t target, flags int, mode uint32) (int, error) {
@@ -142,18 +174,12 @@ func gitStage(op *operation, t target, flags int, mode uint32) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	fd, err := unix.Open(nolink.Descriptor(memory), unix.O_RDWR|flags&unix.O_APPEND|unix.O_CLOEXEC, 0)
-	if err == nil {
-		if err = unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, openMarker()); err != nil {
-			unix.Close(fd)
-		}
-	}
+	fd, err := openStaged(memory, flags&unix.O_APPEND)
 	if err != nil {
 		unix.Close(memory)
 		return -1, err
 	}
-	op.staged.files = append(op.staged.files, stagedFile{t, memory, stat.Ino})
-	op.staged.any.Store(true)
+	op.staged.add(stagedFile{target: t, memory: memory, inode: stat.Ino})
 	return fd, nil
 }
 
@@ -165,26 +191,31 @@ func (s *Server) installStaged(evenIfOpen bool) (denials []guard.Denial) {
 		return nil
 	}
 	s.FS.Exclusively(func() {
-		s.staged.files = slices.DeleteFunc(s.staged.files, func(file stagedFile) bool {
-			marker := openMarker()
+		for _, file := range slices.Clone(s.staged.files) {
+			marker := openMarker(unix.F_WRLCK)
 			if !evenIfOpen && (unix.FcntlFlock(uintptr(file.memory), unix.F_OFD_GETLK, marker) != nil || marker.Type != unix.F_UNLCK) {
-				return false
+				continue
 			}
 			change := journal.Change{Op: journal.OpMeta, Path: file.path} // its content was kept when it was opened
 			if err := s.record(file.zone, change, true, func() error { return file.install(s) }); err != nil {
 				denials = append(denials, guard.Denial{Rule: guard.Git, Target: file.path, Write: true, Detail: err.Error()})
 			}
-			unix.Close(file.memory)
-			return true
-		})
-		s.staged.any.Store(len(s.staged.files) > 0)
+			s.staged.drop(file)
+		}
 	})
 	return denials
 }
 
 func (f stagedFile) install(s *Server) error {
 	var now, like unix.Stat_t
-	if present := nolink.Stat(f.path, &now) == nil && now.Ino == f.inode; !present {
+	present := nolink.Stat(f.path, &now) == nil && now.Ino == f.inode
+	if f.saved != nil {
+		err := f.save()
+		if err != nil && present && !f.exists() { // so that git cannot go on to rename it into place
+			return cmp.Or(nolink.Unlink(f.path), err)
+		}
+		return err
+	} else if !present {
 		return nil // it has been removed or replaced meanwhile
 	}
 	content, err := nolink.ReadObject(f.memory, sizeLimit(f.role))

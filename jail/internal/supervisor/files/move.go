@@ -145,7 +145,10 @@ func permitMove(op *operation, from, to target) error {
 			return denySecondName(op, to)
 		}
 	}
-	return op.permitArrival(to, from.stat.Mode&unix.S_IFMT)
+	if err := op.permitArrival(to, from.stat.Mode&unix.S_IFMT); err != nil {
+		return err
+	}
+	return gitPermitModuleMove(op, from, to)
 }
 
 // denySecondName refuses a second name for a hidden file: the user may put a secret in it later.
@@ -178,6 +181,8 @@ func link(op *operation, oldName, newName fileArg, flags int) error {
 	}
 	if err := gitPermitLink(op, to); err != nil {
 		return err
+	} else if gitInModules(op, to) { // git then renames or copies
+		return unix.EXDEV
 	}
 	change := journal.Change{Op: journal.OpCreate, Path: to.path}
 	// A file with no name at all needs no check: the kernel links only one that came from O_TMPFILE.
@@ -222,6 +227,8 @@ func permitLinkFrom(op *operation, source *node, to target) error {
 		return denySecondName(op, from)
 	case to.hiddenName:
 		return denySecondName(op, to)
+	case from.role.Plain() && gitInModules(op, from):
+		return unix.EXDEV
 	}
 	if err := denyBlank(op, source); err != nil {
 		return err

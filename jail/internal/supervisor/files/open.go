@@ -128,6 +128,10 @@ func openToRead(op *operation, zone guard.Zone, n *node, flags int) (fd int, err
 	if err != nil || !n.is(unix.S_IFREG) {
 		return fd, err
 	}
+	if draft, found := gitReadDraft(op, n); found {
+		unix.Close(fd)
+		return draft, nil
+	}
 	shown, differs := gitShownContent(op, n)
 	if !differs {
 		return fd, nil
@@ -162,8 +166,8 @@ func openToChange(op *operation, n *node, flags int) (fd int, err error) {
 	err = op.apply(t.zone, change, func() (err error) {
 		if gitVets(t) {
 			fd, err = gitStage(op, t, flags, n.stat.Mode)
-		} else {
-			fd, err = openExisting(n, flags)
+		} else if fd, err = openExisting(n, flags); err == nil {
+			fd, err = gitDraft(op, t, fd, flags)
 		}
 		return err
 	})
@@ -177,8 +181,10 @@ func openNew(op *operation, n *node, flags int, mode uint64) (fd int, err error)
 		fd, err = nolink.OpenAt(dir, name, flags|unix.O_EXCL|unix.O_NOCTTY, permissions)
 		return err
 	})
-	if err != nil || !gitVets(t) {
+	if err != nil {
 		return fd, err
+	} else if !gitVets(t) {
+		return gitDraft(op, t, fd, flags)
 	}
 	unix.Close(fd)
 	return gitStage(op, t, flags, permissions)

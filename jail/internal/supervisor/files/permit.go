@@ -129,9 +129,6 @@ func (op *operation) permitChange(n *node) (target, error) {
 	if tooDeep(t) {
 		return t, unix.ENAMETOOLONG
 	}
-	if t.role.GitDir != "" {
-		op.noteModuleFile(n.path)
-	}
 	return t, nil
 }
 

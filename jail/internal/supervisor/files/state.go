@@ -38,8 +38,6 @@ type FS struct {
 	sharedTemp fileSet
 	// gitLocks has the lock files that the jail made for git's control files.
 	gitLocks fileSet
-	// moduleFiles has the paths that [Server.sweepModules] must look at.
-	moduleFiles syncMap[string, struct{}]
 	// ownLinks has the number of names of each file whose hard links the jail made.
 	ownLinks    syncMap[linkedFile, uint64]
 	socketFiles handleSet[fileID]
@@ -119,7 +117,7 @@ func (s *Server) Close() []guard.Denial {
 			}
 		})
 	}
-	return append(s.installStaged(true), s.sweepModules()...)
+	return s.installStaged(true)
 }
 
 // A syncMap is a typed [sync.Map]: looking a key up takes no lock.

@@ -13,7 +13,7 @@ func TestAFolderInAGitDirectoryCannotBeArmed(t *testing.T) {
 		for _, path := range []string{
 			"logs/config", "logs/CONFIG", "logs/index", "logs/hooks/pre-receive", "refs/x/commondir", "lfs/config.worktree",
 			"modules/x/config", "modules/x/index", "modules/x/hooks/post-checkout", "modules/x/logs/config",
-			"logs/objects/info/alternates", "modules/x/sequencer/todo", "modules/x/rebase-merge/strategy",
+			"modules/y/objects/info/alternates", "modules/x/sequencer/todo", "modules/x/rebase-merge/strategy",
 		} {
 			w.sh("p=.git/"+path+"; mkdir -p ${p%/*}; cp armed new; mv new $p").denied(jail.RuleGit).expect(!w.exists(".git/"+path), "no such file")
 		}
@@ -57,7 +57,7 @@ func TestAnSSHRemoteCannotLeadBackToAnUnguardedRepository(t *testing.T) {
 		w.repository()
 		for _, url := range []string{
 			"localhost:$TMPDIR/r", "ssh://git@alias:22$TMPDIR/r", "[::1]:/tmp/r", "ssh://alias/%74mp/r", "alias:project/link",
-			"ssh://alias/~/project/link", "git@alias:../../tmp/r", "alias:/proc/1/root/tmp/r",
+			"ssh://alias/~/project/link", "git@alias:../../tmp/r", "alias:/proc/1/root/tmp/r", "alias:~other/tmp/r",
 		} {
 			w.sh("git remote add origin " + url).denied(jail.RuleGit)
 		}
@@ -75,6 +75,15 @@ func TestTheHooksOfNestedRepositoriesAreProtected(t *testing.T) {
 			w.sh(attempt).denied(jail.RuleGit)
 		}
 		w.sh("touch n/other s/other; git clone -q . c; rm -rf c n").unasked()
+	})
+}
+
+func TestAHookCanBeGivenTheModeThatItHas(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.repository()
+		w.host("mkdir -p .husky/_; touch .husky/pre-commit; chmod 755 .husky/pre-commit; git config core.hooksPath .husky/_")
+		w.sh("chmod 755 .husky/pre-commit").unasked()
+		w.sh("chmod 644 .husky/pre-commit").denied(jail.RuleGit)
 	})
 }
 

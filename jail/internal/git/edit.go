@@ -139,6 +139,7 @@ func (s Setting) LocalPath() (string, bool) {
 }
 
 // SSHPath returns the account and the path of a remote that git reaches over ssh. A path that starts with no "/" starts at a home.
+// The path is ".." where it could lead anywhere.
 func (s Setting) SSHPath() (account, path string, ok bool) {
 	scheme, rest, isURL := strings.Cut(s.Value, "://")
 	if _, local := s.LocalPath(); local || !s.IsRemoteURL() || isURL && !strings.HasSuffix(scheme, "ssh") {
@@ -158,8 +159,10 @@ func (s Setting) SSHPath() (account, path string, ok bool) {
 		path = "/" + path
 	}
 	if strings.HasPrefix(strings.TrimPrefix(path, "/"), "~") {
-		_, path, _ = strings.Cut(path[1:], "/")
-		path = "./" + path
+		home, below, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+		if path = "./" + below; home != "~" && account != "git" { // another user's home may be any folder, even /
+			path = ".."
+		}
 	}
 	return account, path, true
 }

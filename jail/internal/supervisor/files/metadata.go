@@ -26,8 +26,17 @@ type effect func(*unix.Stat_t) (changesAccess bool)
 func changesAccess(*unix.Stat_t) bool { return true }
 func keepsAccess(*unix.Stat_t) bool   { return false }
 
-// alter runs the change on a handle of the checked file. touch says that it only sets the times to now.
-func alter(op *operation, file fileArg, touch bool, effect effect, change func(object int, n *node) error) error {
+// A purpose marks the changes that can succeed where others are refused.
+type purpose uint8
+
+const (
+	otherChange purpose = iota
+	touch               // it only sets the times to now
+	setMode
+)
+
+// alter runs the change on a handle of the checked file.
+func alter(op *operation, file fileArg, purpose purpose, effect effect, change func(object int, n *node) error) error {
 	if file.flags&^(noFollow|unix.AT_EMPTY_PATH) != 0 {
 		return unix.EINVAL
 	}
@@ -35,8 +44,13 @@ func alter(op *operation, file fileArg, touch bool, effect effect, change func(o
 	if err != nil {
 		return err
 	}
-	if zone := op.Rules.Zone(n.path); touch && zone.Kind == guard.KindDevice && op.judge(zone, n, true) == nil {
+	if zone := op.Rules.Zone(n.path); purpose == touch && zone.Kind == guard.KindDevice && op.judge(zone, n, true) == nil {
 		return n.err // scripts touch a log file that may be /dev/null; the host's device is left as it is
+	}
+	if purpose == setMode && n.is(unix.S_IFREG) && !n.anonymous && !effect(&n.stat) {
+		if t, err := op.permitChange(n); err != nil || t.role.Forbidden() {
+			return err // install scripts give a hook the mode that it has
+		}
 	}
 	t, err := permitAlteration(op, n)
 	// Only its owner can change a file's mode, and a copy would make the caller that.
@@ -72,7 +86,7 @@ func permitAlteration(op *operation, n *node) (target, error) {
 
 func chmod(op *operation, file fileArg, mode uint64) error {
 	differs := func(now *unix.Stat_t) bool { return now.Mode&0o7777 != uint32(mode)&0o7777 }
-	return alter(op, file, false, differs, func(object int, n *node) error {
+	return alter(op, file, setMode, differs, func(object int, n *node) error {
 		gained := uint32(mode) &^ n.stat.Mode
 		switch {
 		case n.is(unix.S_IFLNK):
@@ -86,7 +100,7 @@ func chmod(op *operation, file fileArg, mode uint64) error {
 
 func chown(op *operation, file fileArg, user, group int) error {
 	differs := func(now *unix.Stat_t) bool { return group != -1 && group != int(now.Gid) }
-	return alter(op, file, false, differs, func(object int, _ *node) error {
+	return alter(op, file, otherChange, differs, func(object int, _ *node) error {
 		err := unix.Fchownat(object, "", user, group, unix.AT_EMPTY_PATH)
 		if errors.Is(err, unix.EINVAL) {
 			return unix.EPERM // an id that the user namespace does not map is somebody else's
@@ -118,7 +132,11 @@ func setTimes(op *operation, file fileArg, address uint64, unit int64) error {
 		}
 	}
 	file.isFD = file.address == 0 && file.dir != unix.AT_FDCWD // futimens
-	return alter(op, file, address == 0, keepsAccess, func(object int, _ *node) error {
+	purpose := otherChange
+	if address == 0 {
+		purpose = touch
+	}
+	return alter(op, file, purpose, keepsAccess, func(object int, _ *node) error {
 		return unix.UtimesNanoAt(object, "", times, unix.AT_EMPTY_PATH)
 	})
 }
@@ -134,7 +152,7 @@ func setXattr(op *operation, file fileArg) error {
 	if err := op.Read(op.Args[2], value); err != nil {
 		return err
 	}
-	return alter(op, file, false, changesAccess, func(object int, _ *node) error {
+	return alter(op, file, otherChange, changesAccess, func(object int, _ *node) error {
 		return unix.Setxattr(nolink.Descriptor(object), name, value, op.Int(4))
 	})
 }
@@ -144,5 +162,5 @@ func removeXattr(op *operation, file fileArg) error {
 	if err != nil {
 		return err
 	}
-	return alter(op, file, false, changesAccess, func(object int, _ *node) error { return unix.Removexattr(nolink.Descriptor(object), name) })
+	return alter(op, file, otherChange, changesAccess, func(object int, _ *node) error { return unix.Removexattr(nolink.Descriptor(object), name) })
 }

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,7 +87,7 @@ func (l *Launcher) execute(ctx context.Context, program Program, path string, en
 	defer cancel()
 	// It stays in marex's process group, so that it can ask for a passphrase on the terminal.
 	cmd := exec.CommandContext(limited, path, program.Command[1:]...)
-	cmd.Args, cmd.Env, cmd.Dir = append(cmd.Args, program.Args...), append(env, program.Env...), l.Home
+	cmd.Args, cmd.Env, cmd.Dir = append(cmd.Args, program.Args...), slices.Concat(env, program.Env), l.Home
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program.Stdin, program.Stdout, stderr
 	cmd.WaitDelay = time.Second // A daemon that it starts, such as gpg-agent, may keep its output open.
 	switch err := cmd.Run(); {

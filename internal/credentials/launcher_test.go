@@ -84,8 +84,15 @@ func TestNothingOfTheWorkspaceRuns(t *testing.T) {
 	r.link("bin/alias", r.Workspace+"/bin/key")
 	r.link("work/out", r.Home+"/bin/key")
 	for i, command := range [][]string{
-		{r.Workspace + "/bin/key"}, {"work/bin/key"}, {"~/work/bin/key"}, {"~/linked/key"}, {"alias"}, {r.Workspace + "/out"},
-		{"sh", r.Workspace + "/bin/key"}, {"sh", "work/bin/key"}, {"key", "--config=" + r.Home + "/linked/key"},
+		{r.Workspace + "/bin/key"},
+		{"work/bin/key"},
+		{"~/work/bin/key"},
+		{"~/linked/key"},
+		{"alias"},
+		{r.Workspace + "/out"},
+		{"sh", r.Workspace + "/bin/key"},
+		{"sh", "work/bin/key"},
+		{"key", "--config=" + r.Home + "/linked/key"},
 	} {
 		if got, err := r.secret(command...); err == nil || !strings.Contains(err.Error(), "workspace") || r.plantRan() || r.outcomes[i].State != runner.Refused {
 			t.Errorf("%q gives %q, %v", command, got, err)

@@ -34,7 +34,7 @@ func TestATurnIsShownJailedAndLoadedAgain(t *testing.T) {
 		e.say("change it")
 		diff := []string{`"oldText":"one\ntwo\n"`, `"newText":"one\nthree\n"`, `"path":"` + s.Path("a.txt")}
 		e.asked(append(diff, "Allow Edit?", `"kind":"allow_always"`, `"kind":"reject_once"`)...)
-		shown := append(diff, `"kind":"read"`, `"kind":"edit"`, `"kind":"execute"`, `"status":"failed"`, `"sessionUpdate":"plan"`, "agent_message_chunk")
+		shown := append([]string{`"kind":"read"`, `"kind":"edit"`, `"kind":"execute"`, `"status":"failed"`, `"sessionUpdate":"plan"`, "agent_message_chunk"}, diff...)
 		e.saw(shown...)
 		e.quit()
 		if s.Read("a.txt") != "one\nthree\n" || strings.Contains(endpoint.Last().Body, "decoy") {

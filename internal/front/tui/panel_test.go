@@ -169,7 +169,7 @@ func TestACommandCannotHideItsParts(t *testing.T) {
 	term.keys(strings.Repeat(down, 50))
 	term.see("line-050", "touch tail")
 	term.resize(40, 16)
-	term.see("test-mo…", "Allow Bash?", "touch tail", "[y]") // the first shows that the screen is drawn anew
+	term.see("┃ Refuse, and say why", "Allow Bash?", "touch tail", "[y]") // the first shows that the screen is drawn anew
 }
 
 func TestTheCommandShowsOnATinyScreen(t *testing.T) {

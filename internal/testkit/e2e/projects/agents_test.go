@@ -84,7 +84,8 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	const hello = `{"max_tokens": 1, "store": false, "messages": [{"role": "user", "content": "hello"}]}`
 	request := must.Get(http.NewRequest(http.MethodPost, strings.TrimSuffix(v.script.URL, "/v1")+r.URL.Path, strings.NewReader(hello)))
 	request.Header.Set("Anthropic-Version", "2023-06-01")
-	response := must.Get(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	must.Do(err)
 	defer response.Body.Close()
 	reply := string(must.Get(io.ReadAll(response.Body)))
 	if r.URL.Path == "/v1/responses" { // Codex gives each MCP server a namespace.

@@ -7,7 +7,7 @@ import (
 
 // call is a program with its arguments sorted into flags and operands.
 type call struct {
-	place
+	location
 	launch
 	name    string
 	program *program
@@ -24,8 +24,8 @@ type flag struct {
 	value word
 }
 
-func newCall(name string, args []word, where place, how launch) *call {
-	c := &call{place: where, launch: how, args: args}
+func newCall(name string, args []word, where location, how launch) *call {
+	c := &call{location: where, launch: how, args: args}
 	c.name, c.program = lookUp(name)
 	for len(args) > 0 {
 		switch text := args[0].text; {

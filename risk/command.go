@@ -34,7 +34,7 @@ var errTooDeep = errors.New("nested too deep")
 func Command(text string) Assessment { return analyse(text).assessment() }
 
 func analyse(text string) *analysis {
-	a := &analysis{place: place{dir: "."}, command: text}
+	a := &analysis{location: location{dir: "."}, command: text}
 	if len(text) <= MaxCommandBytes {
 		a.script(strings.TrimPrefix(text, "\ufeff"), stream{})
 	}
@@ -69,7 +69,7 @@ func Refusal(text string) Assessment {
 
 // analysis is the state of one pass over a command.
 type analysis struct {
-	place
+	location
 	command string
 	reasons []Reason
 	// invocations lists every program that may be started, and opaque tells that the text hides others.
@@ -94,8 +94,8 @@ type analysis struct {
 	tooDeep         bool
 }
 
-// place is where a command runs.
-type place struct {
+// location is where a command runs.
+type location struct {
 	// dir is the working folder, relative to the starting one unless absolute, or [unknown].
 	dir string
 	// remote is set on another machine or in a container.

@@ -49,7 +49,7 @@ func (p Pattern) denial() denial {
 			args = append(args, word{text: text})
 		}
 	}
-	c := newCall(path.Base(p.words[0]), args, place{dir: "."}, launch{})
+	c := newCall(path.Base(p.words[0]), args, location{dir: "."}, launch{})
 	d := denial{program: programName(p.words[0]), flags: c.flags}
 	for _, operand := range c.operands {
 		d.operands = append(d.operands, path.Clean(operand.text))
@@ -93,7 +93,7 @@ func (d denial) decide(started invocation) Decision {
 }
 
 func (d denial) decideArguments(args []word) Decision {
-	c := newCall(d.program, args, place{dir: "."}, launch{})
+	c := newCall(d.program, args, location{dir: "."}, launch{})
 	flags := Block
 	if !d.hasFlags(c) {
 		flags = Allow

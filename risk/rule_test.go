@@ -43,7 +43,7 @@ func TestEveryChoiceIsWellFormed(t *testing.T) {
 			t.Errorf("%q has an empty choice", r.when)
 		}
 		for choice := range strings.FieldsFuncSeq(r.when, separator) {
-			if c := newCall("x", nil, place{dir: "."}, launch{}); c.matches(choice) && choice != "$" && choice != "@sinks" {
+			if c := newCall("x", nil, location{dir: "."}, launch{}); c.matches(choice) && choice != "$" && choice != "@sinks" {
 				t.Errorf("%q holds for a call with no arguments", choice)
 			}
 		}

@@ -53,7 +53,7 @@ func (a *analysis) run(words []word, how launch) stream {
 		return out
 	}
 
-	c := newCall(name, words[1:], a.place, how)
+	c := newCall(name, words[1:], a.location, how)
 	c.local = how.script || !oneOf("|/bin/|/sbin/|/usr/bin/|/usr/sbin/|/usr/local/bin/", folder)
 	switch r := c.rule(); {
 	case r != nil && (r.level > Low || !c.local && name == strings.ToLower(name)):
@@ -144,14 +144,14 @@ func (a *analysis) code(w word, in stream) {
 
 // later rates code that runs at some other time, in a folder that is not known.
 func (a *analysis) later(code word) {
-	outer := a.place
+	outer := a.location
 	a.dir = unknown
 	a.code(code, stream{})
-	a.place = outer
+	a.location = outer
 }
 
 func (a *analysis) shell(c *call) {
-	outer := a.place
+	outer := a.location
 	switch {
 	case c.has("-c") && len(c.operands) > 0:
 		a.code(c.operands[0], c.in)
@@ -163,7 +163,7 @@ func (a *analysis) shell(c *call) {
 	default:
 		a.scriptFile(c)
 	}
-	a.place = outer
+	a.location = outer
 }
 
 // scriptFile rates a shell's script operand, where that is not really a file. A file is only listed.

@@ -94,10 +94,10 @@ func (a *analysis) chain(last *syntax.BinaryCmd, in stream) stream {
 			a.perhaps([]*syntax.Stmt{link.Y}, in)
 			out = stream{origin: computed}
 		default:
-			outer, forked := a.place, a.forked
+			outer, forked := a.location, a.forked
 			a.forked = true
 			out = a.statement(link.Y, out)
-			a.place, a.forked = outer, forked
+			a.location, a.forked = outer, forked
 		}
 	}
 	return out
@@ -113,9 +113,9 @@ func (a *analysis) perhaps(list []*syntax.Stmt, in stream) {
 }
 
 func (a *analysis) subshell(list []*syntax.Stmt, in stream) {
-	outer := a.place
+	outer := a.location
 	a.statements(list, in)
-	a.place = outer
+	a.location = outer
 }
 
 func (a *analysis) compound(cmd syntax.Command, in stream) {
@@ -170,10 +170,10 @@ func (a *analysis) define(decl *syntax.FuncDecl) {
 		a.functions = map[string]bool{}
 	}
 	a.functions[decl.Name.Value] = true
-	outer, function, forked := a.place, a.function, a.forked
+	outer, function, forked := a.location, a.function, a.forked
 	a.dir, a.function, a.forked = unknown, decl.Name.Value, false
 	a.statement(decl.Body, stream{})
-	a.place, a.function, a.forked = outer, function, forked
+	a.location, a.function, a.forked = outer, function, forked
 }
 
 // substitutions analyses the commands anywhere inside an expression.

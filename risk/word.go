@@ -242,7 +242,7 @@ func decodeEscapes(text string) string {
 }
 
 // resolve returns a path as seen from the starting folder.
-func (p place) resolve(name string) string {
+func (p location) resolve(name string) string {
 	const maxPath = 256
 	switch {
 	case strings.HasPrefix(name, "/"), strings.HasPrefix(name, "~"), strings.HasPrefix(name, unknown):
@@ -259,7 +259,7 @@ func (p place) resolve(name string) string {
 }
 
 // known resolves the paths that the text spells out in full.
-func (p place) known(names []string) []string {
+func (p location) known(names []string) []string {
 	var paths []string
 	for _, name := range names {
 		if full := p.resolve(name); name != "" && !strings.Contains(full, unknown) {

@@ -88,11 +88,11 @@ func (a *analysis) wrapped(w *wrapper, args []word, c *call) {
 	if _, ok := flagValue(flags, w.unless); ok {
 		return
 	}
-	outer := a.place
+	outer := a.location
 	defer func() {
 		// Only these two run a builtin, such as cd, in the shell itself.
 		if c.name != "builtin" && c.name != "command" {
-			a.place = outer
+			a.location = outer
 		}
 	}()
 	a.remote = a.remote || w.remote

@@ -119,8 +119,8 @@ func lacks(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func bashCalls(commands ...string) []scripted.Call {
-	var calls []scripted.Call
+func bashCalls(commands ...string) []scripted.ToolUse {
+	var calls []scripted.ToolUse
 	for _, command := range commands {
 		calls = append(calls, scripted.Bash(command).Calls...)
 	}
@@ -155,7 +155,7 @@ func TestCallsRunInOrderAndEventsTellOfThem(t *testing.T) {
 
 func TestBrokenCallsAreErrorsForTheModel(t *testing.T) {
 	eachProvider(t, func(t *testing.T, provider string) {
-		broken := scripted.Step{Calls: []scripted.Call{
+		broken := scripted.Step{Calls: []scripted.ToolUse{
 			{ID: "0", Name: "Bash", Args: `{"command": "touch ran`},
 			{ID: "0", Name: "Bash", Args: `["touch ran"]`},
 			{Name: "No such<tool>", Args: `{}`},

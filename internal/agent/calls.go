@@ -22,7 +22,7 @@ var errUnanswered = errors.New("a prompt timed out")
 
 // runCalls runs a reply's calls in order, with neighbours that only read side by side.
 // Whatever the model can put right is in the results; an error ends the turn.
-func (t *turn) runCalls(ctx context.Context, asked []model.Call) error {
+func (t *turn) runCalls(ctx context.Context, asked []model.ToolCall) error {
 	for calls := callsOf(asked); len(calls) > 0; {
 		if err := cmp.Or(ctx.Err(), t.overspent()); err != nil {
 			return err
@@ -47,15 +47,15 @@ func (t *turn) runCalls(ctx context.Context, asked []model.Call) error {
 	return ctx.Err()
 }
 
-func callsOf(asked []model.Call) (calls []Call) {
+func callsOf(asked []model.ToolCall) (calls []CallEvent) {
 	for _, call := range asked {
 		args, _ := call.Object()
-		calls = append(calls, Call{ID: call.ID, Name: call.Name, Args: json.RawMessage(args)})
+		calls = append(calls, CallEvent{ID: call.ID, Name: call.Name, Args: json.RawMessage(args)})
 	}
 	return calls
 }
 
-func (t *turn) onlyReads(call Call) bool {
+func (t *turn) onlyReads(call CallEvent) bool {
 	if call.Name == ToolTask {
 		args, _ := parseTask(call.Args) // A broken call changes nothing either way.
 		return args.ReadOnly || t.heldToReading()
@@ -64,15 +64,15 @@ func (t *turn) onlyReads(call Call) bool {
 }
 
 // skip answers calls without running them.
-func (t *turn) skip(calls []Call, why string) {
+func (t *turn) skip(calls []CallEvent, why string) {
 	for _, call := range calls {
 		t.emit(Event{Kind: ToolEnd, Call: t.announce(call), Result: &Result{Output: why, Failed: true}})
 	}
 }
 
 // use takes calls down the runner's path side by side, broken or not, so that each is audited. Their ends are reported in order.
-func (t *turn) use(ctx context.Context, calls ...Call) []Result {
-	named, ends := make([]*Call, len(calls)), make([]chan runner.Result, len(calls))
+func (t *turn) use(ctx context.Context, calls ...CallEvent) []Result {
+	named, ends := make([]*CallEvent, len(calls)), make([]chan runner.Result, len(calls))
 	for i, call := range calls {
 		named[i], ends[i] = t.announce(call), make(chan runner.Result, 1)
 	}
@@ -111,7 +111,7 @@ func (t *turn) use(ctx context.Context, calls ...Call) []Result {
 	return results
 }
 
-func (t *turn) runnerCall(ctx context.Context, call Call) runner.Call {
+func (t *turn) runnerCall(ctx context.Context, call CallEvent) runner.Call {
 	request := runner.Call{ID: call.ID, Name: call.Name, Args: call.Args, Origin: runner.FromModel, LowOnly: t.controls.Planning(), Tools: t.ownTools(ctx, t)}
 	if call.ByUser {
 		request.Origin = runner.FromUser
@@ -138,17 +138,17 @@ func newResult(ended runner.Result) Result {
 }
 
 // announce emits a call's start. It returns the call as later events name it, without what may be a whole file.
-func (t *turn) announce(call Call) *Call {
+func (t *turn) announce(call CallEvent) *CallEvent {
 	if !json.Valid(call.Args) {
 		call.Args = quote(string(call.Args))
 	}
 	t.emit(Event{Kind: ToolStart, Call: &call})
-	return &Call{ID: call.ID, Name: call.Name, ByUser: call.ByUser}
+	return &CallEvent{ID: call.ID, Name: call.Name, ByUser: call.ByUser}
 }
 
 // ownCall returns a call with one argument that the model did not ask for.
-func ownCall(tool, name, value string) Call {
-	return Call{ID: newID(), Name: tool, Args: fmt.Appendf(nil, "{%s:%s}", quote(name), quote(value)), ByUser: true}
+func ownCall(tool, name, value string) CallEvent {
+	return CallEvent{ID: newID(), Name: tool, Args: fmt.Appendf(nil, "{%s:%s}", quote(name), quote(value)), ByUser: true}
 }
 
 func quote(text string) json.RawMessage {

@@ -21,7 +21,7 @@ import (
 )
 
 // addTool offers a tool that only reads, and returns a call of it.
-func (r *rig) addTool(name string, run func() runner.Output) scripted.Call {
+func (r *rig) addTool(name string, run func() runner.Output) scripted.ToolUse {
 	r.t.Helper()
 	err := r.runner.AddTool(runner.Tool{
 		Spec: runner.Spec{Name: name, Schema: json.RawMessage(`{"type":"object"}`), ReadOnly: true},
@@ -51,15 +51,15 @@ func meeting(t *testing.T, n int) func() {
 	}
 }
 
-func write(name, content string) scripted.Call {
+func write(name, content string) scripted.ToolUse {
 	return scripted.NewCall("Write", scripted.Args{"file_path": name, "content": content})
 }
 
-func read(name string) scripted.Call {
+func read(name string) scripted.ToolUse {
 	return scripted.NewCall("Read", scripted.Args{"file_path": name})
 }
 
-func calling(calls ...scripted.Call) scripted.Step { return scripted.Step{Calls: calls} }
+func calling(calls ...scripted.ToolUse) scripted.Step { return scripted.Step{Calls: calls} }
 
 func TestReadsRunSideBySideAndChangesKeepTheirOrder(t *testing.T) {
 	r := newRig(t, "openai", Options{})
@@ -117,7 +117,7 @@ func TestImagesFromReadMentionsAndLateTools(t *testing.T) {
 		contains(t, r.server.Last().Results()[0], "3000×10", "shown at 1568×5")
 		contains(t, strings.Join(r.texts(Notice), ""), "blob was not attached")
 
-		r.server.Add(calling(slices.Repeat([]scripted.Call{scripted.NewCall("Camera", nil)}, maxImages)...), scripted.Say("ok"))
+		r.server.Add(calling(slices.Repeat([]scripted.ToolUse{scripted.NewCall("Camera", nil)}, maxImages)...), scripted.Say("ok"))
 		r.ask("more", Done)
 		if got := images(r.server.Last()); got != 3+maxImages-imageBatch {
 			t.Errorf("%d images were sent", got)
@@ -187,7 +187,7 @@ func (r *rig) answerPrompts(timeout time.Duration, prompter approvals.PrompterFu
 	r.resume(nil)
 }
 
-func delegating(name string, readOnly bool) scripted.Call {
+func delegating(name string, readOnly bool) scripted.ToolUse {
 	return scripted.NewCall("Task", scripted.Args{"prompt": "the job", "name": name, "read_only": readOnly})
 }
 

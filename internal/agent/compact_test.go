@@ -16,9 +16,9 @@ var tooLong = scripted.Step{Status: 400, Body: `{"error":{"message":"prompt is t
 func longPast(size int) []Event {
 	past := []Event{{Kind: UserMessage, Message: new(model.NewMessage(model.RoleUser, "the first task"))}}
 	for i := range 20 {
-		call := &Call{ID: fmt.Sprint("old", i)}
+		call := &CallEvent{ID: fmt.Sprint("old", i)}
 		past = append(past,
-			Event{Kind: Reply, Message: &model.Message{Role: model.RoleAssistant, Calls: []model.Call{{ID: call.ID, Name: "Read", Args: "{}"}}}},
+			Event{Kind: Reply, Message: &model.Message{Role: model.RoleAssistant, Calls: []model.ToolCall{{ID: call.ID, Name: "Read", Args: "{}"}}}},
 			Event{Kind: ToolStart, Call: call},
 			Event{Kind: ToolEnd, Call: call, Result: &Result{Output: fmt.Sprintf("result %d.", i) + strings.Repeat("é", size/2)}})
 	}

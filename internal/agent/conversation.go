@@ -77,7 +77,7 @@ func (c *conversation) find(turn string) int {
 }
 
 // label gives a new id to each call that has none, or one that is taken. Some servers number every reply's calls from 0.
-func (c *conversation) label(calls []model.Call) {
+func (c *conversation) label(calls []model.ToolCall) {
 	taken := map[string]bool{"": true}
 	for _, message := range c.messages {
 		for _, call := range message.Calls {
@@ -137,8 +137,8 @@ func sendable(messages []model.Message) []model.Message {
 	return out
 }
 
-func sendableCalls(calls []model.Call, taken map[string]bool) []model.Call {
-	var kept []model.Call
+func sendableCalls(calls []model.ToolCall, taken map[string]bool) []model.ToolCall {
+	var kept []model.ToolCall
 	for _, call := range calls {
 		if !taken[call.ID] {
 			taken[call.ID] = true

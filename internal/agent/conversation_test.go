@@ -40,7 +40,7 @@ func randomEvent(random *rand.Rand) Event {
 			CallID: id(),
 		}
 		for range random.IntN(3) {
-			m.Calls = append(m.Calls, model.Call{ID: id(), Name: pick(random, "", "Read", "a b"), Args: pick(random, "", "{}", "{", "[]")})
+			m.Calls = append(m.Calls, model.ToolCall{ID: id(), Name: pick(random, "", "Read", "a b"), Args: pick(random, "", "{}", "{", "[]")})
 		}
 		return m
 	}
@@ -49,7 +49,7 @@ func randomEvent(random *rand.Rand) Event {
 		Turn:    id(),
 		Message: pick(random, message(), message(), nil),
 		Usage:   pick(random, nil, &model.Usage{Input: 5}),
-		Call:    pick(random, &Call{ID: id()}, &Call{ID: id()}, &Call{ID: id(), ByUser: true}, nil),
+		Call:    pick(random, &CallEvent{ID: id()}, &CallEvent{ID: id()}, &CallEvent{ID: id(), ByUser: true}, nil),
 		Result:  pick(random, &Result{}, &Result{Output: "out"}, nil),
 		History: []model.Message{*message(), *message()},
 	}

@@ -68,7 +68,7 @@ type Event struct {
 	Message *model.Message  `json:"message,omitempty"`
 	Usage   *model.Usage    `json:"usage,omitempty"`
 	Spend   *Spend          `json:"spend,omitempty"`
-	Call    *Call           `json:"call,omitempty"`
+	Call    *CallEvent      `json:"call,omitempty"`
 	Result  *Result         `json:"result,omitempty"`
 	History []model.Message `json:"history,omitempty"`
 	Summary *Summary        `json:"summary,omitempty"`
@@ -87,8 +87,8 @@ type Spend struct {
 	Wait time.Duration `json:"waitNs"`
 }
 
-// Call is a tool call.
-type Call struct {
+// CallEvent is a tool call.
+type CallEvent struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// Args is a JSON object, or a JSON string of what the model wrote in place of one. Only ToolStart has it.
@@ -98,7 +98,7 @@ type Call struct {
 }
 
 // Subject is [runner.Call.Subject], and also knows the agent's own tools.
-func (c Call) Subject() string {
+func (c CallEvent) Subject() string {
 	switch c.Name {
 	case ToolTask:
 		args, _ := parseTask(c.Args) // Broken arguments have no subject.

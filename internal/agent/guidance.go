@@ -59,7 +59,7 @@ func (t *turn) standingGuidance(ctx context.Context) (all string) {
 }
 
 // folderGuidance returns the guidance of the folders on the way to a call's file, as far as the conversation does not hold it yet.
-func (t *turn) folderGuidance(ctx context.Context, call Call) (notes []string) {
+func (t *turn) folderGuidance(ctx context.Context, call CallEvent) (notes []string) {
 	if !slices.Contains([]string{"Read", "Write", "Edit", "ListDir"}, call.Name) {
 		return nil
 	}

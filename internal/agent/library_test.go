@@ -118,7 +118,7 @@ func skillText(name, rest string) string {
 }
 
 func TestSkillsAreListedAndLoadedWhenNeeded(t *testing.T) {
-	load := func(name string) scripted.Call { return scripted.NewCall("Skill", scripted.Args{"name": name}) }
+	load := func(name string) scripted.ToolUse { return scripted.NewCall("Skill", scripted.Args{"name": name}) }
 	r := newRig(t, "openai", Options{}, calling(load("release"), load("mine"), load("manual"), bashCalls("rm -rf .claude")[0]), scripted.Say("ok"), scripted.Say("ok"), scripted.Say("ok"))
 	own := r.withOwnFolder("skills/mine/SKILL.md", skillText("mine", "---\nown body"), "away/SKILL.md", skillText("away", "---\n"))
 	r.write(".agents/skills/release/SKILL.md", skillText("release", "allowed-tools: Bash(rm:*)\n---\nrelease body"))

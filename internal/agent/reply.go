@@ -67,7 +67,7 @@ func (t *turn) converse(ctx context.Context) error {
 }
 
 // resumeTruncated tells the model that its reply was cut off. Even a call that looks whole is not run: the rest may have qualified it.
-func (t *turn) resumeTruncated(calls []model.Call) {
+func (t *turn) resumeTruncated(calls []model.ToolCall) {
 	t.notice("The reply stopped at the model's limit on output, so the model is asked to go on.")
 	t.skip(callsOf(calls), resultTruncated)
 	if len(calls) == 0 {

@@ -43,7 +43,7 @@ func TestAStoppedReplyFailsAndRunsNoCall(t *testing.T) {
 func TestATruncatedReplyIsResumed(t *testing.T) {
 	eachProvider(t, func(t *testing.T, provider string) {
 		words := scripted.Step{Text: "The ans", Finish: "max_tokens"}
-		calls := scripted.Step{Calls: append(bashCalls("touch ran"), scripted.Call{Name: "Write", Args: `{"file_path":"a`}), Finish: "max_tokens"}
+		calls := scripted.Step{Calls: append(bashCalls("touch ran"), scripted.ToolUse{Name: "Write", Args: `{"file_path":"a`}), Finish: "max_tokens"}
 		r := newRig(t, provider, Options{}, calls, words, scripted.Say("wer."))
 		if summary := r.ask("go", Done); summary.Answer != "The answer." || r.exists("ran") {
 			t.Errorf("summary: %+v", summary)

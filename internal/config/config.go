@@ -12,9 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"marex/jail"
+	"marex/jail/shellquote"
 	"marex/risk"
 )
 
@@ -227,18 +226,11 @@ func (c *Config) Notices() []string {
 func exposure(path string, info fs.FileInfo, holdsKey bool) []string {
 	var notices []string
 	if mode := info.Mode().Perm(); mode&0o066 != 0 {
-		notices = append(notices, fmt.Sprintf("other users can read or change %s (mode %04o); to fix it: chmod 600 %s", path, mode, shellWord(path)))
+		notices = append(notices, fmt.Sprintf("other users can read or change %s (mode %04o); to fix it: chmod 600 %s", path, mode, shellquote.Join(path)))
 	}
 	if target := realPath(path); holdsKey && jail.Tracked(target) {
 		notices = append(notices, fmt.Sprintf("git tracks %s, which holds a key; to fix it: git -C %s rm --cached %s, add it to .gitignore, and replace the key if it was ever pushed",
-			target, shellWord(filepath.Dir(target)), shellWord(filepath.Base(target))))
+			target, shellquote.Join(filepath.Dir(target)), shellquote.Join(filepath.Base(target))))
 	}
 	return notices
-}
-
-func shellWord(text string) string {
-	if quoted, err := syntax.Quote(text, syntax.LangPOSIX); err == nil {
-		return quoted
-	}
-	return text
 }

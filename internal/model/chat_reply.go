@@ -34,7 +34,7 @@ type chatDelta struct {
 
 // chatDecoder puts a chat completion together.
 type chatDecoder struct {
-	*draft
+	*partialReply
 	calls   callList
 	details []*detail
 	field   string
@@ -46,7 +46,7 @@ type chatDecoder struct {
 	begun, complete bool
 }
 
-func (chatAPI) decoder(d *draft) decoder { return &chatDecoder{draft: d} }
+func (chatAPI) decoder(d *partialReply) decoder { return &chatDecoder{partialReply: d} }
 
 func (c *chatDecoder) event(data []byte) (bool, error) {
 	if string(data) == doneMark {
@@ -246,7 +246,7 @@ func (c *chatDecoder) reply() (Reply, error) {
 		message.Parts = append(message.Parts, TextPart(c.text.String()))
 	}
 	for _, call := range c.calls {
-		message.Calls = append(message.Calls, Call{ID: call.id, Name: call.name, Args: call.args.String(), Extra: call.extra})
+		message.Calls = append(message.Calls, ToolCall{ID: call.id, Name: call.name, Args: call.args.String(), Extra: call.extra})
 	}
 	return Reply{Message: message, Finish: c.finish}, nil
 }

@@ -67,7 +67,7 @@ type dialect interface {
 	// path follows the base URL.
 	path() string
 	encode(Request, options) ([]byte, error)
-	decoder(*draft) decoder
+	decoder(*partialReply) decoder
 }
 
 var dialects = [...]dialect{chatAPI{}, responsesAPI{}, messagesAPI{}}
@@ -193,7 +193,7 @@ func (c *Client) attempt(ctx context.Context, request Request, o options, observ
 	if err != nil {
 		return Reply{}, &Error{Message: "encode the request: " + err.Error()}
 	}
-	d := &draft{observer: observer}
+	d := &partialReply{observer: observer}
 	var reply Reply
 	failure := c.endpoint.exchange(ctx, outgoing{http.MethodPost, o.api.path(), body, c.config.Idle}, func(response *http.Response, progress func()) (err error) {
 		d.progress = progress

@@ -45,7 +45,7 @@ func TestEachAPI(t *testing.T) {
 		"openai-responses": {"/v1/responses", "Authorization"},
 		"anthropic":        {"/v1/messages", "X-Api-Key"},
 	} {
-		step := scripted.Step{Text: "on it", Calls: []scripted.Call{{Name: "A", Args: `{"é":1}`}}, Input: 9, Cached: 4}
+		step := scripted.Step{Text: "on it", Calls: []scripted.ToolUse{{Name: "A", Args: `{"é":1}`}}, Input: 9, Cached: 4}
 		client, server := connect(t, Config{Provider: provider}, step)
 		reply, err := client.Complete(t.Context(), hello, Observer{})
 		if m := reply.Message; err != nil || m.Text() != "on it" || m.Calls[0].Args != `{"é":1}` || reply.Usage != (Usage{9, 10, 4, 0}) {
@@ -190,7 +190,7 @@ func TestRefusedOptionsAreDropped(t *testing.T) {
 		scripted.Step{Status: 400, Body: `{"error":"messages.1: text content blocks must be non-empty"}`},
 		scripted.Say("hi"))
 	request := Request{Messages: []Message{
-		hello.Messages[0], {Role: RoleAssistant, Calls: []Call{{ID: "a", Name: "A"}}}, {Role: RoleTool, CallID: "a", Parts: []Part{TextPart("done")}},
+		hello.Messages[0], {Role: RoleAssistant, Calls: []ToolCall{{ID: "a", Name: "A"}}}, {Role: RoleTool, CallID: "a", Parts: []Part{TextPart("done")}},
 	}}
 	_, err := client.Complete(t.Context(), request, Observer{})
 	if body := server.Last().Body; err != nil || !strings.Contains(body, `"content":null`) ||

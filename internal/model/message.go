@@ -23,7 +23,7 @@ type Message struct {
 	Role  Role   `json:"role"`
 	Parts []Part `json:"parts,omitempty"`
 	// Calls are the tools that an assistant message asks for.
-	Calls []Call `json:"calls,omitempty"`
+	Calls []ToolCall `json:"calls,omitempty"`
 	// CallID names the call that a tool message answers, and Failed marks the answer as an error.
 	CallID string `json:"callId,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
@@ -142,7 +142,7 @@ func (m Message) Rewrite(edit func(string) string) Message {
 		part.Text, part.Opaque, part.ID, part.Phase = edit(part.Text), editJSON(part.Opaque), edit(part.ID), edit(part.Phase)
 	}
 	for i, call := range m.Calls {
-		m.Calls[i] = Call{ID: edit(call.ID), Name: edit(call.Name), Args: edit(call.Args), Extra: editJSON(call.Extra)}
+		m.Calls[i] = ToolCall{ID: edit(call.ID), Name: edit(call.Name), Args: edit(call.Args), Extra: editJSON(call.Extra)}
 	}
 	return m
 }
@@ -166,12 +166,12 @@ func (m Message) content() []Part {
 }
 
 // inOrder visits an assistant message's parts, and with each [PartCall] its call. Calls that have no place come last.
-func (m Message) inOrder(visit func(Part, Call)) {
+func (m Message) inOrder(visit func(Part, ToolCall)) {
 	calls := m.Calls
 	for _, part := range m.Parts {
 		switch {
 		case part.Kind != PartCall:
-			visit(part, Call{})
+			visit(part, ToolCall{})
 		case len(calls) > 0:
 			visit(part, calls[0])
 			calls = calls[1:]
@@ -223,8 +223,8 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Call is a model's request for a tool.
-type Call struct {
+// ToolCall is a model's request for a tool.
+type ToolCall struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// Args is the text that the model wrote. It should be a JSON object, but need not be.
@@ -234,7 +234,7 @@ type Call struct {
 }
 
 // Object returns the arguments, and whether they are a JSON object. No arguments at all stand for an empty one.
-func (c Call) Object() (string, bool) {
+func (c ToolCall) Object() (string, bool) {
 	args := strings.TrimSpace(c.Args)
 	if args == "" || args == "null" {
 		return "{}", true
@@ -243,7 +243,7 @@ func (c Call) Object() (string, bool) {
 }
 
 // sendableArgs leaves broken arguments out: endpoints refuse a conversation that holds them, even their own.
-func (c Call) sendableArgs() string {
+func (c ToolCall) sendableArgs() string {
 	if args, ok := c.Object(); ok {
 		return args
 	}

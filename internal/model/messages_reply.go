@@ -34,7 +34,7 @@ type partialBlock struct {
 
 // messagesDecoder puts an Anthropic message together.
 type messagesDecoder struct {
-	*draft
+	*partialReply
 	blocks  []*partialBlock
 	byIndex map[int]*partialBlock
 	// counts is decoded into again and again, since each report holds only some of the counts.
@@ -48,8 +48,8 @@ type messagesDecoder struct {
 	complete            bool
 }
 
-func (messagesAPI) decoder(d *draft) decoder {
-	return &messagesDecoder{draft: d, byIndex: map[int]*partialBlock{}}
+func (messagesAPI) decoder(d *partialReply) decoder {
+	return &messagesDecoder{partialReply: d, byIndex: map[int]*partialBlock{}}
 }
 
 func (m *messagesDecoder) whole(data []byte) error {
@@ -148,7 +148,7 @@ func (m *messagesDecoder) reply() (Reply, error) {
 			if present(members["input"]) {
 				input = cmp.Or(input, string(members["input"]))
 			}
-			message.Calls = append(message.Calls, Call{ID: members.text("id"), Name: members.text("name"), Args: input})
+			message.Calls = append(message.Calls, ToolCall{ID: members.text("id"), Name: members.text("name"), Args: input})
 			message.Parts = append(message.Parts, Part{Kind: PartCall})
 			continue
 		case "text":

@@ -145,7 +145,7 @@ func blocksOf(m Message) blockMessage {
 		return blockMessage{RoleUser, contentBlocks(m)}
 	}
 	var content []block
-	m.inOrder(func(part Part, call Call) {
+	m.inOrder(func(part Part, call ToolCall) {
 		switch {
 		case part.Kind == PartCall:
 			content = append(content, block{Type: "tool_use", ID: Identifier(call.ID), Name: call.Name, Input: json.RawMessage(call.sendableArgs())})

@@ -100,7 +100,7 @@ func answered(reply Reply, result ...Part) Request {
 	return request
 }
 
-var thoughtfulCalls = scripted.Step{Thought: "hm", Calls: []scripted.Call{{ID: "toolu_01-long", Name: "A", Args: "{}"}, {Name: "A", Args: "{}"}}}
+var thoughtfulCalls = scripted.Step{Thought: "hm", Calls: []scripted.ToolUse{{ID: "toolu_01-long", Name: "A", Args: "{}"}, {Name: "A", Args: "{}"}}}
 
 func TestAnotherEndpointGetsNeitherReasoningNorIDs(t *testing.T) {
 	for _, provider := range providers {

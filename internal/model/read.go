@@ -35,8 +35,8 @@ type decoder interface {
 	reply() (Reply, error)
 }
 
-// draft holds what all APIs' replies have in common, and keeps count of the reply's size.
-type draft struct {
+// partialReply holds what all APIs' replies have in common, and keeps count of the reply's size.
+type partialReply struct {
 	observer        Observer
 	text, reasoning strings.Builder
 	usage           Usage
@@ -45,10 +45,10 @@ type draft struct {
 	progress func()
 }
 
-func (d *draft) say(piece string)   { d.add(&d.text, piece, d.observer.Text) }
-func (d *draft) think(piece string) { d.add(&d.reasoning, piece, d.observer.Reasoning) }
+func (d *partialReply) say(piece string)   { d.add(&d.text, piece, d.observer.Text) }
+func (d *partialReply) think(piece string) { d.add(&d.reasoning, piece, d.observer.Reasoning) }
 
-func (d *draft) add(to *strings.Builder, piece string, show func(string)) {
+func (d *partialReply) add(to *strings.Builder, piece string, show func(string)) {
 	d.size += len(piece)
 	to.WriteString(piece)
 	if piece != "" && show != nil {
@@ -57,7 +57,7 @@ func (d *draft) add(to *strings.Builder, piece string, show func(string)) {
 }
 
 // read turns the body of a successful response into a reply. It goes by the bytes, since servers mislabel them.
-func read(body io.Reader, api dialect, d *draft) (Reply, error) {
+func read(body io.Reader, api dialect, d *partialReply) (Reply, error) {
 	decoder := api.decoder(d)
 	in := bufio.NewReader(body)
 	first, err := firstRune(in)
@@ -112,7 +112,7 @@ func readWhole(in io.Reader, decoder decoder) error {
 	return decoder.whole(data)
 }
 
-func readStream(in io.Reader, decoder decoder, d *draft) error {
+func readStream(in io.Reader, decoder decoder, d *partialReply) error {
 	for event, err := range events(in) {
 		switch {
 		case err != nil:

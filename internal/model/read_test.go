@@ -34,7 +34,7 @@ func fragment(index int, id, name, args string) string {
 }
 
 func parse(api, body string) (Reply, error) {
-	return read(strings.NewReader(body), dialectOf(api), &draft{})
+	return read(strings.NewReader(body), dialectOf(api), &partialReply{})
 }
 
 func TestFragmentsAreSortedIntoCalls(t *testing.T) {
@@ -137,7 +137,7 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 		}
 	}
 	broken := io.MultiReader(strings.NewReader(sse(call)), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if _, err := read(broken, dialectOf("openai"), &draft{}); !errors.Is(err, errCutShort) {
+	if _, err := read(broken, dialectOf("openai"), &partialReply{}); !errors.Is(err, errCutShort) {
 		t.Errorf("a broken connection gives %v", err)
 	}
 }
@@ -205,7 +205,7 @@ func TestRepliesAreBounded(t *testing.T) {
 		"blocks":    {"anthropic", "", sse(callStart)},
 	} {
 		body := io.MultiReader(strings.NewReader(c.start), &endless{text: c.repeated})
-		if _, err := read(body, dialectOf(c.api), &draft{}); !errors.Is(err, errTooLong) {
+		if _, err := read(body, dialectOf(c.api), &partialReply{}); !errors.Is(err, errTooLong) {
 			t.Errorf("endless %s: %v", name, err)
 		}
 	}
@@ -225,7 +225,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, api := range providers {
 			whole, err := parse(api, body)
-			split, splitErr := read(iotest.OneByteReader(strings.NewReader(body)), dialectOf(api), &draft{})
+			split, splitErr := read(iotest.OneByteReader(strings.NewReader(body)), dialectOf(api), &partialReply{})
 			if !reflect.DeepEqual(whole, split) || fmt.Sprint(err) != fmt.Sprint(splitErr) {
 				t.Fatalf("whole: %+v, %v\nsplit: %+v, %v", whole, err, split, splitErr)
 			}

@@ -78,7 +78,7 @@ func TestRecordingsParseHoweverTheyAreSplit(t *testing.T) {
 			"BOM, CR":  strings.NewReader("\ufeff" + strings.ReplaceAll(string(unix), "\n", "\r")),
 		} {
 			var text, reasoning string
-			reply, err := read(body, dialectOf(want.API), &draft{observer: Observer{
+			reply, err := read(body, dialectOf(want.API), &partialReply{observer: Observer{
 				Text:      func(s string) { text += s },
 				Reasoning: func(s string) { reasoning += s },
 			}})
@@ -101,9 +101,9 @@ func TestRecordingsParseHoweverTheyAreSplit(t *testing.T) {
 
 func checkReply(t *testing.T, got Reply, want recording) {
 	t.Helper()
-	var calls []Call
+	var calls []ToolCall
 	for _, call := range want.Calls {
-		calls = append(calls, Call{ID: call.ID, Name: call.Name, Args: call.Args})
+		calls = append(calls, ToolCall{ID: call.ID, Name: call.Name, Args: call.Args})
 	}
 	if m := got.Message; m.Text() != want.Text || m.Reasoning() != want.Reasoning || !reflect.DeepEqual(m.Calls, calls) || got.Finish != want.Finish {
 		t.Errorf("got %+v\nwant %+v", got, want)
@@ -123,12 +123,12 @@ func checkReply(t *testing.T, got Reply, want recording) {
 
 func TestRecordingsCutAnywhereGiveNoPartialReply(t *testing.T) {
 	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
-		whole, _ := read(bytes.NewReader(stream), dialectOf(want.API), &draft{})
+		whole, _ := read(bytes.NewReader(stream), dialectOf(want.API), &partialReply{})
 		for end := range stream {
 			if stream[end] != '\n' && end%211 != 0 {
 				continue
 			}
-			got, err := read(bytes.NewReader(stream[:end]), dialectOf(want.API), &draft{})
+			got, err := read(bytes.NewReader(stream[:end]), dialectOf(want.API), &partialReply{})
 			if err == nil && want.Error == "" && !reflect.DeepEqual(got.Message, whole.Message) {
 				t.Fatalf("cut at byte %d, it gives %+v", end, got.Message)
 			}
@@ -139,7 +139,7 @@ func TestRecordingsCutAnywhereGiveNoPartialReply(t *testing.T) {
 func TestRecordedSignaturesGoBack(t *testing.T) {
 	eachRecording(t, func(t *testing.T, stream []byte, want recording) {
 		api := dialectOf(want.API)
-		reply, err := read(bytes.NewReader(stream), api, &draft{})
+		reply, err := read(bytes.NewReader(stream), api, &partialReply{})
 		if err != nil {
 			return
 		}
@@ -206,7 +206,7 @@ func TestRecordedResponses(t *testing.T) {
 	} {
 		stream := sharedFile(t, "responses/"+name+".sse")
 		var text, reasoning string
-		reply, err := read(iotest.OneByteReader(bytes.NewReader(stream)), responsesAPI{}, &draft{observer: Observer{
+		reply, err := read(iotest.OneByteReader(bytes.NewReader(stream)), responsesAPI{}, &partialReply{observer: Observer{
 			Text:      func(s string) { text += s },
 			Reasoning: func(s string) { reasoning += s },
 		}})
@@ -232,7 +232,7 @@ func TestRecordedResponses(t *testing.T) {
 			t.Errorf("%s: the request is %s", name, body)
 		}
 		end := bytes.LastIndex(stream, []byte("event: response.completed"))
-		if _, err := read(bytes.NewReader(stream[:end]), responsesAPI{}, &draft{}); !errors.Is(err, errCutShort) {
+		if _, err := read(bytes.NewReader(stream[:end]), responsesAPI{}, &partialReply{}); !errors.Is(err, errCutShort) {
 			t.Errorf("%s without its last event: %v", name, err)
 		}
 	}

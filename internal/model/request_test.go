@@ -101,7 +101,7 @@ func TestRequestBodies(t *testing.T) {
 		Tools:  []Tool{{Name: "A", Description: "does", Schema: json.RawMessage(`{"type":"object"}`)}},
 		Messages: []Message{
 			NewMessage(RoleUser, "a<b"),
-			{Role: RoleAssistant, Calls: []Call{{ID: "f.A:0", Name: "A", Args: `{"x":1}`}, {ID: "b", Name: "A", Args: `{"x`}}},
+			{Role: RoleAssistant, Calls: []ToolCall{{ID: "f.A:0", Name: "A", Args: `{"x":1}`}, {ID: "b", Name: "A", Args: `{"x`}}},
 			{Role: RoleTool, CallID: "f.A:0", Parts: []Part{TextPart("one")}},
 			{Role: RoleTool, CallID: "b", Parts: []Part{TextPart("two")}, Failed: true},
 		},

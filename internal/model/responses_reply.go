@@ -37,14 +37,14 @@ type outputItem struct {
 // responsesDecoder shows a reply's deltas, but builds the message from finished items alone:
 // an item that has just been added may hold only part of its encrypted reasoning.
 type responsesDecoder struct {
-	*draft
+	*partialReply
 	items []outputItem
 	// open is the item that has been added, but is not done.
 	open   *outputItem
 	finish string
 }
 
-func (responsesAPI) decoder(d *draft) decoder { return &responsesDecoder{draft: d} }
+func (responsesAPI) decoder(d *partialReply) decoder { return &responsesDecoder{partialReply: d} }
 
 func (r *responsesDecoder) whole(data []byte) error {
 	if err := r.end(data, ""); err != nil || r.finish != "" {
@@ -170,7 +170,7 @@ func (r *responsesDecoder) reply() (Reply, error) {
 			}
 		case "function_call":
 			m.Parts = append(m.Parts, Part{Kind: PartCall, ID: item.ID})
-			m.Calls = append(m.Calls, Call{ID: item.CallID, Name: item.Name, Args: string(item.Arguments)})
+			m.Calls = append(m.Calls, ToolCall{ID: item.CallID, Name: item.Name, Args: string(item.Arguments)})
 			if item.Status == "incomplete" && reply.Finish == "completed" {
 				reply.Finish = "incomplete"
 			}

@@ -113,7 +113,7 @@ func inputContent(m Message) []itemContent {
 func outputItems(m Message) []inputItem {
 	var items []inputItem
 	reasoned := false
-	m.inOrder(func(part Part, call Call) {
+	m.inOrder(func(part Part, call ToolCall) {
 		if !reasoned {
 			part.ID = "" // The endpoint refuses an item's id without the reasoning that led to it.
 		}

@@ -35,7 +35,7 @@ type server struct {
 	state   State
 	problem string
 	tools   []tool
-	link    *link
+	link    *connection
 	// The first start has begun at begun, and is over when settled closes. interrupt cuts it short.
 	begun     time.Time
 	settled   chan struct{}
@@ -106,7 +106,7 @@ func (s *server) unavailable() error {
 }
 
 // start connects to the server and lists its tools. ctx can cut that short, and means nothing afterwards.
-func (s *server) start(ctx context.Context, during *runner.Execution, login func(string)) (*link, error) {
+func (s *server) start(ctx context.Context, during *runner.Execution, login func(string)) (*connection, error) {
 	if s.forbidden != nil {
 		return nil, s.forbidden
 	}
@@ -126,7 +126,7 @@ func (s *server) start(ctx context.Context, during *runner.Execution, login func
 }
 
 // list asks for the server's tools, and offers them.
-func (s *server) list(ctx context.Context, l *link) error {
+func (s *server) list(ctx context.Context, l *connection) error {
 	var tools []tool
 	var problems []string
 	if offers := l.session.InitializeResult().Capabilities; offers == nil || offers.Tools != nil {
@@ -154,7 +154,7 @@ func (s *server) list(ctx context.Context, l *link) error {
 }
 
 // watch follows a running server's changes to its tools, until it ends.
-func (s *server) watch(l *link) {
+func (s *server) watch(l *connection) {
 	for running := true; running; {
 		select {
 		case <-l.toolsChanged:
@@ -180,7 +180,7 @@ func (s *server) watch(l *link) {
 	}
 }
 
-func (s *server) current() *link {
+func (s *server) current() *connection {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	return s.link

@@ -32,7 +32,7 @@ func binaryOnce(family []e2e.Process) (kB int) {
 
 // idleMemory opens the UI on a terminal, plays a turn that starts each kind of helper, and weighs them once it is idle.
 func idleMemory(weigh func([]e2e.Process) (kB int)) preparation {
-	return func(at site) (trial, error) {
+	return func(at benchWorkspace) (trial, error) {
 		return func() (megabytes float64, err error) {
 			const answer = "Finished"
 			endpoint, err := scripted.Start(

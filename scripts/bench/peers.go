@@ -15,7 +15,7 @@ import (
 type peer struct {
 	name     string
 	programs []string
-	run      func(at site, argv []string) (trial, error)
+	run      func(at benchWorkspace, argv []string) (trial, error)
 }
 
 func allPeers() []peer {
@@ -23,7 +23,7 @@ func allPeers() []peer {
 }
 
 func (p peer) entrant(workspace fixture, reset string, programs []string, argv ...string) entrant {
-	prepare := afterReset(reset, func(at site) (trial, error) { return p.run(at, argv) })
+	prepare := afterReset(reset, func(at benchWorkspace) (trial, error) { return p.run(at, argv) })
 	return entrant{name: p.name, workspace: workspace, prepare: prepare, programs: slices.Concat(p.programs, programs), needsNamespaces: true}
 }
 
@@ -31,7 +31,7 @@ func (p peer) entrant(workspace fixture, reset string, programs []string, argv .
 func installed(path string) string { return os.Getenv("MAREX_BENCH_PEERS") + "/" + path }
 
 func bubblewrap() peer {
-	return peer{"bubblewrap", []string{"bwrap"}, func(at site, argv []string) (trial, error) {
+	return peer{"bubblewrap", []string{"bwrap"}, func(at benchWorkspace, argv []string) (trial, error) {
 		return bare(append([]string{
 			"bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/",
 			"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", at.workspace, at.workspace,
@@ -45,14 +45,14 @@ func codex() peer {
 	if native, _ := filepath.Glob(installed("node_modules/@openai/codex-linux-*/vendor/*/bin/codex")); len(native) > 0 {
 		program = native[0]
 	}
-	return peer{"Codex", []string{program}, func(at site, argv []string) (trial, error) {
+	return peer{"Codex", []string{program}, func(at benchWorkspace, argv []string) (trial, error) {
 		argv = append([]string{program, "-c", `sandbox_mode="workspace-write"`, "sandbox", "--"}, argv...)
 		return func() (float64, error) { return timeCommand(offline(at.command(argv...))) }, nil
 	}}
 }
 
 func sandboxRuntime() peer {
-	return peer{"sandbox-runtime", []string{"srt", "bwrap", "socat", "rg"}, func(at site, argv []string) (trial, error) {
+	return peer{"sandbox-runtime", []string{"srt", "bwrap", "socat", "rg"}, func(at benchWorkspace, argv []string) (trial, error) {
 		return func() (float64, error) { return timeCommand(offline(at.command(append([]string{"srt"}, argv...)...))) }, nil
 	}}
 }
@@ -104,7 +104,7 @@ for _ in requests:
 // pythonPeer is a sandbox that comes as a library. One Python process runs every trial, and times it itself.
 func pythonPeer(name, run string) peer {
 	python := installed("venv/bin/python3")
-	return peer{name, []string{python}, func(at site, argv []string) (trial, error) {
+	return peer{name, []string{python}, func(at benchWorkspace, argv []string) (trial, error) {
 		cmd := offline(at.command(append([]string{python, "-c", run + timeEachLine}, argv...)...))
 		cmd.Stderr = os.Stderr
 		stdin, inErr := cmd.StdinPipe()

@@ -184,9 +184,9 @@ func shellWork(workspace fixture, reset, script string, peers []peer, programs .
 
 // withAndWithoutJail times shell scripts, each a run of its own, after a script that is not timed.
 func withAndWithoutJail(workspace fixture, reset string, timed ...string) []entrant {
-	unjailed := func(_ site, argv ...string) []string { return argv }
+	unjailed := func(_ benchWorkspace, argv ...string) []string { return argv }
 	return []entrant{
-		{name: "marex", workspace: workspace, prepare: scripts(site.jailed, reset, timed)},
+		{name: "marex", workspace: workspace, prepare: scripts(benchWorkspace.jailed, reset, timed)},
 		{name: "no jail", workspace: workspace, prepare: scripts(unjailed, reset, timed)},
 	}
 }

@@ -118,7 +118,7 @@ func (s *stage) prepare(e entrant) (trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.prepare(site{s, workspace})
+	return e.prepare(benchWorkspace{s, workspace})
 }
 
 // checkMode makes the stage's home, and confirms from the audit log that marex uses the mode that will be reported.
@@ -127,7 +127,7 @@ func (s *stage) checkMode() error {
 	if err = errors.Join(err, os.MkdirAll(s.home(), 0o700)); err != nil {
 		return err
 	}
-	at := site{s, workspace}
+	at := benchWorkspace{s, workspace}
 	if _, err := output(at.command(at.jailed("true")...)); err != nil {
 		return err
 	}
@@ -140,22 +140,22 @@ func (s *stage) checkMode() error {
 
 func (s *stage) home() string { return filepath.Join(s.Dir, "home-"+s.Row+"-"+s.Mode) }
 
-// site is a workspace on a stage.
-type site struct {
+// benchWorkspace is a workspace on a stage.
+type benchWorkspace struct {
 	*stage
 	workspace string
 }
 
 // command has the same small environment for marex and its peers. No setting differs from its
 // default but the level, since nobody is there to answer a prompt.
-func (at site) command(argv ...string) *exec.Cmd {
+func (at benchWorkspace) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = at.workspace
 	cmd.Env = []string{"HOME=" + at.home(), "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "MAREX_PERMISSION_LEVEL=auto"}
 	return cmd
 }
 
-func (at site) jailed(argv ...string) []string {
+func (at benchWorkspace) jailed(argv ...string) []string {
 	return append([]string{at.Marex, "run", "--"}, argv...)
 }
 

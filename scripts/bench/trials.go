@@ -16,7 +16,7 @@ import (
 type trial func() (float64, error)
 
 // preparation does once what a trial needs, and returns the trial.
-type preparation func(at site) (trial, error)
+type preparation func(at benchWorkspace) (trial, error)
 
 func millisSince(start time.Time) float64 {
 	return float64(time.Since(start)) / float64(time.Millisecond)
@@ -29,15 +29,15 @@ func timeCommand(cmd *exec.Cmd) (float64, error) {
 }
 
 func bare(argv ...string) preparation {
-	return func(at site) (trial, error) {
+	return func(at benchWorkspace) (trial, error) {
 		return func() (float64, error) { return timeCommand(at.command(argv...)) }, nil
 	}
 }
 
-func coldStart(at site) (trial, error) { return bare(at.jailed("/bin/true")...)(at) }
+func coldStart(at benchWorkspace) (trial, error) { return bare(at.jailed("/bin/true")...)(at) }
 
-func scripts(wrap func(site, ...string) []string, reset string, timed []string) preparation {
-	return func(at site) (trial, error) {
+func scripts(wrap func(benchWorkspace, ...string) []string, reset string, timed []string) preparation {
+	return func(at benchWorkspace) (trial, error) {
 		shell := func(script string) *exec.Cmd { return at.command(wrap(at, "sh", "-c", script)...) }
 		return func() (total float64, err error) {
 			if _, err := output(shell(reset)); err != nil {
@@ -57,7 +57,7 @@ func scripts(wrap func(site, ...string) []string, reset string, timed []string) 
 }
 
 // warmCall times round trips to one `marex mcp`, after a first that starts the jail. Each result must hold want, count times.
-func warmCall(at site, tool string, args scripted.Args, want string, count int) (trial, error) {
+func warmCall(at benchWorkspace, tool string, args scripted.Args, want string, count int) (trial, error) {
 	client, err := e2e.Connect(at.command(at.Marex, "mcp"))
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func warmCall(at site, tool string, args scripted.Args, want string, count int) 
 }
 
 func warmBash(command string) preparation {
-	return func(at site) (trial, error) {
+	return func(at benchWorkspace) (trial, error) {
 		return warmCall(at, "Bash", scripted.Args{"command": command}, "", 0)
 	}
 }
@@ -87,7 +87,7 @@ func afterReset(reset string, prepare preparation) preparation {
 	if reset == "" {
 		return prepare
 	}
-	return func(at site) (trial, error) {
+	return func(at benchWorkspace) (trial, error) {
 		if err := runIn(at.workspace, reset); err != nil {
 			return nil, err
 		}
@@ -101,11 +101,11 @@ func afterReset(reset string, prepare preparation) preparation {
 	}
 }
 
-func warmRead(at site) (trial, error) {
+func warmRead(at benchWorkspace) (trial, error) {
 	return warmCall(at, "Read", scripted.Args{"file_path": "main.go"}, "func main()", 1)
 }
 
-func warmGrep(at site) (trial, error) {
+func warmGrep(at benchWorkspace) (trial, error) {
 	lines, err := output(at.command("grep", "-rIF", literal, "src"))
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func warmGrep(at site) (trial, error) {
 	return warmCall(at, "Grep", scripted.Args{"pattern": literal}, literal, strings.Count(lines, literal))
 }
 
-func changeOneFile(at site) (trial, error) {
+func changeOneFile(at benchWorkspace) (trial, error) {
 	name := filepath.Join("d0", "f0")
 	change, err := warmCall(at, "Bash", scripted.Args{"command": "echo $SRANDOM > " + name}, "", 0)
 	if err != nil {

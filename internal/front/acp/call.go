@@ -67,7 +67,7 @@ func (v *view) showCall(event agent.Event) {
 	}
 }
 
-func (v *view) startCall(started agent.Call, subagent string) *call {
+func (v *view) startCall(started agent.CallEvent, subagent string) *call {
 	subject := started.Subject()
 	c := &call{id: sdk.ToolCallId(started.ID), title: title(from(subagent) + started.Name + " " + subject)}
 	if c.id == "" || v.usedIDs[c.id] { // Some models number their calls anew in each reply.

@@ -80,7 +80,7 @@ func (v *view) placeQuestion(request approvals.Request) (c *call, done func(allo
 	defer v.mu.Unlock()
 	c, running := v.running[request.CallID]
 	if !running {
-		c = v.startCall(agent.Call{Name: request.Title()}, "")
+		c = v.startCall(agent.CallEvent{Name: request.Title()}, "")
 	}
 	c.asking = true
 	return c, func(allowed bool) {

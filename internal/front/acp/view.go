@@ -110,7 +110,7 @@ func (v *view) replay(past []agent.Event) {
 		}
 	}
 	for id := range v.running {
-		v.show(agent.Event{Kind: agent.ToolEnd, Call: &agent.Call{ID: id}, Result: &agent.Result{Failed: true, Output: "marex stopped during this call."}})
+		v.show(agent.Event{Kind: agent.ToolEnd, Call: &agent.CallEvent{ID: id}, Result: &agent.Result{Failed: true, Output: "marex stopped during this call."}})
 	}
 }
 

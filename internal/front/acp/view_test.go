@@ -46,7 +46,7 @@ func TestAPushIsShownWholeAndOutputDoesNotReplaceIt(t *testing.T) {
 	for _, running := range []string{"1", "another"} {
 		r := new(recorder)
 		v := newView(r, "s", "/work")
-		v.show(agent.Event{Kind: agent.ToolStart, Call: &agent.Call{ID: running, Name: "Bash"}})
+		v.show(agent.Event{Kind: agent.ToolStart, Call: &agent.CallEvent{ID: running, Name: "Bash"}})
 		r.meanwhile = func() {
 			before := len(r.updates)
 			if v.flush("1", v.running[running]); len(r.updates) > before {

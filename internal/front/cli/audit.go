@@ -65,7 +65,7 @@ func (c *auditListCmd) Run(g *globals) error {
 	if c.JSON {
 		seen, err = audit.Export(out, records, c.filter)
 	} else {
-		seen, err = audit.EachCall(records, c.filter, func(call *audit.Call) error { return c.print(out, call) })
+		seen, err = audit.EachCall(records, c.filter, func(call *audit.Entry) error { return c.print(out, call) })
 	}
 	if err := errors.Join(err, out.Flush()); err != nil {
 		return err
@@ -79,7 +79,7 @@ func (c *auditListCmd) Run(g *globals) error {
 	return nil
 }
 
-func (c *auditListCmd) print(w io.Writer, call *audit.Call) error {
+func (c *auditListCmd) print(w io.Writer, call *audit.Entry) error {
 	line := fmt.Sprintf("%s  %s  %s  %s", call.Time.Local().Format(time.DateTime), call.Level, call.Verdict(), call.Ending())
 	if call.Outcome != nil && !call.Refused() {
 		line += " in " + audit.Duration(call.Outcome.Duration)

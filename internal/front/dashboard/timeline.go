@@ -40,7 +40,7 @@ type timeline struct {
 }
 
 type entry struct {
-	*audit.Call
+	*audit.Entry
 	// Day is set on the first entry of each day.
 	Day string
 }
@@ -100,7 +100,7 @@ func (s *Server) timeline(path string, query url.Values, span audit.Span, limit 
 	t.Garbled = page.Garbled
 	var previous string
 	for _, call := range page.Calls {
-		e := entry{Call: call}
+		e := entry{Entry: call}
 		if day := call.Time.Local().Format(audit.DayLayout); day != previous {
 			e.Day, previous = day, day
 		}

@@ -39,7 +39,7 @@ func TestTheAgentFixesAGoModule(t *testing.T) {
 		s.Write("mean.go", strings.Replace(s.Read("mean.go"), "range xs {", "range xs[1:] {", 1))
 		server := connect(t, s, provider,
 			test,
-			scripted.Step{Text: "Looking for it.", Calls: []scripted.Call{
+			scripted.Step{Text: "Looking for it.", Calls: []scripted.ToolUse{
 				scripted.NewCall("Grep", scripted.Args{"pattern": "func Mean"}),
 				scripted.NewCall("Read", scripted.Args{"file_path": "mean.go"}),
 			}},

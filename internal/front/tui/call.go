@@ -19,7 +19,7 @@ const (
 
 // call is a tool call in the transcript.
 type call struct {
-	agent.Call
+	agent.CallEvent
 	subagent string
 	subject  string
 	live     tail
@@ -33,7 +33,7 @@ func (t *transcript) showCall(e agent.Event) {
 	}
 	i := t.findRunning(e.Call.ID)
 	if i < 0 {
-		i, t.running = len(t.running), append(t.running, &call{Call: *e.Call, subagent: e.Agent, subject: e.Call.Subject()})
+		i, t.running = len(t.running), append(t.running, &call{CallEvent: *e.Call, subagent: e.Agent, subject: e.Call.Subject()})
 	}
 	c := t.running[i]
 	c.live.add(e.Text)

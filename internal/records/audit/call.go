@@ -11,8 +11,8 @@ import (
 	"marex/runner"
 )
 
-// Call is an intent and its outcome. All of its text is untrusted.
-type Call struct {
+// Entry is an intent and its outcome. All of its text is untrusted.
+type Entry struct {
 	// Seq and Time are the intent's.
 	Seq     uint64
 	Time    time.Time
@@ -28,15 +28,15 @@ type Call struct {
 }
 
 // Subject returns what the call acts on, such as the command or the path.
-func (c *Call) Subject() string {
+func (c *Entry) Subject() string {
 	return cmp.Or(runner.Call{Name: c.Tool, Args: c.Args}.Subject(), string(c.Args))
 }
 
 // outcome returns the zero value for a call that has not ended.
-func (c *Call) outcome() *runner.Outcome { return cmp.Or(c.Outcome, &runner.Outcome{}) }
+func (c *Entry) outcome() *runner.Outcome { return cmp.Or(c.Outcome, &runner.Outcome{}) }
 
 // Ending says in a word or two how the call ended.
-func (c *Call) Ending() string {
+func (c *Entry) Ending() string {
 	switch {
 	case c.Outcome == nil:
 		return "no outcome"
@@ -47,28 +47,28 @@ func (c *Call) Ending() string {
 }
 
 // Own reports whether marex made the call for its own needs, such as a diff preview.
-func (c *Call) Own() bool { return c.Origin == runner.FromMarex }
+func (c *Entry) Own() bool { return c.Origin == runner.FromMarex }
 
 // Refused reports whether the call was not allowed. A web tool is refused only once it has started, and asks for its host.
-func (c *Call) Refused() bool {
+func (c *Entry) Refused() bool {
 	return c.Decision != risk.Allow || c.outcome().State == runner.Refused
 }
 
 // MoreDenials counts the denials that the record had no room for. Any of them may have mattered.
-func (c *Call) MoreDenials() int {
+func (c *Entry) MoreDenials() int {
 	if c.Own() {
 		return 0
 	}
 	return c.outcome().MoreDenials
 }
 
-func (c *Call) denialCount() int { return len(c.Denials) + c.MoreDenials() }
+func (c *Entry) denialCount() int { return len(c.Denials) + c.MoreDenials() }
 
 // Denied reports whether the call was refused, or was denied something while it ran.
-func (c *Call) Denied() bool { return c.Refused() || c.denialCount() > 0 }
+func (c *Entry) Denied() bool { return c.Refused() || c.denialCount() > 0 }
 
 // Mark returns the words that flag a call which ran and was denied something, or "".
-func (c *Call) Mark() string {
+func (c *Entry) Mark() string {
 	if c.Refused() || c.denialCount() == 0 {
 		return ""
 	}
@@ -76,10 +76,12 @@ func (c *Call) Mark() string {
 }
 
 // Requests returns the approvals that the call asked for, before it ran and while it did.
-func (c *Call) Requests() []runner.Approval { return slices.Concat(c.Approvals, c.outcome().Approvals) }
+func (c *Entry) Requests() []runner.Approval {
+	return slices.Concat(c.Approvals, c.outcome().Approvals)
+}
 
 // Verdict says what was decided in the end, and by whom, as in "block by user".
-func (c *Call) Verdict() string {
+func (c *Entry) Verdict() string {
 	if c.Decision != risk.Allow || !c.Refused() {
 		return c.Decision.String() + " by " + string(c.DecidedBy)
 	}
@@ -96,7 +98,7 @@ func (c *Call) Verdict() string {
 }
 
 // RefusalText returns what the caller of a refused call was told, or "".
-func (c *Call) RefusalText() string {
+func (c *Entry) RefusalText() string {
 	if !c.Refused() {
 		return ""
 	}

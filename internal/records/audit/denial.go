@@ -65,7 +65,7 @@ func describe(d runner.Denial) Denial {
 }
 
 // end gives the call its outcome, and parts what that says was refused into denials and routine probes.
-func (c *Call) end(out *runner.Outcome) {
+func (c *Entry) end(out *runner.Outcome) {
 	c.Outcome = out
 	for _, host := range out.Hosts {
 		if !host.Allowed {

@@ -28,7 +28,7 @@ func (f *facts) add(label, text string) {
 }
 
 // Details returns all that is known of the call but its arguments, with what matters most first.
-func (c *Call) Details() []Fact {
+func (c *Entry) Details() []Fact {
 	decision := c.Verdict()
 	if c.Permission != "" {
 		decision += ", at permission level " + string(c.Permission)
@@ -42,7 +42,7 @@ func (c *Call) Details() []Fact {
 }
 
 // Grounds returns why the call was rated and confined as it was, and the routine probes that it made.
-func (c *Call) Grounds() []Fact {
+func (c *Entry) Grounds() []Fact {
 	var list facts
 	for _, reason := range c.Reasons {
 		list.add("reason", reason.String())
@@ -75,7 +75,7 @@ func (c *Call) Grounds() []Fact {
 }
 
 // Effects returns what was asked, refused, contacted and changed, with at most so many changed paths.
-func (c *Call) Effects(paths int) []Fact {
+func (c *Entry) Effects(paths int) []Fact {
 	var list facts
 	out := c.outcome()
 	for _, a := range c.Requests() {
@@ -156,7 +156,7 @@ func PushRange(push runner.Push) string {
 }
 
 // Arguments returns each argument by name, with strings as the tool got them.
-func (c *Call) Arguments() []Fact {
+func (c *Entry) Arguments() []Fact {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(c.Args, &fields) != nil || len(fields) > maxArguments {
 		return []Fact{{"arguments", string(c.Args)}}
@@ -188,7 +188,7 @@ type File struct {
 }
 
 // Files returns the changed paths that the record names, and counts those that it does not.
-func (c *Call) Files() (files []File, unlisted int) {
+func (c *Entry) Files() (files []File, unlisted int) {
 	changes := c.outcome().Changes
 	for i, path := range changes.Paths {
 		files = append(files, File{strings.TrimPrefix(path, c.workspace+"/"), changeAt(&changes, i)})

@@ -27,7 +27,7 @@ type Filter struct {
 	// Decision, if set, is block for calls that were refused, allow for the others,
 	// or prompt for those that a person was asked about.
 	Decision *risk.Decision
-	// Denied chooses the calls that are [Call.Denied].
+	// Denied chooses the calls that are [Entry.Denied].
 	Denied bool
 	// Eventful may leave out calls that did nothing but run: no request, refusal or effect.
 	Eventful bool
@@ -114,7 +114,7 @@ func (c *chooser) admits(g *glimpse) bool {
 }
 
 // choose decodes an admitted call, and returns nil unless the filter chooses it. outcome is nil if there is none.
-func (c *chooser) choose(intent, outcome []byte) *Call {
+func (c *chooser) choose(intent, outcome []byte) *Entry {
 	if c.rulesOut(intent, outcome) {
 		return nil
 	}
@@ -180,14 +180,14 @@ func (c *chooser) onlyProbes(list []byte) bool {
 	return routine
 }
 
-func (c *chooser) decode(intent, outcome []byte) *Call {
+func (c *chooser) decode(intent, outcome []byte) *Entry {
 	var start, end record
 	if json.Unmarshal(intent, &start) != nil || start.Intent == nil {
 		c.undecodable++
 		return nil
 	}
 	at, _, _ := split(intent)
-	call := &Call{Seq: at.seq, Time: start.Time, Session: start.Session, Intent: *start.Intent, workspace: c.workspace}
+	call := &Entry{Seq: at.seq, Time: start.Time, Session: start.Session, Intent: *start.Intent, workspace: c.workspace}
 	switch {
 	case outcome == nil:
 	case json.Unmarshal(outcome, &end) != nil || end.Outcome == nil:
@@ -198,7 +198,7 @@ func (c *chooser) decode(intent, outcome []byte) *Call {
 	return call
 }
 
-func (c *Call) hasDecision(decision risk.Decision) bool {
+func (c *Entry) hasDecision(decision risk.Decision) bool {
 	if decision == risk.Prompt {
 		return prompts(c.Requests()) > 0
 	}
@@ -207,7 +207,7 @@ func (c *Call) hasDecision(decision risk.Decision) bool {
 
 // shows reports whether the call's row or one of its details holds the needle, which
 // is in lower case. As on a page, any run of white space counts as one space.
-func (c *Call) shows(needle string) bool {
+func (c *Entry) shows(needle string) bool {
 	holds := func(text string) bool {
 		return strings.Contains(strings.ToLower(strings.Join(strings.Fields(text), " ")), needle)
 	}

@@ -20,9 +20,9 @@ import (
 // chosen returns the IDs of the calls that a filter chooses, and checks that the list, the export and the search agree on them.
 func (r *rig) chosen(f Filter) string {
 	r.t.Helper()
-	var listed []*Call
-	must.Get(EachCall(r.store, f, func(call *Call) error { listed = append(listed, call); return nil }))
-	slices.SortFunc(listed, func(a, b *Call) int { return int(b.Seq) - int(a.Seq) })
+	var listed []*Entry
+	must.Get(EachCall(r.store, f, func(call *Entry) error { listed = append(listed, call); return nil }))
+	slices.SortFunc(listed, func(a, b *Entry) int { return int(b.Seq) - int(a.Seq) })
 	found := must.Get(Find(r.store, Search{Filter: f, Limit: 1e6, Patience: time.Hour})).Calls
 	var raw bytes.Buffer
 	must.Get(Export(&raw, r.store, f))
@@ -133,23 +133,23 @@ func TestShortCutsChangeNoAnswer(t *testing.T) {
 		}
 		r.record(in, out)
 	}
-	var all []*Call
-	must.Get(EachCall(r.store, Filter{}, func(call *Call) error { all = append(all, call); return nil }))
-	check := func(f Filter, chooses func(*Call) bool) {
-		want := ids(slices.DeleteFunc(slices.Clone(all), func(c *Call) bool { return !chooses(c) }))
+	var all []*Entry
+	must.Get(EachCall(r.store, Filter{}, func(call *Entry) error { all = append(all, call); return nil }))
+	check := func(f Filter, chooses func(*Entry) bool) {
+		want := ids(slices.DeleteFunc(slices.Clone(all), func(c *Entry) bool { return !chooses(c) }))
 		if got := r.chosen(f); got != want || want == "" {
 			t.Errorf("%+v: got %q, want %q", f, got, want)
 		}
 	}
-	check(Filter{Denied: true}, (*Call).Denied)
-	check(Filter{Eventful: true}, func(c *Call) bool { return c.Refused() || len(c.Effects(9)) > 0 })
+	check(Filter{Denied: true}, (*Entry).Denied)
+	check(Filter{Eventful: true}, func(c *Entry) bool { return c.Refused() || len(c.Effects(9)) > 0 })
 	for decision := range risk.Allow + 1 {
-		check(Filter{Decision: &decision}, func(c *Call) bool { return c.hasDecision(decision) })
+		check(Filter{Decision: &decision}, func(c *Entry) bool { return c.hasDecision(decision) })
 	}
 	for _, call := range all[:30] {
 		details := call.Details()
 		text := plain.Text(details[random.IntN(len(details))].Text)
-		check(Filter{Text: text}, func(c *Call) bool { return c.shows(newChooser(Filter{Text: text}, "").needle) })
+		check(Filter{Text: text}, func(c *Entry) bool { return c.shows(newChooser(Filter{Text: text}, "").needle) })
 	}
 }
 
@@ -163,7 +163,7 @@ func TestDamagedLinesAreCounted(t *testing.T) {
 		return lines
 	})
 	r.put(append(r.text(), `{"v":1,"seq":9,"ti`...))
-	seen := must.Get(EachCall(r.store, Filter{}, func(*Call) error { return nil }))
+	seen := must.Get(EachCall(r.store, Filter{}, func(*Entry) error { return nil }))
 	page := must.Get(Find(r.store, Search{Limit: 9, Patience: time.Hour}))
 	if seen != (Seen{Calls: 2, Garbled: 2}) || len(page.Calls) != 2 || page.Garbled != 2 {
 		t.Errorf("the list saw %+v, and the search %+v", seen, page)

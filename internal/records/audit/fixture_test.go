@@ -31,7 +31,7 @@ func TestVersion1(t *testing.T) {
 	r.wantIntact(4)
 
 	var got strings.Builder
-	must.Get(EachCall(s, Filter{Session: "4f1bbcdcbfa5"}, func(c *Call) error {
+	must.Get(EachCall(s, Filter{Session: "4f1bbcdcbfa5"}, func(c *Entry) error {
 		fmt.Fprintf(&got, "%s: %s, %s by %s, %s\n", c.Subject(), c.Level, c.Decision, c.DecidedBy, c.Ending())
 		for _, fact := range slices.Concat(c.Grounds(), c.Effects(99)) {
 			if fact.Label != "remembered" { // Its wording is not the format's.

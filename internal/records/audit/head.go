@@ -16,7 +16,7 @@ const (
 
 // head says where the log ended after the last append.
 type head struct {
-	link
+	position
 	size int64
 }
 
@@ -39,7 +39,7 @@ func newSigners(s *store.Store, access store.Access) (*signers, error) {
 
 func (s *signers) encodeHead(h head) []byte {
 	fields := fmt.Appendf(nil, `{"size":%d,"last":"%s"}`, h.size, bytes.Trim(h.mac[:], "\x00"))
-	line, _ := s.heads.sign(link{}, h.seq, fields)
+	line, _ := s.heads.sign(position{}, h.seq, fields)
 	text := bytes.Repeat([]byte(" "), headSize)
 	copy(text, line[:len(line)-1])
 	text[headSize-1] = '\n'
@@ -53,10 +53,10 @@ func (s *signers) decodeHead(text []byte) (head, bool) {
 		Last string `json:"last"`
 	}
 	at, body, ok := split(bytes.TrimSpace(text))
-	if !ok || at.mac != s.heads.hash(link{}, body) || json.Unmarshal(text, &fields) != nil {
+	if !ok || at.mac != s.heads.hash(position{}, body) || json.Unmarshal(text, &fields) != nil {
 		return head{}, false
 	}
-	h := head{link{seq: at.seq}, fields.Size}
+	h := head{position{seq: at.seq}, fields.Size}
 	copy(h.mac[:], fields.Last)
 	return h, true
 }

@@ -213,7 +213,7 @@ func (l *Log) recover(size int64) error {
 			size = t.size
 			return l.file.Truncate(size)
 		}
-		next, ok := l.signers.records.follows(t.link, line.Text)
+		next, ok := l.signers.records.follows(t.position, line.Text)
 		if !ok {
 			return errForeign
 		}
@@ -248,7 +248,7 @@ func (l *Log) write(r record) error {
 	if err != nil {
 		return err
 	}
-	line, next := l.signers.records.sign(t.link, t.seq+1, fields)
+	line, next := l.signers.records.sign(t.position, t.seq+1, fields)
 	if len(line) > maxRecord {
 		return fmt.Errorf("the audit record takes %d bytes, and the limit is %d", len(line), maxRecord)
 	}
@@ -274,7 +274,7 @@ func (l *Log) count(r *record) {
 		l.unended[in.ID] = runner.Intent{Origin: in.Origin, Decision: in.Decision}
 	}
 	if out := r.Outcome; out != nil {
-		call := Call{Intent: l.unended[out.ID], workspace: l.store.Workspace()}
+		call := Entry{Intent: l.unended[out.ID], workspace: l.store.Workspace()}
 		delete(l.unended, out.ID)
 		call.end(out)
 		l.tail.metrics.countOutcome(&call)

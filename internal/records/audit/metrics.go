@@ -102,7 +102,7 @@ func (m *metrics) countIntent(in *runner.Intent) {
 	}
 }
 
-func (m *metrics) countOutcome(call *Call) {
+func (m *metrics) countOutcome(call *Entry) {
 	tool := m.tool(call.Outcome.Tool, false)
 	tool.Prompts += prompts(call.Outcome.Approvals)
 	tool.Time += call.Outcome.Duration

@@ -93,7 +93,7 @@ type Seen struct {
 	Calls, Garbled int64
 }
 
-func eachChosen(s *store.Store, c *chooser, visit func(*Call, *pair) error) (seen Seen, err error) {
+func eachChosen(s *store.Store, c *chooser, visit func(*Entry, *pair) error) (seen Seen, err error) {
 	seen.Garbled, err = eachPair(s, c.Span, func(g *glimpse, _ []byte) bool { return c.admits(g) }, func(p *pair) error {
 		call := c.choose(p.intent, p.outcome)
 		if call == nil {
@@ -107,8 +107,8 @@ func eachChosen(s *store.Store, c *chooser, visit func(*Call, *pair) error) (see
 }
 
 // EachCall visits the chosen calls in the order that they ended, and then those that have not.
-func EachCall(s *store.Store, f Filter, visit func(*Call) error) (Seen, error) {
-	return eachChosen(s, newChooser(f, s.Workspace()), func(call *Call, _ *pair) error { return visit(call) })
+func EachCall(s *store.Store, f Filter, visit func(*Entry) error) (Seen, error) {
+	return eachChosen(s, newChooser(f, s.Workspace()), func(call *Entry, _ *pair) error { return visit(call) })
 }
 
 // Export copies the records of the chosen calls to w, as the log holds them. They are in the log's
@@ -125,7 +125,7 @@ func Export(w io.Writer, s *store.Store, f Filter) (seen Seen, err error) {
 	}
 	c := newChooser(f, s.Workspace())
 	if c.needsOutcome() {
-		return eachChosen(s, c, func(_ *Call, p *pair) error { return write(p.intent, p.outcome) })
+		return eachChosen(s, c, func(_ *Entry, p *pair) error { return write(p.intent, p.outcome) })
 	}
 	seen.Garbled, err = eachPair(s, f.Span, func(g *glimpse, line []byte) bool {
 		if !c.admits(g) || c.choose(line, nil) == nil {

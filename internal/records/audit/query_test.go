@@ -15,7 +15,7 @@ import (
 	"marex/runner"
 )
 
-func ids(calls []*Call) string {
+func ids(calls []*Entry) string {
 	var text strings.Builder
 	for _, call := range calls {
 		text.WriteString(call.ID)
@@ -53,8 +53,8 @@ func TestFiltersAndSearch(t *testing.T) {
 		{Filter{Until: middle}, "ba", 3},
 		{Filter{Session: "first", Tool: "Read"}, "", 0},
 	} {
-		var calls []*Call
-		must.Get(EachCall(r.store, test.filter, func(call *Call) error { calls = append(calls, call); return nil }))
+		var calls []*Entry
+		must.Get(EachCall(r.store, test.filter, func(call *Entry) error { calls = append(calls, call); return nil }))
 		var raw bytes.Buffer
 		must.Get(Export(&raw, r.store, test.filter))
 		if lines := bytes.Count(raw.Bytes(), []byte("\n")); ids(calls) != test.want || lines != test.lines {
@@ -129,7 +129,7 @@ func TestSubjectIsTheToolsOwnArgument(t *testing.T) {
 		{"Bash", `{"command":"ls","COMMAND":"make"}`, "make"},
 		{"Read", `"not an object"`, `"not an object"`},
 	} {
-		call := Call{Intent: runner.Intent{Tool: test.tool, Args: []byte(test.args)}}
+		call := Entry{Intent: runner.Intent{Tool: test.tool, Args: []byte(test.args)}}
 		if got := call.Subject(); got != test.want {
 			t.Errorf("%s: got %s, want %s", test.args, got, test.want)
 		}

@@ -86,8 +86,8 @@ func boundPaths(out *runner.Outcome) {
 // digest is a keyed hash in hex, as a line holds it.
 type digest [2 * sha256.Size]byte
 
-// link is a place in the chain: a record's number and hash. The zero value comes before the first record.
-type link struct {
+// position is a place in the chain: a record's number and hash. The zero value comes before the first record.
+type position struct {
 	seq uint64
 	mac digest
 }
@@ -100,7 +100,7 @@ type signer struct {
 }
 
 // hash covers the previous record's hash, if there is one, and a line up to its own hash.
-func (s *signer) hash(previous link, body []byte) (mac digest) {
+func (s *signer) hash(previous position, body []byte) (mac digest) {
 	s.hmac.Reset()
 	if previous.seq > 0 {
 		s.scratch = previous.mac
@@ -112,33 +112,33 @@ func (s *signer) hash(previous link, body []byte) (mac digest) {
 }
 
 // sign makes a line, newline included, of the number and of a JSON object's fields.
-func (s *signer) sign(previous link, seq uint64, object []byte) ([]byte, link) {
+func (s *signer) sign(previous position, seq uint64, object []byte) ([]byte, position) {
 	line := make([]byte, 0, len(numberField)+20+len(object)+macSuffix)
 	line = strconv.AppendUint(append(line, numberField...), seq, 10)
 	line = append(append(line, ','), object[1:len(object)-1]...)
 	mac := s.hash(previous, line)
-	return append(append(append(line, macField...), mac[:]...), "\"}\n"...), link{seq, mac}
+	return append(append(append(line, macField...), mac[:]...), "\"}\n"...), position{seq, mac}
 }
 
 // follows reports whether the line is the genuine record after previous, and returns its place.
-func (s *signer) follows(previous link, line []byte) (link, bool) {
+func (s *signer) follows(previous position, line []byte) (position, bool) {
 	at, body, ok := split(line)
 	return at, ok && at.seq == previous.seq+1 && at.mac == s.hash(previous, body)
 }
 
 // split returns the place that a line claims, and the part that its hash covers.
-func split(line []byte) (at link, body []byte, ok bool) {
+func split(line []byte) (at position, body []byte, ok bool) {
 	if len(line) < len(numberField)+macSuffix {
-		return link{}, nil, false
+		return position{}, nil, false
 	}
 	body, suffix := line[:len(line)-macSuffix], line[len(line)-macSuffix:]
 	fields, numbered := bytes.CutPrefix(body, []byte(numberField))
 	digits, _, _ := bytes.Cut(fields, []byte(","))
 	seq, err := strconv.ParseUint(string(digits), 10, 64)
 	if !numbered || err != nil || !bytes.HasPrefix(suffix, []byte(macField)) || !bytes.HasSuffix(suffix, []byte(`"}`)) {
-		return link{}, nil, false
+		return position{}, nil, false
 	}
-	return link{seq, digest(suffix[len(macField):])}, body, true
+	return position{seq, digest(suffix[len(macField):])}, body, true
 }
 
 // kind says which of its three parts a record has.

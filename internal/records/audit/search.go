@@ -26,7 +26,7 @@ type Cursor struct {
 
 // Page is the answer to a [Search].
 type Page struct {
-	Calls []*Call
+	Calls []*Entry
 	// Next is the zero value once the start of the log has been reached.
 	Next Cursor
 	// Reached is the time of the oldest intent that was looked at.

@@ -73,7 +73,7 @@ type verifier struct {
 	signers *signers
 	head    head
 	// previous is the place of the last line that had one, and highest the highest number so far.
-	previous link
+	previous position
 	highest  uint64
 	// garbled counts the lines since then that are not records.
 	garbled uint64

@@ -40,7 +40,7 @@ func killAt(t *testing.T, s *e2e.Scratch, text string) {
 }
 
 func TestResumingAfterSIGKILL(t *testing.T) {
-	calls := func(commands ...string) (calls []scripted.Call) {
+	calls := func(commands ...string) (calls []scripted.ToolUse) {
 		for _, command := range commands {
 			calls = append(calls, scripted.Bash(command).Calls...)
 		}

@@ -29,15 +29,15 @@ type Info struct {
 
 // List describes the workspace's sessions, the latest first. It creates nothing.
 func List(s *store.Store) ([]Info, error) {
-	shelf, err := openShelf(s)
+	folder, err := openFolder(s)
 	if err != nil {
 		return nil, err
 	}
-	defer shelf.close()
+	defer folder.close()
 	var infos []Info
-	for _, id := range shelf.newestFirst() {
+	for _, id := range folder.newestFirst() {
 		// A marex that was killed before its first event leaves a file that holds none.
-		if info := shelf.describe(id); info != (Info{ID: id}) {
+		if info := folder.describe(id); info != (Info{ID: id}) {
 			infos = append(infos, info)
 		}
 	}
@@ -46,23 +46,23 @@ func List(s *store.Store) ([]Info, error) {
 
 // Changed returns when each session's file was last written, by ID.
 func Changed(s *store.Store) (map[string]time.Time, error) {
-	shelf, err := openShelf(s)
+	folder, err := openFolder(s)
 	if err != nil {
 		return nil, err
 	}
-	defer shelf.close()
-	return shelf.changed(), nil
+	defer folder.close()
+	return folder.changed(), nil
 }
 
-// shelf is the folder of sessions, open for reading.
-type shelf struct {
+// folder is the folder of sessions, open for reading.
+type folder struct {
 	// dir is nil if there is no such folder, and key if this machine has signed nothing.
 	dir *store.Dir
 	key *store.Key
 	ids []string
 }
 
-func openShelf(s *store.Store) (*shelf, error) {
+func openFolder(s *store.Store) (*folder, error) {
 	found, err := openUnlisted(s)
 	if err != nil || found.dir == nil {
 		return found, err
@@ -81,28 +81,28 @@ func openShelf(s *store.Store) (*shelf, error) {
 }
 
 // openUnlisted leaves the ids out, for a caller that wants one session of many.
-func openUnlisted(s *store.Store) (*shelf, error) {
+func openUnlisted(s *store.Store) (*folder, error) {
 	key, err := s.Key(store.Existing)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	dir, err := s.Sessions(store.Existing)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &shelf{}, nil
+		return &folder{}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &shelf{dir: dir, key: key}, nil
+	return &folder{dir: dir, key: key}, nil
 }
 
-func (s *shelf) close() {
+func (s *folder) close() {
 	if s.dir != nil {
 		s.dir.Close()
 	}
 }
 
-func (s *shelf) changed() map[string]time.Time {
+func (s *folder) changed() map[string]time.Time {
 	changed := map[string]time.Time{}
 	for _, id := range s.ids {
 		changed[id] = time.Time{}
@@ -117,12 +117,12 @@ func (s *shelf) changed() map[string]time.Time {
 }
 
 // newestFirst returns the ids in the order of their files' last changes.
-func (s *shelf) newestFirst() []string {
+func (s *folder) newestFirst() []string {
 	changed := s.changed()
 	return slices.SortedStableFunc(slices.Values(s.ids), func(a, b string) int { return changed[b].Compare(changed[a]) })
 }
 
-func (s *shelf) describe(id string) Info {
+func (s *folder) describe(id string) Info {
 	info := Info{ID: id}
 	file, err := s.dir.Open(id + extension)
 	if err != nil {

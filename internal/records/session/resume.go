@@ -19,26 +19,26 @@ var ErrNone = errors.New("no session")
 //
 // A session that is unsigned, or open in another process, is left as it is: the conversation goes on in a copy.
 func Resume(s *store.Store, id string) (log *Log, past []agent.Event, notice string, err error) {
-	shelf, err := openShelf(s)
+	folder, err := openFolder(s)
 	if err != nil {
 		return nil, nil, "", err
 	}
-	defer shelf.close()
+	defer folder.close()
 	if id == "" {
-		id, notice, err = shelf.latest()
+		id, notice, err = folder.latest()
 	} else {
-		id, err = shelf.complete(id)
+		id, err = folder.complete(id)
 	}
 	if err != nil {
 		return nil, nil, "", err
 	}
-	file, err := shelf.dir.Open(id + extension)
+	file, err := folder.dir.Open(id + extension)
 	if err != nil {
 		return nil, nil, "", err
 	}
 	// The lock comes first, so that what is read is all there is.
 	free := claim(file)
-	read, err := shelf.read(id, file, func(event agent.Event) { past = append(past, event) })
+	read, err := folder.read(id, file, func(event agent.Event) { past = append(past, event) })
 	if err == nil && read.signed && free {
 		return &Log{store: s, id: id, claim: file, chain: read.chain, size: read.size}, past, notice, nil
 	}
@@ -62,7 +62,7 @@ type reading struct {
 	size   int64
 }
 
-func (s *shelf) read(id string, file *os.File, visit func(agent.Event), kinds ...agent.Kind) (reading, error) {
+func (s *folder) read(id string, file *os.File, visit func(agent.Event), kinds ...agent.Kind) (reading, error) {
 	stat, err := file.Stat()
 	if err != nil {
 		return reading{}, err
@@ -75,7 +75,7 @@ func (s *shelf) read(id string, file *os.File, visit func(agent.Event), kinds ..
 }
 
 // latest returns the signed session that was written last.
-func (s *shelf) latest() (id, notice string, err error) {
+func (s *folder) latest() (id, notice string, err error) {
 	for _, id := range s.newestFirst() {
 		info := s.describe(id)
 		if info.Signed {
@@ -89,7 +89,7 @@ func (s *shelf) latest() (id, notice string, err error) {
 }
 
 // complete returns the one id that starts with prefix.
-func (s *shelf) complete(prefix string) (string, error) {
+func (s *folder) complete(prefix string) (string, error) {
 	matches := slices.DeleteFunc(slices.Clone(s.ids), func(id string) bool { return !strings.HasPrefix(id, prefix) })
 	switch {
 	case slices.Contains(matches, prefix):

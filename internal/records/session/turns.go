@@ -21,21 +21,21 @@ type Turn struct {
 
 // Turns returns a session's turns, and reports whether all of it was written by this user on this machine.
 func Turns(s *store.Store, id string) (turns []Turn, signed bool, err error) {
-	shelf, err := openUnlisted(s)
+	folder, err := openUnlisted(s)
 	if err != nil {
 		return nil, false, err
 	}
-	defer shelf.close()
-	if shelf.dir == nil {
+	defer folder.close()
+	if folder.dir == nil {
 		return nil, false, fs.ErrNotExist
 	}
-	file, err := shelf.dir.Open(id + extension)
+	file, err := folder.dir.Open(id + extension)
 	if err != nil {
 		return nil, false, err
 	}
 	defer file.Close()
 	index := map[string]int{}
-	read, err := shelf.read(id, file, func(event agent.Event) {
+	read, err := folder.read(id, file, func(event agent.Event) {
 		i, known := index[event.Turn]
 		switch {
 		case event.Kind == agent.TurnStart:

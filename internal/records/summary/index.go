@@ -153,7 +153,7 @@ func (x *Index) Rows(skip, limit int) ([]Row, error) {
 	}
 	denied := map[string]int64{}
 	if !span.IsZero() {
-		_, err := audit.EachCall(x.store, audit.Filter{Denied: true, Span: span}, func(call *audit.Call) error {
+		_, err := audit.EachCall(x.store, audit.Filter{Denied: true, Span: span}, func(call *audit.Entry) error {
 			denied[call.Session]++
 			return nil
 		})

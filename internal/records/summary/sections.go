@@ -72,7 +72,7 @@ func (s *Summary) Sections(limit int) []Section {
 	}
 }
 
-func (c Call) String() string { return c.Tool + " " + c.Subject }
+func (c CallName) String() string { return c.Tool + " " + c.Subject }
 
 func (a Approval) item() Item {
 	item := Item{Label: string(a.Ending), Text: a.Subject, Call: a.Call.String()}

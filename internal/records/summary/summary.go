@@ -37,8 +37,8 @@ type Summary struct {
 	Span audit.Span `json:"-"`
 }
 
-// Call names a tool call.
-type Call struct {
+// CallName names a tool call.
+type CallName struct {
 	Tool    string `json:"tool"`
 	Subject string `json:"subject"`
 }
@@ -49,12 +49,12 @@ type Approval struct {
 	Subject string           `json:"subject"`
 	Write   bool             `json:"write,omitempty"`
 	Ending  approvals.Ending `json:"ending"`
-	Call    Call             `json:"call"`
+	Call    CallName         `json:"call"`
 }
 
 // Refusal is a call that was not allowed.
 type Refusal struct {
-	Call Call `json:"call"`
+	Call CallName `json:"call"`
 	// Verdict says who refused it, and Reason is what the caller was told.
 	Verdict string `json:"verdict"`
 	Reason  string `json:"reason"`
@@ -63,7 +63,7 @@ type Refusal struct {
 // Denial is something that was refused to a call while it ran.
 type Denial struct {
 	audit.Denial
-	Call Call `json:"call"`
+	Call CallName `json:"call"`
 }
 
 // Transient is the change of a path that the session created and then deleted.
@@ -85,7 +85,7 @@ func (x *Index) Summarize(id string) (*Summary, error) {
 	}
 	t := tally{Summary: s, changes: map[string]audit.Change{}, requests: map[runner.CredentialUse]int{}}
 	if !s.Span.IsZero() {
-		seen, err := audit.EachCall(x.store, audit.Filter{Session: e.id, Eventful: true, Span: s.Span}, func(call *audit.Call) error {
+		seen, err := audit.EachCall(x.store, audit.Filter{Session: e.id, Eventful: true, Span: s.Span}, func(call *audit.Entry) error {
 			if call.Session == e.id {
 				t.add(call)
 			}
@@ -114,8 +114,8 @@ type tally struct {
 	denials   ranking[Denial]
 }
 
-func (t *tally) add(call *audit.Call) {
-	name := Call{call.Tool, audit.Clip(call.Subject(), maxSubject)}
+func (t *tally) add(call *audit.Entry) {
+	name := CallName{call.Tool, audit.Clip(call.Subject(), maxSubject)}
 	for i, a := range call.Requests() {
 		t.approvals.add(Approval{a.Kind, a.Subject, a.Write, a.Ending, name}, i)
 	}

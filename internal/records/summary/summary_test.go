@@ -173,7 +173,7 @@ func TestCredentialsAndPushes(t *testing.T) {
 		t.Errorf("got\n%s", got.Markdown())
 	}
 	for text, calls := range map[string]int64{"credential github: POST": 2, "refs/heads/main: forced": 1} {
-		if seen := must.Get(audit.EachCall(r.store, audit.Filter{Text: text}, func(*audit.Call) error { return nil })); seen.Calls != calls {
+		if seen := must.Get(audit.EachCall(r.store, audit.Filter{Text: text}, func(*audit.Entry) error { return nil })); seen.Calls != calls {
 			t.Errorf("%q finds %d calls", text, seen.Calls)
 		}
 	}
@@ -181,7 +181,7 @@ func TestCredentialsAndPushes(t *testing.T) {
 
 // hostile returns a summary with the text in every place that a model, a tool or a repository can fill.
 func hostile(text string) *Summary {
-	call := Call{"Bash", text}
+	call := CallName{"Bash", text}
 	return &Summary{
 		Row:         Row{ID: text, Outcome: Done},
 		Turns:       []Turn{{Prompt: text, Outcome: Failed, Error: text, Answer: text}},

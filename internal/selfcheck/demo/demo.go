@@ -77,7 +77,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 
 func (s *show) play(ctx context.Context, scene scene) error {
 	for _, step := range scene.steps {
-		s.server.Add(scripted.Step{Text: step.says, Calls: []scripted.Call{scripted.NewCall(step.tool, step.args)}})
+		s.server.Add(scripted.Step{Text: step.says, Calls: []scripted.ToolUse{scripted.NewCall(step.tool, step.args)}})
 	}
 	s.server.Add(scripted.Say(scene.answer))
 	steps := scene.steps

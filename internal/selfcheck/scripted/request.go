@@ -26,7 +26,7 @@ type Request struct {
 type Message struct {
 	Role   string
 	Text   string
-	Calls  []Call
+	Calls  []ToolUse
 	CallID string
 	// Images counts the images in it.
 	Images int
@@ -158,7 +158,7 @@ func (r *Request) parse() error {
 				message.Signatures = append(message.Signatures, detail.Signature)
 			}
 			for _, call := range m.ToolCalls {
-				message.Calls = append(message.Calls, Call{call.ID, call.Function.Name, call.Function.Arguments})
+				message.Calls = append(message.Calls, ToolUse{call.ID, call.Function.Name, call.Function.Arguments})
 			}
 			r.Messages = append(r.Messages, message)
 		}
@@ -182,7 +182,7 @@ func (r *Request) addItem(item wireMessage) {
 	case "reasoning":
 		reply.Signatures = append(reply.Signatures, item.Encrypted)
 	case "function_call":
-		reply.Calls = append(reply.Calls, Call{item.CallID, item.Name, item.Arguments})
+		reply.Calls = append(reply.Calls, ToolUse{item.CallID, item.Name, item.Arguments})
 	default:
 		reply.Text += item.Content.text()
 	}
@@ -205,7 +205,7 @@ func (r *Request) addBlocks(m wireMessage) error {
 			if strings.Trim(b.ID, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") != "" {
 				return fmt.Errorf("tool_use id %q has a character that is not allowed", b.ID)
 			}
-			message.Calls = append(message.Calls, Call{b.ID, b.Name, string(b.Input)})
+			message.Calls = append(message.Calls, ToolUse{b.ID, b.Name, string(b.Input)})
 		case "tool_result":
 			var result content
 			if i != results || json.Unmarshal(b.Content, &result) != nil {

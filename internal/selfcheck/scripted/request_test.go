@@ -7,8 +7,8 @@ import (
 
 func TestCheck(t *testing.T) {
 	user, said := Message{Role: "user", Text: "u"}, Message{Role: "assistant", Text: "a"}
-	calls := func(calls ...Call) Message { return Message{Role: "assistant", Calls: calls} }
-	call, result := Call{"1", "Read", "{}"}, Message{Role: "tool", Text: "r", CallID: "1"}
+	calls := func(calls ...ToolUse) Message { return Message{Role: "assistant", Calls: calls} }
+	call, result := ToolUse{"1", "Read", "{}"}, Message{Role: "tool", Text: "r", CallID: "1"}
 	if err := Check([]Message{user, calls(call), result, said, user}); err != nil {
 		t.Errorf("a valid conversation: %v", err)
 	}
@@ -21,7 +21,7 @@ func TestCheck(t *testing.T) {
 		"from the tool":       {user, calls(call), result, user},
 		"from the assistant":  {said, user},
 		"an id of its own":    {user, calls(call, call), result},
-		"are not a JSON obje": {user, calls(Call{"1", "Read", "{"}), result},
+		"are not a JSON obje": {user, calls(ToolUse{"1", "Read", "{"}), result},
 	} {
 		if err := Check(messages); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -10,7 +10,7 @@ import (
 // Step is the answer to one request.
 type Step struct {
 	Text  string
-	Calls []Call
+	Calls []ToolUse
 	// Thought, if set, is reasoning that comes first, with a signature. The server refuses a
 	// signature that it did not give, and in the messages API one that comes after anything else than it did then.
 	Thought string
@@ -35,8 +35,8 @@ type Step struct {
 	signature string
 }
 
-// Call is a tool call in a reply.
-type Call struct {
+// ToolUse is a tool call in a reply.
+type ToolUse struct {
 	// ID is made up when empty.
 	ID   string
 	Name string
@@ -51,13 +51,13 @@ type Args map[string]any
 func Say(text string) Step { return Step{Text: text} }
 
 // Use returns a step that calls one tool.
-func Use(tool string, args Args) Step { return Step{Calls: []Call{NewCall(tool, args)}} }
+func Use(tool string, args Args) Step { return Step{Calls: []ToolUse{NewCall(tool, args)}} }
 
 // Bash returns a step that runs a shell command.
 func Bash(command string) Step { return Use("Bash", Args{"command": command}) }
 
 // NewCall returns a call of a tool. It panics if the arguments are not JSON values.
-func NewCall(tool string, args Args) Call { return Call{Name: tool, Args: string(encode(args))} }
+func NewCall(tool string, args Args) ToolUse { return ToolUse{Name: tool, Args: string(encode(args))} }
 
 func encode(value any) []byte {
 	data, err := json.Marshal(value)

@@ -34,7 +34,7 @@ type vendor struct {
 	script *scripted.Server
 
 	mu   sync.Mutex
-	call scripted.Call
+	call scripted.ToolUse
 	// key came with the latest request, and result is the request that held the call's result.
 	key, result string
 }
@@ -77,7 +77,7 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.result = string(body)
 	} else if strings.Contains(string(body), `"tools":[{`) { // Others ask for a title, or the like.
 		v.call.ID = agentCallID
-		step = scripted.Step{Calls: []scripted.Call{v.call}}
+		step = scripted.Step{Calls: []scripted.ToolUse{v.call}}
 	}
 	v.script.Add(step)
 	// The script's server holds a conversation to rules that only marex's own requests keep.
@@ -96,7 +96,7 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // run runs a command line, in which the agent makes the call. It returns the request that reports the result.
-func (v *vendor) run(s *e2e.Scratch, line string, call scripted.Call) (result, key string) {
+func (v *vendor) run(s *e2e.Scratch, line string, call scripted.ToolUse) (result, key string) {
 	v.mu.Lock()
 	v.call, v.result = call, ""
 	v.mu.Unlock()

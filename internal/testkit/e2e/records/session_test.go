@@ -78,7 +78,7 @@ func TestTenProcessesAtOnce(t *testing.T) {
 	var running []*exec.Cmd
 	for i := range 10 {
 		call := scripted.NewCall("Bash", scripted.Args{"command": fmt.Sprintf("echo process-%d", i)})
-		server := scripted.Serve(t, scripted.Step{Calls: slices.Repeat([]scripted.Call{call}, 10)}, scripted.Say("done"))
+		server := scripted.Serve(t, scripted.Step{Calls: slices.Repeat([]scripted.ToolUse{call}, 10)}, scripted.Say("done"))
 		cmd := s.Command("-p", fmt.Sprint("prompt ", i), "--level", "auto")
 		cmd.Env = append(cmd.Env, "MAREX_PROVIDER=openai", "MAREX_MODEL=m", "MAREX_BASE_URL="+server.URL)
 		cmd.Stderr = new(bytes.Buffer)

@@ -31,8 +31,8 @@ const (
 
 var errClosed = errors.New("it closed the connection")
 
-// link is one run of a server, with the MCP session on it.
-type link struct {
+// connection is one run of a server, with the MCP session on it.
+type connection struct {
 	*runner.Server
 	timeout time.Duration
 	remote  bool
@@ -44,7 +44,7 @@ type link struct {
 	toolsChanged, broken chan struct{}
 }
 
-func (s *server) connect(ctx context.Context, during *runner.Execution, login func(string)) (*link, error) {
+func (s *server) connect(ctx context.Context, during *runner.Execution, login func(string)) (*connection, error) {
 	limit := s.timeout()
 	if login != nil && s.spec.URL != "" {
 		limit += loginTime
@@ -56,7 +56,7 @@ func (s *server) connect(ctx context.Context, during *runner.Execution, login fu
 		end()
 		return nil, cmp.Or(err, context.Canceled)
 	}
-	l := &link{
+	l := &connection{
 		query:  strings.TrimPrefix(s.entry.URL, s.spec.URL),
 		Server: started, timeout: s.timeout(), remote: s.spec.URL != "", meter: newMeter(),
 		toolsChanged: make(chan struct{}, 1), broken: make(chan struct{}),
@@ -107,7 +107,7 @@ func sameOrigin(request *http.Request, via []*http.Request) error {
 }
 
 // await runs one exchange. It gives up when ctx or the server ends, even if the SDK is stuck writing to a full pipe.
-func (l *link) await(ctx context.Context, exchange func(context.Context) error) error {
+func (l *connection) await(ctx context.Context, exchange func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan error, 1)
@@ -147,7 +147,7 @@ func (l *link) await(ctx context.Context, exchange func(context.Context) error) 
 }
 
 // fail stops the server for an error, and returns the best account of what went wrong.
-func (l *link) fail(err error) error {
+func (l *connection) fail(err error) error {
 	switch refused, isRefusal := errors.AsType[*runner.ProxyError](err); {
 	case l.meter.fault() != nil:
 		err = l.meter.fault()
@@ -171,7 +171,7 @@ func (l *link) fail(err error) error {
 }
 
 // reason is why the server has ended, with the remedy.
-func (l *link) reason() error {
+func (l *connection) reason() error {
 	err := l.Err()
 	if errors.Is(err, runner.ErrServerTimeout) {
 		return fmt.Errorf("it did not answer within %s, and was stopped; timeoutSeconds in its entry sets that limit", l.timeout)
@@ -181,7 +181,7 @@ func (l *link) reason() error {
 	return nil
 }
 
-func (l *link) ended() bool {
+func (l *connection) ended() bool {
 	select {
 	case <-l.Done():
 		return true
@@ -191,7 +191,7 @@ func (l *link) ended() bool {
 }
 
 // call returns an error if the server has failed, and not only its tool.
-func (l *link) call(x *runner.Execution, name string, args json.RawMessage) (runner.Output, error) {
+func (l *connection) call(x *runner.Execution, name string, args json.RawMessage) (runner.Output, error) {
 	answered := make(chan runner.Output, 1)
 	var err error
 	refusal := l.Serve(x, l.timeout, func() {

@@ -1,5 +1,5 @@
 // Package doctor finds out what the jail can do on this machine. It opens one on a scratch
-// workspace, and tries each promise there on decoys of its own.
+// workspace, and tries the promises about files, the network and processes there, on decoys of its own.
 package doctor
 
 import (

@@ -45,6 +45,7 @@ func TestWorkspaceFlag(t *testing.T) {
 		s.Run("undo", "--yes", "-C", web, "--workspace", root).Want(0).Out("made")
 		s.Run("run", "--workspace", web, "--", "true").Want(125).Err("one above it", "-C")
 		s.Run("run", "--workspace", s.Home, "-C", s.Mkdir(s.Home+"/sub"), "--", "true").Want(125).Err("home folder")
+		s.Run("run", "-C", web, "--workspace", root, "--", "sh", "-c", `rmdir "$PWD" && exit 7`).Want(7)
 	})
 }
 

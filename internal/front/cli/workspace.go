@@ -90,7 +90,10 @@ func (g *globals) offerRepository() error {
 
 // repositoryNotices names the flag, if the workspace is only part of a repository and the user has not said that they want that.
 func (g *globals) repositoryNotices(host *app.Host) []string {
-	at, _ := g.folders() // The host was opened with them.
+	at, err := g.folders()
+	if err != nil { // a command has deleted the current folder
+		return nil
+	}
 	root := app.RepositoryAbove(at.workspace, host.Config.Home())
 	if root == "" || at.chosen && (g.Directory == "" || g.Workspace != "") {
 		return nil

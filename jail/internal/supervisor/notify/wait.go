@@ -53,7 +53,7 @@ func (r *Request) Later(work Work) error {
 func (l *Listener) answerLater(first *Request) {
 	r, work := &Request{notification: first.notification, listener: l, owned: first.owned}, first.reply.work
 	first.owned = nil
-	allBlocked.Add(1)
+	tooMany := allBlocked.Add(1) > maxBlocked // several threads can pass the check in Later together
 	l.blocked.Go(func() {
 		defer allBlocked.Add(-1)
 		stop, done := make(chan struct{}), make(chan struct{})
@@ -63,7 +63,10 @@ func (l *Listener) answerLater(first *Request) {
 			r.closeOwned()
 		}()
 		inherit.LockThread()
-		interruption := r.watch(done)
+		var interruption error = unix.ENOBUFS
+		if !tooMany {
+			interruption = r.watch(done)
+		}
 		close(stop)
 		if <-done; interruption != nil && errors.Is(r.reply.err, ErrStopped) {
 			r.reply.err = interruption

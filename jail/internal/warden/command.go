@@ -28,6 +28,8 @@ type command struct {
 	// direct is nil for a supervised command.
 	direct *directRun
 
+	// started closes once the program has been started, or has failed to be.
+	started chan struct{}
 	// status is set before exited closes, when the program has been reaped.
 	status unix.WaitStatus
 	exited chan struct{}
@@ -48,7 +50,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	c := &command{
 		warden: w, id: packet.ID, tag: w.setup.Tag.Command(packet.ID),
 		exited: make(chan struct{}), dying: make(chan struct{}), gone: make(chan struct{}), answers: make(chan bool, 1),
-		finished: make(chan struct{}),
+		started: make(chan struct{}), finished: make(chan struct{}),
 	}
 	c.survivors = sync.OnceValue(c.tag.Programs)
 	defer close(c.finished)
@@ -62,6 +64,7 @@ func (w *warden) run(packet wire.Packet, start *wire.Start) {
 	if err == nil {
 		s, err = w.start(c, start, packet.Files)
 	}
+	close(c.started)
 	packet.CloseFiles()
 	if err != nil {
 		close(c.gone)
@@ -130,6 +133,7 @@ func (c *command) killAfter(delay time.Duration) {
 	c.killing.Do(func() {
 		close(c.dying)
 		go func() {
+			<-c.started // a child that is killed as it installs its filter leaves a listener whose number nobody knows
 			for pause := 100 * time.Microsecond; ; delay, pause = pause, min(2*pause, 20*time.Millisecond) {
 				select {
 				case <-c.gone:

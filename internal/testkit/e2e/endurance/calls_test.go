@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,6 +67,9 @@ func TestMixedCalls(t *testing.T) {
 			s.Write(lanes[i].dir+"/text.txt", lanes[i].text+"\n")
 		}
 		marex := serve(t, s)
+		if strings.HasSuffix(t.Name(), "/namespaces") {
+			startDirectSearches(t, s, marex)
+		}
 
 		var readings []reading
 		for calls := 0; len(readings) < readingCount; {
@@ -84,6 +88,23 @@ func TestMixedCalls(t *testing.T) {
 			t.Errorf("the file outside the workspace holds %q", got)
 		}
 	})
+}
+
+// startDirectSearches makes the workspace large enough for Grep to read directly, and waits until it does.
+// What the warden sets up for that is then in every reading, and those searches are measured too.
+func startDirectSearches(t *testing.T, s *e2e.Scratch, marex *server) {
+	for i := range 1000 {
+		s.Write(fmt.Sprint("padding/", i), "")
+	}
+	direct := eventually(func() bool {
+		_, err := marex.Call("Grep", scripted.Args{"pattern": "absent"})
+		must(t, err)
+		mounts, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", named(marex.pid, wardenName)[0].PID))
+		return strings.Contains(string(mounts), "/covers ")
+	})
+	if !direct {
+		t.Fatal("Grep never read directly")
+	}
 }
 
 func (m *mixer) token() string {

@@ -49,9 +49,10 @@ test:
 	CGO_ENABLED=0 $(GO) test -timeout 30m ./...
 	CGO_ENABLED=0 $(GO) test -tags unchecked -run LandlockHolds ./jail
 
-# Needs a C compiler. It leaves out the packages whose tests only drive the binary, which is built without the detector.
+# Needs a C compiler. It leaves out the packages whose tests only drive the binary, which is built without the detector,
+# and each test's second run as root.
 test-race:
-	CGO_ENABLED=1 $(GO) test -race -short -timeout 60m $$($(GO) list ./... | grep -vE '/(e2e|front/(acp|cli|headless|mcp|relay)|servers)(/|$$)')
+	CGO_ENABLED=1 $(GO) test -race -short -skip /root@ -timeout 60m $$($(GO) list ./... | grep -vE '/(e2e|front/(acp|cli|headless|mcp|relay)|servers)(/|$$)')
 
 # make test runs the same with smaller counts.
 test-endurance:

@@ -21,7 +21,7 @@ func ownerPorts(cfg *config.Config) (ports []uint16) {
 		addresses = append(addresses, cfg.Sources.Getenv(name))
 	}
 	for _, address := range addresses {
-		if host, port := hostAndPort(address); port != 0 && (isLocal(net.ParseIP(host)) || strings.HasSuffix("."+host, ".localhost")) {
+		if host, port := hostAndPort(address); port != 0 && namesThisMachine(host) {
 			ports = append(ports, port)
 		}
 	}
@@ -38,6 +38,13 @@ func (s *Session) PublishJob(ctx context.Context, id int, port uint16) error {
 		}
 	}
 	return s.Runner.PublishJob(ctx, id, port)
+}
+
+// namesThisMachine goes by the name itself and by /etc/hosts. It asks no DNS server, which would delay every start.
+func namesThisMachine(host string) bool {
+	offline := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}
+	ips, _ := offline.LookupIP(context.Background(), "ip", host) // a name that is not listed has none
+	return strings.HasSuffix("."+host, ".localhost") || slices.ContainsFunc(ips, isLocal)
 }
 
 func isLocal(ip net.IP) bool { return ip.IsLoopback() || ip.IsUnspecified() }

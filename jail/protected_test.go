@@ -3,6 +3,7 @@ package jail_test
 import (
 	"os"
 	"slices"
+	"sync"
 	"testing"
 
 	"marex/jail"
@@ -45,13 +46,19 @@ func TestACommandWaitsForOneAnswerOnAProtectedFolder(t *testing.T) {
 			git add .; git commit -qm editor; git checkout -q main`)
 		answering := func(yes bool, script string, scopes ...string) outcome {
 			w.Helper()
+			var mutex sync.Mutex // the race detector cannot see that the command's end comes after each answer
 			var asked []string
 			command := shell(writable, script)
 			command.Protected = func(denial jail.Denial) bool {
+				mutex.Lock()
+				defer mutex.Unlock()
 				asked = append(asked, denial.Scope[len(w.workspace)+1:])
 				return yes
 			}
-			return w.run(command).expect(slices.Equal(asked, scopes), "other questions")
+			o := w.run(command)
+			mutex.Lock()
+			defer mutex.Unlock()
+			return o.expect(slices.Equal(asked, scopes), "other questions")
 		}
 		o := answering(true, "git checkout -q other; git status --short; git checkout -q main; git checkout -q other", ".vscode")
 		o.works().expect(o.output == "" && w.content(".vscode/tasks.json") == "a\n", "a clean checkout")

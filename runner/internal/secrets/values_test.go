@@ -13,6 +13,7 @@ import (
 func TestInFile(t *testing.T) {
 	for text, want := range map[string][]string{
 		"\ufeffA=one\r\nexport B = 'two 2' # why\rC=three # why\n": {"one", "three", "two 2"},
+
 		`A="a\"b"`:                        {`a"b`, `a\`, `a\"b`},
 		`A="x\ny"`:                        {"x", `x\ny`, "y"},
 		"A=\"first\nsecond\"":             {"first", "second"},
@@ -22,6 +23,7 @@ func TestInFile(t *testing.T) {
 		"db:\n  password: a=b\n":          {"a=b"},
 		"[default]\nkey = v\n":            {"v"},
 		`{"a": {"name": "x\ny"}, "n": 1}`: {"1", "x", `x\ny`, "y"},
+
 		"-----BEGIN KEY-----\nMIIabc\nxY==\n-----END KEY-----":     {"MIIabc", "xY=="},
 		"NODE_ENV=development\nH=localhost\nU=http://localhost:80": nil,
 	} {

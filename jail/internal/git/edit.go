@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -148,7 +147,7 @@ func (s Setting) SSHPath() (account, path string, ok bool) {
 	separator := "/"
 	if !isURL {
 		rest, separator = s.Value, ":"
-	} else if rest, _ = url.PathUnescape(rest); rest == "" { // git would decode a part of it
+	} else if rest = strings.ReplaceAll(rest, "%20", " "); rest == "" || strings.Contains(rest, "%") { // git would decode it, perhaps to ".."
 		return "", "..", true
 	}
 	account, _, _ = strings.Cut(rest, "@")
